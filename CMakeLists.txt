@@ -1,0 +1,11 @@
+cmake_minimum_required(VERSION 3.25)
+project(samp VERSION 0.1.0 LANGUAGES C CXX)
+
+option(SAMP_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+include(SampBuild)
+include(SampMLIR)
+
+add_subdirectory(dialect)
+add_subdirectory(compiler)

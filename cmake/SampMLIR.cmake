@@ -1,0 +1,41 @@
+# Finds LLVM/MLIR 22 and makes every target link its static archives.
+
+find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+if(NOT LLVM_VERSION_MAJOR EQUAL 22)
+  message(FATAL_ERROR "sampc needs LLVM/MLIR 22, but ${MLIR_DIR} is ${LLVM_PACKAGE_VERSION}")
+endif()
+
+# Distributions point MLIR at the shared libLLVM, which would clash with the LLVM of other
+# libraries in the process, and link solvers and XML parsers that nothing here calls.
+get_directory_property(imported IMPORTED_TARGETS)
+foreach(target IN LISTS imported)
+  get_target_property(libraries ${target} INTERFACE_LINK_LIBRARIES)
+  if(libraries AND target MATCHES "^(MLIR|LLVM)")
+    list(TRANSFORM libraries REPLACE "^LLVM$" LLVMSupport)
+    list(FILTER libraries EXCLUDE REGEX "libz3|LibXml2|LibEdit|Polly")
+    set_target_properties(${target} PROPERTIES INTERFACE_LINK_LIBRARIES "${libraries}")
+  endif()
+endforeach()
+
+add_library(SampLLVMHeaders INTERFACE)
+target_include_directories(SampLLVMHeaders SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS}
+                           ${MLIR_INCLUDE_DIRS})
+
+# samp_tablegen(TARGET FILE.td OUTPUT GENERATOR [OUTPUT GENERATOR ...])
+function(samp_tablegen target source)
+  list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
+  set(pairs ${ARGN})
+  while(pairs)
+    list(POP_FRONT pairs output generator)
+    set(output "${CMAKE_CURRENT_BINARY_DIR}/${output}")
+    cmake_path(GET output PARENT_PATH directory)
+    file(MAKE_DIRECTORY "${directory}")
+    add_custom_command(
+      OUTPUT "${output}"
+      COMMAND mlir-tblgen ${generator} ${includes} --write-if-changed
+              "${CMAKE_CURRENT_SOURCE_DIR}/${source}" -o "${output}"
+      DEPENDS "${source}")
+    list(APPEND outputs "${output}")
+  endwhile()
+  add_custom_target(${target} DEPENDS ${outputs})
+endfunction()

@@ -1,0 +1,6 @@
+// The whole C++ API.
+#pragma once
+
+#include "samp/ops.h"
+#include "samp/program.h"
+#include "samp/tensor.h"
