@@ -1,0 +1,12 @@
+// The commands of sampc, one file each.
+#pragma once
+
+#include "compiler/tools/sampc/Options.h"
+
+namespace samp::cli {
+
+Status emitCommand(const Options &options);
+Status runCommand(const Options &options);
+Status benchCommand(const Options &options);
+
+} // namespace samp::cli
