@@ -1,0 +1,62 @@
+// One small launch of every algorithm: the subset to run under compute-sanitizer.
+#include "test/execution/support/Builder.h"
+#include "test/execution/support/DeviceTest.h"
+
+namespace samp::test {
+namespace {
+
+SAMP_DEVICE_SUITE(Tour, 1);
+
+/// An ordinary row, one that overflows the candidates, and one of ties. An odd `cols` misaligns
+/// the last two.
+Array threeRows(Random &random, DType type, int64_t cols) {
+  return everyPattern(random, type, cols)
+      .pickRows({static_cast<int>(Pattern::Normal), static_cast<int>(Pattern::Crowded),
+                 static_cast<int>(Pattern::AllEqual)});
+}
+
+TEST_P(Tour, Network) {
+  checkTopk(on.scheduled("team=1"), threeRows(random, F32, 16), 4);
+  checkTopk(on.scheduled("team=8"), threeRows(random, BF16, 255), 8);
+}
+
+TEST_P(Tour, Threshold) {
+  checkTopk(on.scheduled("team=128,cluster=1,capacity=64"), threeRows(random, F32, 4096), 20);
+  checkTopk(on.scheduled("team=64,cluster=4,capacity=64"), threeRows(random, BF16, 9001), 20);
+}
+
+TEST_P(Tour, Radix) {
+  checkTopk(on.scheduled("team=128,cluster=1"), threeRows(random, F32, 2001), 100);
+  checkTopk(on.scheduled("team=64,cluster=2"), threeRows(random, F16, 4096), 300);
+}
+
+TEST_P(Tour, Reductions) {
+  const Array x = threeRows(random, BF16, 5001);
+  for (const char *schedule : {"team=32", "team=128,cluster=1", "team=64,cluster=4"}) {
+    checkArgmax(on.scheduled(schedule), x);
+    checkGatherLogprobs(on.scheduled(schedule), x, Array::ids(I32, {17, -1, 5000}), 5);
+  }
+}
+
+TEST_P(Tour, Phases) {
+  const Array x = threeRows(random, F32, 3001);
+  checkLogSoftmax(on.scheduled("team=64,cluster=2"), x);
+  Builder b;
+  const Value in = b.input(x);
+  const Value best = b.topk(in, 30).first;
+  b.check(on, {b.countGe(in, b.topk(best, 1, false).first), b.logSumExp(best)});
+}
+
+TEST_P(Tour, Ragged) {
+  for (const int64_t maxDraft : {1, 5, 40}) {
+    Drafts drafts = draftsFor(random, offsetsFor(random, I32, 9, maxDraft));
+    corruptOffsets(random, drafts.offsets);
+    checkRejectGreedy(on, drafts, maxDraft);
+  }
+  const Array offsets = Array::ids(I32, {2, 2, 3});
+  checkRejectGreedy(on, draftsFor(random, offsets, threeRows(random, F16, 3001)), 2);
+  checkExpand(on, Array::reals(F32, {1, 2, 3}), Array::ids(I32, {2, 200, 900}), 300);
+}
+
+} // namespace
+} // namespace samp::test

@@ -1,0 +1,28 @@
+// Each of these runs an op and holds its results to the reference.
+#pragma once
+
+#include "test/execution/support/Runner.h"
+
+namespace samp::test {
+
+void checkTopk(const Runner &on, const Array &x, int64_t k, TopkOptions options = {},
+               DType indexType = I64);
+void checkArgmax(const Runner &on, const Array &x, DType indexType = I64);
+void checkCountGe(const Runner &on, const Array &x, const Array &y, DType countType = I64);
+void checkRejectGreedy(const Runner &on, const Drafts &drafts, int64_t maxDraft,
+                       DType tokenType = I32);
+void checkExpand(const Runner &on, const Array &x, const Array &offsets, int64_t tokens);
+void checkLogSumExp(const Runner &on, const Array &x);
+void checkLogSoftmax(const Runner &on, const Array &x);
+void checkGather(const Runner &on, const Array &x, const Array &ids);
+void checkGatherLogprobs(const Runner &on, const Array &logits, const Array &tokens, int64_t k,
+                         bool normalize = true, DType indexType = I64);
+
+/// A threshold for `count_ge` from each row: one of its entries, or now and then NaN.
+Array entriesOf(Random &random, const Array &x);
+
+/// Drafts for well-formed offsets, about half of them accepted in full, with ids of random
+/// types. With `logits`, that is the target, and it must have a row for each token.
+Drafts draftsFor(Random &random, const Array &offsets, const std::optional<Array> &logits = {});
+
+} // namespace samp::test
