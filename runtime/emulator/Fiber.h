@@ -10,6 +10,10 @@
 #include <cstddef>
 #include <memory>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace samp::emulator {
 
 /// The stacks of one block. They share a mapping, because a guard page for each would use up the
@@ -40,30 +44,49 @@ public:
   template <void (*Body)()>
   void reset(std::byte *stackBottom) {
     bottom_ = stackBottom;
-    context_ = boost::context::detail::make_fcontext(stackBottom + Stacks::kBytesEach,
-                                                     Stacks::kBytesEach, [](Transfer from) {
-                                                       remember(from);
-                                                       Body();
-                                                     });
+    bytes_ = Stacks::kBytesEach;
+    const auto enter = [](Transfer from) {
+      arriveFrom(from);
+      Body();
+    };
+    context_ = boost::context::detail::make_fcontext(stackBottom + bytes_, bytes_, enter);
   }
 
   /// Suspends this fiber, which must be the running one.
-  void switchTo(Fiber &next) {
-    remember(boost::context::detail::jump_fcontext(next.context_, this));
+  [[gnu::no_sanitize_address]] void switchTo(Fiber &next) {
+#ifdef __SANITIZE_ADDRESS__
+    // This fiber may never resume, and its red zones would trip the stack's next user.
+    auto *frame = static_cast<std::byte *>(__builtin_frame_address(0));
+    if (bottom_ != nullptr)
+      __asan_unpoison_memory_region(frame,
+                                    static_cast<const std::byte *>(bottom_) + bytes_ - frame);
+    __sanitizer_start_switch_fiber(&fakeStack_, next.bottom_, next.bytes_);
+#endif
+    arriveFrom(boost::context::detail::jump_fcontext(next.context_, this));
   }
 
   /// Whether this fiber, the running one, has too little stack left for a call to the C library.
   [[nodiscard]] bool overflowed() const {
     constexpr size_t kReserve = size_t{16} << 10;
-    return static_cast<std::byte *>(__builtin_frame_address(0)) < bottom_ + kReserve;
+    return __builtin_frame_address(0) < static_cast<const std::byte *>(bottom_) + kReserve;
   }
 
 private:
   using Transfer = boost::context::detail::transfer_t;
-  static void remember(Transfer from) { static_cast<Fiber *>(from.data)->context_ = from.fctx; }
+
+  static void arriveFrom(Transfer from) {
+    Fiber &previous = *static_cast<Fiber *>(from.data);
+    previous.context_ = from.fctx;
+#ifdef __SANITIZE_ADDRESS__
+    __sanitizer_finish_switch_fiber(previous.fakeStack_, &previous.bottom_, &previous.bytes_);
+#endif
+  }
 
   boost::context::detail::fcontext_t context_ = nullptr;
-  std::byte *bottom_ = nullptr;
+  const void *bottom_ = nullptr;
+  size_t bytes_ = 0;
+  /// The sanitizer's, handed from fiber to fiber: one for each would take gigabytes.
+  [[maybe_unused]] void *fakeStack_ = nullptr;
 };
 
 } // namespace samp::emulator

@@ -180,8 +180,9 @@ TEST_P(RandomProgram, AgreesFusedAndUnfused) {
   for (size_t i = 0; i < results.size(); ++i) {
     SCOPED_TRACE(results[i]->name);
     EXPECT_TRUE(near(fused[i], unfused[i], {2e-5, 1e-5}));
-    if (results[i]->exact)
+    if (results[i]->exact) {
       EXPECT_TRUE(sameValues(fused[i], results[i]->expected));
+    }
   }
 }
 
