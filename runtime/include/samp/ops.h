@@ -30,13 +30,29 @@ struct GatherLogprobsOptions {
   bool normalize = true;
 };
 
+/// Row counts from `first` to `last`, both included.
+struct RowRange {
+  int64_t first = 1;
+  int64_t last = 1;
+};
+
 /// How to launch. Converts from a stream, so that most calls pass just that.
 struct Launch {
   Launch(Stream stream = nullptr) : stream(stream) {}
 
+  /// Makes a call launch nothing, and instead load every kernel that it would need with any number
+  /// of rows in the range. Its tensors give the types, columns, strides, alignment and device;
+  /// their data is not touched, and may be null.
+  static Launch warmUp(int64_t firstRows, int64_t lastRows) {
+    Launch launch;
+    launch.warmUpRows = RowRange{firstRows, lastRows};
+    return launch;
+  }
+
   Stream stream;
   /// Overrides the compiler's choices, as in "team=256,cluster=8". Results never change with it.
   std::string_view schedule;
+  std::optional<RowRange> warmUpRows;
 };
 
 SAMP_API Status topk(const TensorView &x, const TensorView &values, const TensorView &indices,

@@ -3,4 +3,5 @@
 
 #include "samp/ops.h"
 #include "samp/program.h"
+#include "samp/serving.h"
 #include "samp/tensor.h"

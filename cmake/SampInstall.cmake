@@ -1,0 +1,19 @@
+# Installs the libraries, their public headers and the package for find_package(samp).
+
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+set(package_directory "${CMAKE_INSTALL_LIBDIR}/cmake/samp")
+
+install(TARGETS samp samp_loader EXPORT samp INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+install(DIRECTORY "${PROJECT_SOURCE_DIR}/compiler/include/samp"
+                  "${PROJECT_SOURCE_DIR}/runtime/include/samp" TYPE INCLUDE)
+
+# The libraries need no other package, so the list of their targets is the whole configuration.
+install(EXPORT samp NAMESPACE samp:: FILE sampTargets.cmake DESTINATION "${package_directory}")
+file(CONFIGURE OUTPUT sampConfig.cmake
+     CONTENT [[include("${CMAKE_CURRENT_LIST_DIR}/sampTargets.cmake")]] @ONLY)
+write_basic_package_version_file(sampConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(FILES "${CMAKE_CURRENT_BINARY_DIR}/sampConfig.cmake"
+              "${CMAKE_CURRENT_BINARY_DIR}/sampConfigVersion.cmake"
+        DESTINATION "${package_directory}")

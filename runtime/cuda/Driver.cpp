@@ -1,0 +1,57 @@
+#include "runtime/cuda/Driver.h"
+
+#include "runtime/launch/Errors.h"
+
+#include <dlfcn.h>
+
+namespace samp::cuda {
+namespace {
+
+std::string versionName(int version) { return concat(version / 1000, ".", version % 1000 / 10); }
+
+Result<Driver> openDriver() {
+  void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (!library)
+    return failure(ErrorCode::Unavailable, "no CUDA driver: ", dlerror());
+
+  Driver driver;
+  const char *missing = nullptr;
+  const auto find = [&]<class Function>(Function &function, const char *symbol) {
+    function = reinterpret_cast<Function>(dlsym(library, symbol));
+    if (!function)
+      missing = symbol;
+  };
+#define SAMP_FIND(name, symbol, ...) find(driver.name, #symbol);
+  SAMP_CUDA_FUNCTIONS(SAMP_FIND)
+#undef SAMP_FIND
+
+  if (driver.driverVersion && driver.driverVersion(&driver.version) == Outcome::Success &&
+      driver.version < kOldestDriver)
+    return failure(ErrorCode::Unavailable, "the CUDA driver is too old: expected ",
+                   versionName(kOldestDriver), " or later, got ", versionName(driver.version));
+  if (missing)
+    return failure(ErrorCode::Unavailable, "the CUDA driver has no function ", missing);
+  if (const Status status = driver.check(driver.init(0), "start the CUDA driver"); !status.ok())
+    return Status(ErrorCode::Unavailable, status.message());
+  return driver;
+}
+
+} // namespace
+
+const Result<Driver> &Driver::get() {
+  // Never destroyed: other threads and static destructors may still launch while the process exits.
+  static const auto *driver = new Result<Driver>(openDriver());
+  return *driver;
+}
+
+Status Driver::errorFor(Outcome outcome, std::string_view action) const {
+  const char *name = nullptr;
+  const char *meaning = nullptr;
+  if (errorName(outcome, &name) != Outcome::Success ||
+      errorString(outcome, &meaning) != Outcome::Success)
+    return failure(ErrorCode::DeviceError, "could not ", action, ": CUDA error ",
+                   static_cast<int>(outcome));
+  return failure(ErrorCode::DeviceError, "could not ", action, ": ", meaning, " (", name, ")");
+}
+
+} // namespace samp::cuda

@@ -1,0 +1,30 @@
+#include "runtime/jit/Backend.h"
+
+#include <map>
+#include <mutex>
+
+namespace samp::jit {
+
+Status checkDeviceKind(Device device) {
+  if (device.kind == Device::Kind::Cuda || device == Device::emulator())
+    return {};
+  return failure(ErrorCode::Unavailable, "there is no device of kind ",
+                 static_cast<int>(device.kind), " with index ", device.index);
+}
+
+Result<const Backend *> Backend::of(Device device) {
+  SAMP_TRY(checkDeviceKind(device));
+  static std::mutex mutex;
+  static auto &known = *new std::map<std::pair<Device::Kind, int>, std::unique_ptr<Backend>>;
+  const std::scoped_lock lock(mutex);
+  const std::pair key(device.kind, device.index);
+  if (!known.contains(key)) {
+    auto backend =
+        device.kind == Device::Kind::Cuda ? makeCudaBackend(device.index) : makeEmulatorBackend();
+    SAMP_TRY(backend);
+    known[key] = *std::move(backend);
+  }
+  return known[key].get();
+}
+
+} // namespace samp::jit

@@ -1,0 +1,16 @@
+// Compiles a program ahead of time. Not installed.
+#pragma once
+
+#include "compiler/Compiler.h"
+#include "runtime/store/Bundle.h"
+
+#include <span>
+
+namespace samp::jit {
+
+/// PTX for every schedule and alignment that a call on one of `targets` could need.
+SAMP_API Result<store::BundledProgram> bundleProgram(const compiler::Module &module,
+                                                     std::span<const compiler::Target> targets,
+                                                     std::string_view overrides = {});
+
+} // namespace samp::jit

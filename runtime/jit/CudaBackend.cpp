@@ -1,0 +1,62 @@
+#include "runtime/cuda/CudaKernel.h"
+#include "runtime/jit/Backend.h"
+
+namespace samp::jit {
+namespace {
+
+constexpr int kOldestArch = 80;
+
+/// PTX runs on later GPUs too, so one that the compiler does not know gets the nearest before it.
+Result<compiler::Target> targetOf(const cuda::Gpu &gpu) {
+  for (int arch = gpu.arch; arch >= kOldestArch; --arch) {
+    Result<compiler::Target> target = compiler::targetNamed(concat("sm_", arch));
+    if (!target.ok())
+      continue;
+    target->multiprocessors = gpu.multiprocessors;
+    target->threadsPerMultiprocessor = gpu.threadsPerMultiprocessor;
+    if (!gpu.hasClusters)
+      target->maxCluster = 1;
+    return target;
+  }
+  return failure(ErrorCode::Unavailable, gpu.name, " is too old: expected sm_", kOldestArch,
+                 " or later, got sm_", gpu.arch);
+}
+
+class CudaBackend final : public Backend {
+public:
+  CudaBackend(const cuda::Gpu &gpu, const compiler::Target &target) : Backend(target), gpu_(gpu) {}
+
+  [[nodiscard]] std::string identity() const override {
+    return concat("cuda sm_", gpu_.arch, " driver ", gpu_.driver->version);
+  }
+
+  [[nodiscard]] bool keepsKernels() const override { return true; }
+
+  Result<compiler::Code> compile(const compiler::Module &module,
+                                 const compiler::KernelRequest &request) const override {
+    const Result<compiler::Code> ptx = module.emit(request, compiler::Stage::Ptx);
+    SAMP_TRY(ptx);
+    Result<std::string> cubin = cuda::assemble(gpu_, ptx->image);
+    SAMP_TRY(cubin);
+    return compiler::Code{ptx->entry, *std::move(cubin)};
+  }
+
+  Result<KernelPointer> load(const compiler::Code &code) const override {
+    return cuda::load(gpu_, code.entry, code.image);
+  }
+
+private:
+  const cuda::Gpu &gpu_;
+};
+
+} // namespace
+
+Result<std::unique_ptr<Backend>> makeCudaBackend(int index) {
+  const Result<const cuda::Gpu *> gpu = cuda::Gpu::get(index);
+  SAMP_TRY(gpu);
+  const Result<compiler::Target> target = targetOf(**gpu);
+  SAMP_TRY(target);
+  return std::unique_ptr<Backend>(std::make_unique<CudaBackend>(**gpu, *target));
+}
+
+} // namespace samp::jit

@@ -1,0 +1,53 @@
+// The kernels of one program on one device, by row count and alignment.
+#pragma once
+
+#include "runtime/jit/KernelSource.h"
+#include "samp/ops.h"
+
+#include <atomic>
+#include <mutex>
+
+namespace samp::jit {
+
+/// Safe to use from many threads. Launching loaded kernels takes no lock.
+class Dispatcher {
+public:
+  /// `source` outlives the dispatcher.
+  static Result<Dispatcher> create(const KernelSource &source, Device device,
+                                   std::string_view overrides);
+
+  [[nodiscard]] bool serves(Device device, std::string_view overrides) const {
+    return device == device_ && overrides == overrides_;
+  }
+
+  Status launch(const Call &call, Stream stream);
+  Status warmUp(const Call &call, RowRange range);
+
+private:
+  /// One schedule of one kernel. The arrays are indexed by whether the code assumes alignment.
+  struct Slot {
+    compiler::Variant variant;
+    std::array<std::atomic<const LoadedKernel *>, 2> ready{};
+    std::array<KernelPointer, 2> owners;
+    /// Held while fetching, so that threads which need the same kernel compile it once.
+    std::mutex mutex;
+  };
+
+  Dispatcher(const KernelSource &source, const Backend &backend, Device device,
+             std::string_view overrides)
+      : source_(&source), backend_(&backend), device_(device), overrides_(overrides) {}
+
+  Result<const LoadedKernel *> choose(size_t kernel, int64_t rows, bool aligned);
+  Result<const LoadedKernel *> fill(size_t kernel, Slot &slot, bool aligned);
+  Result<KernelPointer> fetchFitting(size_t kernel, const compiler::Variant &variant,
+                                     bool aligned) const;
+
+  const KernelSource *source_;
+  const Backend *backend_;
+  Device device_;
+  std::string overrides_;
+  /// By kernel, in order of rows.
+  std::vector<std::vector<Slot>> slots_;
+};
+
+} // namespace samp::jit

@@ -1,0 +1,151 @@
+// Finds the program for a call of a built-in op.
+#include "runtime/jit/Counters.h"
+#include "runtime/jit/GrowingList.h"
+#include "runtime/launch/Errors.h"
+#include "runtime/ops/OpTable.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace samp::ops {
+namespace {
+
+/// All that an op's program depends on, packed so that looking it up is quick. Values that are out
+/// of range may collide with valid ones; the program's own checks then refuse them.
+class Key {
+public:
+  explicit Key(const Op &op) { add(reinterpret_cast<uintptr_t>(&op)); }
+
+  void addAbsent() { add(0); }
+  void addType(DType dtype, int rank = 0, int64_t cols = 0) {
+    add(static_cast<uint64_t>(cols) << 16 | uint64_t{static_cast<uint8_t>(rank)} << 8 |
+        (static_cast<uint8_t>(dtype) | 0x80U));
+  }
+  void addAttributes(const Op &op, const Attributes &attributes) {
+    for (size_t i = 0; i < op.attributes.size(); ++i) {
+      const auto &value = attributes[i] ? attributes[i] : op.attributes[i].fallback;
+      if (!value || op.attributes[i].rowsOf) {
+        addAbsent();
+        continue;
+      }
+      add(value->index() + 1);
+      add(std::visit([](auto number) { return std::bit_cast<uint64_t>(number); }, *value));
+    }
+  }
+
+  [[nodiscard]] uint64_t hash() const { return hash_; }
+  bool operator==(const Key &other) const {
+    return hash_ == other.hash_ && size_ == other.size_ &&
+           std::equal(words_.begin(), words_.begin() + size_, other.words_.begin());
+  }
+
+private:
+  void add(uint64_t word) {
+    words_[size_++] = word;
+    // Multiplying by 2^64 over the golden ratio mixes each word into the high bits.
+    hash_ = (std::rotl(hash_, 23) ^ word) * 0x9e3779b97f4a7c15;
+  }
+
+  std::array<uint64_t, 1 + kMaxInputs + kMaxOutputs + 2 * kMaxAttributes> words_{};
+  size_t size_ = 0;
+  uint64_t hash_ = 0;
+};
+
+Key keyOf(const Request &request) {
+  const Op &op = *request.op;
+  Key key(op);
+  for (size_t i = 0; i < op.inputs.size(); ++i) {
+    if (const auto &type = request.inputs[i])
+      key.addType(type->dtype, type->rank, type->cols);
+    else
+      key.addAbsent();
+  }
+  for (size_t i = 0; i < op.outputs.size(); ++i)
+    if (const auto &fallback = op.outputs[i].indexType)
+      key.addType(request.indexTypes[i].value_or(*fallback));
+  key.addAttributes(op, request.attributes);
+  return key;
+}
+
+struct Known {
+  Key key;
+  Program program;
+};
+
+jit::GrowingList<Known> &bucketOf(const Key &key) {
+  constexpr int kBits = 10;
+  // Never destroyed: other threads and static destructors may still launch while the process exits.
+  static auto &buckets = *new std::array<jit::GrowingList<Known>, size_t{1} << kBits>;
+  return buckets[key.hash() >> (64 - kBits)];
+}
+
+/// As "x: bf16 [?, 128256] -> values: ...".
+std::string describe(const Signature &signature) {
+  std::string text;
+  const auto list = [&](const std::vector<Operand> &operands, const char *separator) {
+    for (const Operand &operand : operands)
+      text += concat(std::exchange(separator, ", "), operand.name, ": ", operand.dtype, " [?",
+                     operand.rank == 2 ? concat(", ", operand.cols) : "", "]");
+  };
+  list(signature.inputs, "");
+  list(signature.outputs, " -> ");
+  return text;
+}
+
+Result<const Program *> findProgram(const Request &request, bool mayCompile) {
+  const Key key = keyOf(request);
+  const auto matches = [&](const Known &known) { return known.key == key; };
+  jit::GrowingList<Known> &bucket = bucketOf(key);
+  if (const Known *known = bucket.find(matches)) [[likely]]
+    return &known->program;
+
+  const Result<Signature> signature = signatureOf(request);
+  SAMP_TRY(signature);
+  if (!mayCompile)
+    return jit::refuse(request.op->name, describe(*signature) + " with these attributes");
+  const Result<std::string> text = programText(request);
+  SAMP_TRY(text);
+  Result<Program> program = Program::compile(*text, {.sourceName = concat(request.op->name)});
+  SAMP_TRY(program);
+  return &bucket.findOrAdd(matches, {key, *std::move(program)}).program;
+}
+
+} // namespace
+
+Result<Program> programFor(const Request &request) {
+  return guarded([&]() -> Result<Program> {
+    // The key leaves row counts out, so a known program does not show that they are valid.
+    SAMP_TRY(signatureOf(request));
+    const Result<const Program *> program = findProgram(request, /*mayCompile=*/true);
+    SAMP_TRY(program);
+    return **program;
+  });
+}
+
+Status run(const Op &op, std::span<const TensorView *const> inputs,
+           std::span<const TensorView> outputs, const Attributes &attributes,
+           const Launch &launch) {
+  return guarded([&]() -> Status {
+    if (inputs.size() > op.inputs.size() || outputs.size() > op.outputs.size()) [[unlikely]]
+      return invalid(op.name, ": expected at most ", op.inputs.size(), " inputs and ",
+                     op.outputs.size(), " outputs, got ", inputs.size(), " and ", outputs.size());
+    Request request(op);
+    request.attributes = attributes;
+    std::array<TensorView, kMaxInputs> present;
+    size_t count = 0;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (const TensorView *view = inputs[i]) {
+        request.inputs[i] = RowType{view->dtype, view->rank, view->cols};
+        present[count++] = *view;
+      }
+    }
+    for (size_t i = 0; i < outputs.size(); ++i)
+      request.indexTypes[i] = outputs[i].dtype;
+
+    const Result<const Program *> program = findProgram(request, launch.warmUpRows || !isStrict());
+    SAMP_TRY(program);
+    return (*program)->run({present.data(), count}, outputs, launch);
+  });
+}
+
+} // namespace samp::ops

@@ -1,0 +1,19 @@
+// Reads and writes whole files. The loader uses this too, so it cannot rely on LLVM.
+#pragma once
+
+#include "samp/status.h"
+
+#include <string_view>
+
+namespace samp::store {
+
+/// Only a regular file of at most `maxBytes`.
+Result<std::string> readFile(const std::string &path, size_t maxBytes);
+
+/// Follows `path` in the name of a file that is still being written.
+inline constexpr std::string_view kTemporaryMark = ".tmp-";
+
+/// Writes beside `path` and renames, so that a reader sees the old file or the whole new one.
+Status writeFileAtomically(const std::string &path, std::string_view bytes);
+
+} // namespace samp::store
