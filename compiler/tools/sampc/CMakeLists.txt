@@ -3,6 +3,7 @@ add_executable(sampc
   Bench.cpp
   BenchData.cpp
   BenchInputs.cpp
+  Bundle.cpp
   Devices.cpp
   Emit.cpp
   Files.cpp
@@ -19,7 +20,7 @@ add_executable(sampc
   Support.cpp)
 target_include_directories(sampc PRIVATE "${PROJECT_SOURCE_DIR}")
 target_compile_definitions(sampc PRIVATE SAMP_VERSION="${PROJECT_VERSION}")
-target_link_libraries(sampc PRIVATE samp SampLLVMHeaders LLVMSupport)
+target_link_libraries(sampc PRIVATE samp SampLaunch SampLLVMHeaders LLVMSupport)
 target_link_options(sampc PRIVATE LINKER:--as-needed)
 
 # Relative paths, so that a build folder or an installed tree runs from anywhere.

@@ -8,5 +8,6 @@ namespace samp::cli {
 Status emitCommand(const Options &options);
 Status runCommand(const Options &options);
 Status benchCommand(const Options &options);
+Status bundleCommand(const Options &options);
 
 } // namespace samp::cli

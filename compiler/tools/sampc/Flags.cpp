@@ -72,12 +72,12 @@ Status addSchedule(Options &options, std::string_view value) {
   return {};
 }
 
-constexpr unsigned kAll = Emit | Run | Bench;
+constexpr unsigned kAll = Emit | Run | Bench | Bundle;
 
 constexpr Flag kFlags[] = {
-    {"--rows", "N", kAll, Subjects::Any, "The row count, where it is dynamic",
+    {"--rows", "N", Emit | Run | Bench, Subjects::Any, "The row count, where it is dynamic",
      setCount<&Options::rows>},
-    {"--cols", "N", Emit | Bench, Subjects::OnlyOps, "The columns of an OP's logits",
+    {"--cols", "N", Emit | Bench | Bundle, Subjects::OnlyOps, "The columns of an OP's logits",
      setCount<&Options::cols>},
     {"--dtype", "TYPE", kAll, Subjects::Any,
      "The type of an OP's values: f32 (default), f16, bf16; run rounds to it", setDType},
@@ -89,11 +89,12 @@ constexpr Flag kFlags[] = {
      setSwitch<&Options::fuse>},
     {"--schedule", "TEXT", kAll, Subjects::Any,
      "Overrides choices, as in team=256,cluster=8; bench takes several", addSchedule},
-    {"-o", "PATH", Emit | Run, Subjects::Any, "The output file; for run, a folder for NAME.npy",
-     setText<&Options::output>},
-    {"--arch", "ARCH", Emit, Subjects::Any, "sm_80 to sm_120 (default sm_90)",
+    {"-o", "PATH", Emit | Run | Bundle, Subjects::Any,
+     "The output file; for run, a folder for NAME.npy", setText<&Options::output>},
+    {"--arch", "ARCH", Emit | Bundle, Subjects::Any,
+     "sm_80 to sm_120 (default sm_90); bundle takes a list, as in sm_80,sm_90",
      setText<&Options::arch>},
-    {"--emit", "STAGE", Emit, Subjects::Any,
+    {"--emit", "STAGE", Emit | Bundle, Subjects::Any,
      "samp, row, vector, gpu, nvvm, llvm, ptx (default) or cubin", setText<&Options::stage>},
     {"--explain", "", Emit, Subjects::Any,
      "Prints the launches, reads and schedules, and what prevented a merge",
@@ -103,6 +104,10 @@ constexpr Flag kFlags[] = {
     {"--data", "KIND", Bench, Subjects::Any,
      "random (default), ascending, descending, equal, masked or peaked", setText<&Options::data>},
     {"--tsv", "", Bench, Subjects::Any, "Prints tab-separated values", setSwitch<&Options::tsv>},
+    {"--name", "NAME", Bundle, Subjects::Any, "What a bundle calls the program",
+     setText<&Options::name>},
+    {"--append", "", Bundle, Subjects::Any, "Keeps the other programs that the bundle has",
+     setSwitch<&Options::append>},
     {"--help", "", kAll, Subjects::Any, "Prints this; after an OP, its operands and flags",
      setSwitch<&Options::help>},
     {"--version", "", kAll, Subjects::Any, "Prints the version", setSwitch<&Options::version>}};

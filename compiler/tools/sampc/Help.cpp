@@ -14,6 +14,7 @@ Usage:
   sampc run OP NAME=FILE.npy|NUMBER ...      Run it, and print or save the results
   sampc run FILE.mlir A.npy B.npy ...
   sampc bench OP|FILE.mlir --rows N [flags]  Time it beside a kernel that only reads the input
+  sampc bundle OP|FILE.mlir -o FILE [flags]  Precompile it for the loader library
 
 Examples:
   sampc topk --cols 128256 --dtype bf16 --k 8 --arch sm_90 -o topk.ptx

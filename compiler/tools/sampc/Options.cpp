@@ -10,7 +10,8 @@
 namespace samp::cli {
 namespace {
 
-constexpr std::pair<std::string_view, Command> kCommands[] = {{"run", Run}, {"bench", Bench}};
+constexpr std::pair<std::string_view, Command> kCommands[] = {
+    {"run", Run}, {"bench", Bench}, {"bundle", Bundle}};
 
 struct GivenFlag {
   std::string name;

@@ -11,7 +11,7 @@
 namespace samp::cli {
 
 /// One bit each, so that a flag can list the commands that take it.
-enum Command : unsigned { Emit = 1, Run = 2, Bench = 4 };
+enum Command : unsigned { Emit = 1, Run = 2, Bench = 4, Bundle = 8 };
 
 struct Options {
   Command command = Emit;
@@ -41,6 +41,8 @@ struct Options {
   std::string device = "auto";
   std::string data = "random";
   bool tsv = false;
+  std::string name;
+  bool append = false;
 
   [[nodiscard]] std::string_view schedule() const {
     return schedules.empty() ? std::string_view() : schedules.front();
