@@ -1,0 +1,91 @@
+#include "runtime/ops/OpTable.h"
+#include "test/runtime/Support.h"
+
+#include <cmath>
+
+namespace samp::test {
+namespace {
+
+using testing::HasSubstr;
+
+ops::Request assumed(std::string_view name, std::optional<int64_t> cols, DType dtype = DType::F32) {
+  ops::Request request(*ops::findOp(name));
+  for (size_t i = 0; i < request.op->attributes.size(); ++i)
+    if (request.op->attributes[i].required)
+      request.attributes[i] = int64_t{3};
+  EXPECT_OK(request.assumeInputs(dtype, cols));
+  return request;
+}
+
+void expectSameOperands(const std::vector<Operand> &table, const std::vector<Operand> &program) {
+  ASSERT_EQ(table.size(), program.size());
+  for (size_t i = 0; i < table.size(); ++i)
+    EXPECT_EQ(std::tie(table[i].name, table[i].dtype, table[i].rank, table[i].cols),
+              std::tie(program[i].name, program[i].dtype, program[i].rank, program[i].cols));
+}
+
+TEST(OpTableTest, TheCompilerAgreesWithEverySignature) {
+  for (const ops::Op &op : ops::allOps()) {
+    SCOPED_TRACE(op.name);
+    ops::Request request = assumed(op.name, 50, DType::BF16);
+    request.rows = {6, 2};
+    const ops::Signature signature = valueOf(ops::signatureOf(request));
+    for (const ops::Rows rows : {ops::Rows::Dynamic, ops::Rows::StaticWhereKnown}) {
+      const auto program = Program::compile(valueOf(ops::programText(request, rows)));
+      EXPECT_OK(program);
+      if (!program.ok())
+        continue;
+      expectSameOperands(signature.inputs, program->inputs());
+      expectSameOperands(signature.outputs, program->outputs());
+    }
+  }
+}
+
+TEST(OpTableTest, AColumnCountChoosesLogitsOverTarget) {
+  EXPECT_EQ(valueOf(ops::signatureOf(assumed("reject_greedy", 50))).inputs[1].name, "logits");
+  EXPECT_EQ(valueOf(ops::signatureOf(assumed("reject_greedy", {}))).inputs[1].name, "target");
+}
+
+TEST(OpTableTest, ListsWhatAnOpTakes) {
+  ops::Request request = assumed("topk", 50);
+  EXPECT_INVALID(request.setAttribute("n", int64_t{1}),
+                 "topk has no attribute 'n'; it takes k, largest, sorted");
+  EXPECT_INVALID(request.setInput("y", ops::RowType{}), "topk has no operand 'y'; it takes x");
+  EXPECT_EQ(ops::findOp("sort"), nullptr);
+}
+
+TEST(OpTableTest, NamesTheLimitThatWasPassed) {
+  const auto with = [](ops::Request request, std::string_view name, Scalar value) {
+    EXPECT_OK(request.setAttribute(name, value));
+    return ops::signatureOf(request);
+  };
+  EXPECT_INVALID(with(assumed("topk", 50), "k", int64_t{51}),
+                 "topk: k: expected 0 to the number of columns, 50, got 51");
+  EXPECT_INVALID(with(assumed("topk", 5000), "k", int64_t{4097}), "at most 4096, got 4097");
+  EXPECT_INVALID(with(assumed("topk", 50), "k", 2.5), "k: expected an integer");
+  EXPECT_INVALID(with(assumed("topk", 50), "sorted", int64_t{2}), "expected true or false, got 2");
+  EXPECT_INVALID(with(assumed("reject_greedy", {}), "max_draft", int64_t{129}),
+                 "0 to 128, got 129");
+  EXPECT_INVALID(with(assumed("expand", {}), "replace_to", 1.0), "got only replace_to");
+  EXPECT_INVALID(ops::signatureOf(assumed("argmax", (1 << 24) + 1)),
+                 "(2^24) columns, got 16777217");
+}
+
+TEST(OpTableTest, WritesReplacementsExactly) {
+  const auto text = [](DType dtype, Scalar from, Scalar to) {
+    ops::Request request = assumed("expand", {}, dtype);
+    request.attributes = {std::nullopt, from, to};
+    return ops::programText(request);
+  };
+  const std::string wide = valueOf(text(DType::I64, INT64_MIN, INT64_MAX));
+  EXPECT_THAT(wide, HasSubstr("-9223372036854775808 : i64, replace_to = 9223372036854775807"));
+  EXPECT_OK(Program::compile(wide));
+  const std::string real = valueOf(text(DType::F32, -HUGE_VAL, 1e-30));
+  EXPECT_THAT(real, HasSubstr("0xFF800000 : f32, replace_to = 1.0e-30 : f32"));
+  EXPECT_OK(Program::compile(real));
+  EXPECT_INVALID(text(DType::I32, 0.5, 1.0), "replace_from: expected an i32 value");
+  EXPECT_INVALID(text(DType::I32, 0.0, int64_t{1} << 31), "replace_to: expected an i32 value");
+}
+
+} // namespace
+} // namespace samp::test

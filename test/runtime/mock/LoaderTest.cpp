@@ -1,0 +1,101 @@
+// What the loader asks of the CUDA driver.
+#include "samp/loader.h"
+#include "test/runtime/Support.h"
+#include "test/runtime/mock/MockDriver.h"
+
+namespace samp::test {
+namespace {
+
+using mock::lastLaunch;
+using mock::state;
+
+class MockLoaderTest : public testing::Test {
+protected:
+  ~MockLoaderTest() override { samp_program_unload(program); }
+
+  samp_status load(const store::BundledProgram &bundled, int gpu) {
+    samp_program_unload(program);
+    const TemporaryFolder folder;
+    writeFile(folder.path("b"), store::encodeBundle({bundled}));
+    samp_bundle *bundle = nullptr;
+    EXPECT_EQ(samp_bundle_open(folder.path("b").c_str(), &bundle), SAMP_OK);
+    const samp_status status = samp_program_load(bundle, bundled.plan.name.c_str(), gpu, &program);
+    samp_bundle_close(bundle);
+    return status;
+  }
+
+  samp_status launch(int64_t rows) {
+    x.rows = y.rows = rows;
+    return samp_program_launch(program, &x, 1, &y, 1, nullptr, 0, this);
+  }
+
+  samp_program *program = nullptr;
+  samp_tensor x{reinterpret_cast<void *>(0x10000000), SAMP_F32, 2, 0, 8, 12};
+  samp_tensor y{reinterpret_cast<void *>(0x1000), SAMP_F32, 2, 0, 8, 8};
+};
+
+TEST_F(MockLoaderTest, PicksTheKernelByRowsAndAlignment) {
+  ASSERT_EQ(load(handMadeProgram(90), mock::kSm90), SAMP_OK) << samp_last_error();
+  ASSERT_EQ(launch(4), SAMP_OK) << samp_last_error();
+  EXPECT_EQ(lastLaunch().symbol, "few");
+  EXPECT_EQ(lastLaunch().blocks, 32U);
+  EXPECT_EQ(lastLaunch().cluster, 16U);
+  EXPECT_EQ(lastLaunch().stream, this);
+  EXPECT_TRUE(lastLaunch().overlaps);
+  EXPECT_EQ(lastLaunch().parameters, (std::array<uint64_t, 16>{0x10000000, 12, 0x1000, 8, 4}));
+  x.row_stride = 9;
+  ASSERT_EQ(launch(5), SAMP_OK);
+  EXPECT_EQ(lastLaunch().symbol, "many_unaligned");
+  EXPECT_EQ(lastLaunch().blocks, 3U);
+}
+
+TEST_F(MockLoaderTest, LaunchesNothingForNoRowsOrBadOperands) {
+  ASSERT_EQ(load(handMadeProgram(90), mock::kSm90), SAMP_OK);
+  const int64_t before = state().launches;
+  EXPECT_EQ(launch(0), SAMP_OK);
+  size_t bytes = 1;
+  EXPECT_EQ(samp_program_scratch_bytes(program, &x, 1, &y, 1, &bytes), SAMP_OK);
+  EXPECT_EQ(bytes, 0U);
+  EXPECT_EQ(samp_program_launch(program, &x, SIZE_MAX / 64, &y, 1, nullptr, 0, nullptr),
+            SAMP_INVALID_ARGUMENT);
+  y.dtype = SAMP_I32;
+  EXPECT_EQ(launch(1), SAMP_INVALID_ARGUMENT);
+  EXPECT_STREQ(samp_last_error(), "copy: y: expected f32, got i32");
+  EXPECT_EQ(state().launches, before);
+}
+
+TEST_F(MockLoaderTest, SkipsAScheduleWhoseClustersDoNotFit) {
+  ASSERT_EQ(load(handMadeProgram(90), mock::kSm90WithSmallClusters), SAMP_OK);
+  ASSERT_EQ(launch(1), SAMP_OK);
+  EXPECT_EQ(lastLaunch().symbol, "many");
+}
+
+TEST_F(MockLoaderTest, TakesTheLatestBuildThatTheGpuRuns) {
+  const store::BundledProgram bundled = bundleOf(argmaxProgram(8));
+  y = {y.data, SAMP_I64, 1, 0, 1, 1};
+  for (const auto &[gpu, arch] : {std::pair{mock::kSm80, 80}, {mock::kSm121, 90}}) {
+    ASSERT_EQ(load(bundled, gpu), SAMP_OK) << samp_last_error();
+    ASSERT_EQ(launch(3), SAMP_OK) << samp_last_error();
+    EXPECT_EQ(lastLaunch().arch, arch);
+    EXPECT_EQ(lastLaunch().device, gpu);
+  }
+  EXPECT_EQ(load(bundled, mock::kSm75), SAMP_NOT_COMPILED);
+  EXPECT_STREQ(samp_last_error(), "argmax is bundled for sm_80, sm_90, but Mock GPU 3 is sm_75");
+}
+
+TEST_F(MockLoaderTest, CompilesPtxOnlyWhereNoCubinLoads) {
+  store::BundledProgram bundled = handMadeProgram(90);
+  for (store::BundledVariant &variant : bundled.builds[0].kernels[0]) {
+    variant.aligned.cubin = std::string(mock::kCubinMark) + variant.aligned.ptx;
+    variant.unaligned->cubin = "from a newer toolkit";
+  }
+  const int64_t compiled = state().ptxCompilations, loaded = state().loadedLibraries;
+  ASSERT_EQ(load(bundled, mock::kSm90), SAMP_OK);
+  EXPECT_EQ(state().ptxCompilations - compiled, 2);
+  EXPECT_EQ(state().loadedLibraries - loaded, 4);
+  samp_program_unload(std::exchange(program, nullptr));
+  EXPECT_EQ(state().loadedLibraries, loaded);
+}
+
+} // namespace
+} // namespace samp::test
