@@ -110,6 +110,22 @@ Result<const Program *> findProgram(const Request &request, bool mayCompile) {
   return &bucket.findOrAdd(matches, {key, *std::move(program)}).program;
 }
 
+/// The program never sees an attribute that only states a row count.
+Status checkStatedRows(const Op &op, const Attributes &attributes,
+                       std::span<const TensorView> outputs) {
+  for (size_t i = 0; i < op.attributes.size(); ++i) {
+    if (!op.attributes[i].rowsOf || !attributes[i])
+      continue;
+    for (size_t j = 0; j < outputs.size(); ++j)
+      if (op.outputs[j].axis == op.attributes[i].rowsOf && attributes[i] != Scalar(outputs[j].rows))
+        return invalid(
+            op.name, ": ", op.attributes[i].name, ": expected ", outputs[j].rows, ", the rows of ",
+            op.outputs[j].name, ", got ",
+            std::visit([](auto number) { return std::to_string(number); }, *attributes[i]));
+  }
+  return {};
+}
+
 } // namespace
 
 Result<Program> programFor(const Request &request) {
@@ -129,6 +145,7 @@ Status run(const Op &op, std::span<const TensorView *const> inputs,
     if (inputs.size() > op.inputs.size() || outputs.size() > op.outputs.size()) [[unlikely]]
       return invalid(op.name, ": expected at most ", op.inputs.size(), " inputs and ",
                      op.outputs.size(), " outputs, got ", inputs.size(), " and ", outputs.size());
+    SAMP_TRY(checkStatedRows(op, attributes, outputs));
     Request request(op);
     request.attributes = attributes;
     std::array<TensorView, kMaxInputs> present;

@@ -71,6 +71,13 @@ TEST(OpTableTest, NamesTheLimitThatWasPassed) {
                  "(2^24) columns, got 16777217");
 }
 
+TEST(OpTableTest, AStatedRowCountMustMatchTheOutput) {
+  const auto empty = TensorView::vector(nullptr, DType::I32, {}, 0);
+  const std::array inputs{&empty, &empty};
+  EXPECT_INVALID(ops::run(*ops::findOp("expand"), inputs, {&empty, 1}, {int64_t{9}}, {}),
+                 "expand: num_tokens: expected 0, the rows of y, got 9");
+}
+
 TEST(OpTableTest, WritesReplacementsExactly) {
   const auto text = [](DType dtype, Scalar from, Scalar to) {
     ops::Request request = assumed("expand", {}, dtype);
