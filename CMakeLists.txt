@@ -9,3 +9,10 @@ include(SampMLIR)
 
 add_subdirectory(dialect)
 add_subdirectory(compiler)
+add_subdirectory(runtime)
+add_subdirectory(compiler/tools/sampc)
+
+if(SAMP_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

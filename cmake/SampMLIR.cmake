@@ -32,9 +32,10 @@ function(samp_tablegen target source)
     file(MAKE_DIRECTORY "${directory}")
     add_custom_command(
       OUTPUT "${output}"
-      COMMAND mlir-tblgen ${generator} ${includes} --write-if-changed
+      COMMAND mlir-tblgen ${generator} ${includes} "-I${PROJECT_SOURCE_DIR}" --write-if-changed
               "${CMAKE_CURRENT_SOURCE_DIR}/${source}" -o "${output}"
-      DEPENDS "${source}")
+      DEPENDS "${source}" "${PROJECT_SOURCE_DIR}/dialect/Enums.td"
+      VERBATIM)
     list(APPEND outputs "${output}")
   endwhile()
   add_custom_target(${target} DEPENDS ${outputs})

@@ -1,0 +1,259 @@
+#include "compiler/Compiler.h"
+
+#include "compiler/Passes.h"
+#include "compiler/Pipeline.h"
+#include "compiler/ReadFloor.h"
+#include "compiler/Session.h"
+#include "compiler/SourceLimits.h"
+#include "compiler/gpu/LaunchAttrs.h"
+#include "compiler/llvm/Codegen.h"
+#include "compiler/row/ChooseSchedule.h"
+#include "compiler/row/Explain.h"
+#include "compiler/row/PlanAttrs.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+
+namespace samp::compiler {
+namespace {
+
+/// What a driver of any supported version takes.
+constexpr size_t kMaxParameters = 4096 / 8;
+
+/// A fused kernel. It is kept as text, so that each compilation has a context of its own.
+struct StoredKernel {
+  std::string text;
+  /// Empty for a kernel that is written at the gpu stage, and has no schedule.
+  std::optional<KernelTraits> traits;
+  KernelReport report;
+};
+
+/// Erases every function but the one to compile.
+LogicalResult keepOnly(ModuleOp module, const std::string &name) {
+  SmallVector<std::string> names;
+  for (Operation &op : llvm::make_early_inc_range(module.getOps())) {
+    auto function = dyn_cast<func::FuncOp>(op);
+    if (!function)
+      return op.emitOpError("is not supported outside a function");
+    names.push_back("'" + function.getName().str() + "'");
+    if (!name.empty() && function.getName() != name)
+      function.erase();
+  }
+  if (llvm::hasSingleElement(module.getOps()))
+    return success();
+  if (names.empty())
+    return module.emitError("expected a func.func, but got none");
+  if (name.empty())
+    return module.emitError("name the function to compile: one of ") << llvm::join(names, ", ");
+  return module.emitError("there is no function '")
+         << name << "', only " << llvm::join(names, ", ");
+}
+
+std::string symbolFor(StringRef kernel, const Schedule &s) {
+  return llvm::formatv("{0}_t{1}c{2}d{3}r{4}{5}{6}{7}", kernel, s.team, s.cluster, s.depth,
+                       s.registers, s.radix ? "x" : "", s.overlap ? "o" : "", s.aligned ? "" : "u");
+}
+
+Entry entryOf(gpu::GPUFuncOp kernel) {
+  auto number = [&](StringRef name, int fallback) {
+    return static_cast<int>(intAttrOr(kernel, name, fallback));
+  };
+  return {.symbol = kernel.getName().str(),
+          .threads = kernel.getKnownBlockSizeAttr()[0],
+          .cluster = number(kClusterAttr, 1),
+          .rowsPerBlock = number(kRowsPerBlockAttr, 1),
+          .sharedBytes = number(kSharedBytesAttr, 0),
+          .overlapsLaunch = !kernel.getOps<simt::AwaitPredecessorOp>().empty()};
+}
+
+std::string describe(const Schedule &schedule, ArrayRef<int64_t> selections) {
+  std::string text = schedule.text();
+  for (const int64_t k : selections) {
+    const row::Algorithm algorithm = schedule.algorithmFor(k);
+    text += llvm::formatv("; top {0} by {1}{2}", k, stringifyEnum(algorithm),
+                          algorithm == row::Algorithm::Radix
+                              ? ", which reads the row once for each digit it needs and once more"
+                              : "");
+  }
+  return text;
+}
+
+} // namespace
+
+struct Module::State {
+  std::string source;
+  Plan plan;
+  std::vector<StoredKernel> kernels;
+
+  Result<std::vector<RowRange>> schedules(int kernel, const Target &target,
+                                          std::string_view overrides) const {
+    if (kernel < 0 || std::cmp_greater_equal(kernel, kernels.size()))
+      return Status(ErrorCode::InvalidArgument, "no kernel " + std::to_string(kernel));
+    if (const std::optional<KernelTraits> &traits = kernels[kernel].traits)
+      return chooseSchedules(*traits, target, overrides);
+    return std::vector<RowRange>{{std::numeric_limits<int64_t>::max(), {}}};
+  }
+
+  /// Leaves the kernel in `session` at `stage`, or at the gpu stage if that is earlier.
+  Status lower(Session &session, const KernelRequest &request, Stage stage) const {
+    const auto ranges = schedules(request.kernel, request.target, request.schedule);
+    if (!ranges.ok())
+      return ranges.status();
+    const StoredKernel &stored = kernels[request.kernel];
+    if (Status status = session.parse(stored.text, plan.name); !status.ok() || !stored.traits)
+      return status;
+    const Schedule schedule = withAlignment(ranges->back().schedule, request.aligned);
+    func::FuncOp kernel = *session.module().getOps<func::FuncOp>().begin();
+    kernel.setName(symbolFor(kernel.getName(), schedule));
+    schedule.attachTo(kernel);
+    return session.run([&](OpPassManager &passes) { addLowering(passes, stage); });
+  }
+
+  /// Lowers to the gpu stage, which decides the entry, and then lets `generate` go on.
+  Result<Code> compile(const KernelRequest &request,
+                       function_ref<Result<std::string>(Session &)> generate) const {
+    Session session(Session::Text::FromCompiler);
+    if (Status status = lower(session, request, Stage::Gpu); !status.ok())
+      return status;
+    Entry entry;
+    session.module().walk([&](gpu::GPUFuncOp kernel) { entry = entryOf(kernel); });
+    Result<std::string> image = generate(session);
+    if (!image.ok())
+      return image.status();
+    return Code{std::move(entry), *std::move(image)};
+  }
+};
+
+Module::Module(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Module::~Module() = default;
+
+const Plan &Module::plan() const { return state_->plan; }
+const std::string &Module::source() const { return state_->source; }
+
+Result<std::shared_ptr<const Module>> Module::parse(std::string_view text, const Options &options) {
+  Session session(Session::Text::FromUser);
+  Status status = checkSourceLimits(text, options.sourceName);
+  if (status.ok())
+    status = session.parse(text, options.sourceName);
+  if (!status.ok())
+    return status;
+  if (failed(keepOnly(session.module(), options.function)))
+    return session.error();
+  auto state = std::make_unique<State>();
+  state->source = session.print();
+  status = session.run([&](OpPassManager &passes) { addFusion(passes, options.fuse); });
+  if (!status.ok())
+    return status;
+
+  state->plan = readPlan(session.module());
+  for (auto [kernel, planned] :
+       llvm::zip_equal(session.module().getOps<func::FuncOp>(), state->plan.kernels)) {
+    if (2 * planned.buffers.size() + state->plan.extents.size() > kMaxParameters) {
+      emitError(kernel.getLoc(), "one kernel would take more than the limit of ")
+          << kMaxParameters << " parameters";
+      return session.error();
+    }
+    StoredKernel stored{"", KernelTraits::of(kernel), reportOn(kernel, state->plan)};
+    llvm::raw_string_ostream out(stored.text);
+    kernel.print(out, OpPrintingFlags().useLocalScope().assumeVerified());
+    state->kernels.push_back(std::move(stored));
+  }
+  return std::shared_ptr<const Module>(new Module(std::move(state)));
+}
+
+Result<std::shared_ptr<const Module>> Module::readFloor() {
+  auto state = std::make_unique<State>();
+  state->source = kReadFloor;
+  state->plan = {
+      .name = "read_floor",
+      .extents = {std::nullopt, 1},
+      .buffers = {{.name = "data", .dtype = DType::I32, .rank = 2, .extent = 0, .cols = 4},
+                  {.name = "sink", .role = Role::Output, .dtype = DType::I32, .extent = 1}},
+      .kernels = {{.name = "samp_read_floor", .buffers = {0, 1}}}};
+  state->kernels.push_back({.text = state->source, .report = {.reads = {1, 0}}});
+  return std::shared_ptr<const Module>(new Module(std::move(state)));
+}
+
+Result<std::vector<Variant>> Module::variants(int kernel, const Target &target,
+                                              std::string_view overrides) const {
+  const auto ranges = state_->schedules(kernel, target, overrides);
+  if (!ranges.ok())
+    return ranges.status();
+  std::vector<Variant> variants;
+  for (const RowRange &range : *ranges)
+    variants.push_back({range.maxRows, range.schedule.text()});
+  return variants;
+}
+
+Result<Code> Module::emit(const KernelRequest &request, Stage stage) const {
+  return state_->compile(request, [&](Session &session) -> Result<std::string> {
+    if (stage == Stage::Samp)
+      return state_->source;
+    if (stage < Stage::Gpu) {
+      Session earlier(Session::Text::FromCompiler);
+      if (Status status = state_->lower(earlier, request, stage); !status.ok())
+        return status;
+      return earlier.print();
+    }
+    if (stage > Stage::Gpu)
+      if (Status status = session.run([](auto &passes) { passes.addPass(createSimtToNvvm()); });
+          !status.ok())
+        return status;
+    if (stage <= Stage::Nvvm)
+      return session.print();
+    return generateForGpu(session.module(), request.target, stage);
+  });
+}
+
+Result<Code> Module::emitForEmulator(const KernelRequest &request) const {
+  return state_->compile(request, [](Session &session) -> Result<std::string> {
+    if (Status status = session.run([](auto &passes) { passes.addPass(createSimtToHost()); });
+        !status.ok())
+      return status;
+    return generateForHost(session.module());
+  });
+}
+
+Result<std::string> Module::explain(const Target &target, std::optional<int64_t> rows,
+                                    std::string_view overrides) const {
+  const Plan &plan = state_->plan;
+  const size_t launches = plan.kernels.size();
+  std::string text;
+  llvm::raw_string_ostream out(text);
+  llvm::printEscapedString(plan.name, out);
+  out << ": " << launches << (launches == 1 ? " launch" : " launches");
+  for (auto [index, buffer] : llvm::enumerate(plan.buffers)) {
+    int reads = 0;
+    for (const StoredKernel &kernel : state_->kernels)
+      reads += kernel.report.reads[index];
+    if (reads > 0) {
+      out << ", " << reads << (reads == 1 ? " read of " : " reads of ");
+      llvm::printEscapedString(buffer.name, out);
+    }
+  }
+  out << "\n";
+
+  for (auto [index, kernel, stored] : llvm::enumerate(plan.kernels, state_->kernels)) {
+    out << "launch " << index + 1 << ": " << kernel.name << "\n" << stored.report.text;
+    const auto ranges = state_->schedules(static_cast<int>(index), target, overrides);
+    if (!ranges.ok())
+      return ranges.status();
+    const std::optional<int64_t> units =
+        plan.extents[kernel.extent] ? plan.extents[kernel.extent] : rows;
+    int64_t first = 1;
+    for (const RowRange &range : *ranges) {
+      const bool isLast = &range == &ranges->back();
+      const int64_t last = range.maxRows / kernel.rowsPerUnit;
+      if (units ? first <= std::max<int64_t>(*units, 1) && (*units <= last || isLast)
+                : first <= last)
+        out << "  rows " << first << (isLast ? " and up" : " to " + std::to_string(last)) << ": "
+            << describe(range.schedule, stored.report.selections) << "\n";
+      first = isLast ? first : last + 1;
+    }
+  }
+  return text;
+}
+
+} // namespace samp::compiler

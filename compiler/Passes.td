@@ -1,0 +1,78 @@
+// The passes, in the order that they run. docs/architecture.md shows how they fit together.
+
+include "mlir/Pass/PassBase.td"
+
+def SampCheckProgram : Pass<"samp-check-program", "::mlir::func::FuncOp"> {
+  let summary = "Reports the first op that is outside the supported subset";
+}
+
+def SampDecompose : Pass<"samp-decompose", "::mlir::func::FuncOp"> {
+  let summary = "Expands composite ops, and moves selection from log-probabilities onto logits";
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::samp::row::RowDialect"];
+}
+
+def SampToRow : Pass<"samp-to-row", "::mlir::ModuleOp"> {
+  let summary = "Splits a program into kernels: a sweep for each op, with its producers inlined";
+  let options = [Option<"fuse", "fuse", "bool", "true", "If false, each op is a kernel">];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
+                           "::samp::row::RowDialect"];
+}
+
+def RowFuse : Pass<"row-fuse", "::mlir::func::FuncOp"> {
+  let summary = "Merges independent sweeps, and orders dependent ones as phases";
+}
+
+def RowSchedule : Pass<"row-schedule", "::mlir::func::FuncOp"> {
+  let summary = "Chooses a kernel's schedule";
+  let options = [
+    Option<"arch", "arch", "std::string", [{"sm_90"}], "The GPU's architecture">,
+    Option<"rows", "rows", "int64_t", "1024", "The rows of the launch">,
+    Option<"overrides", "overrides", "std::string", [{""}], "As in team=256,cluster=8">,
+    Option<"aligned", "aligned", "bool", "true", "Whether rows start on 16-byte lines">];
+  let dependentDialects = ["::samp::row::RowDialect"];
+}
+
+def RowVectorize : Pass<"row-vectorize", "::mlir::func::FuncOp"> {
+  let summary = "Widens each sweep's body from one column to one pack";
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::vector::VectorDialect"];
+}
+
+def RowToLoops : Pass<"row-to-loops", "::mlir::func::FuncOp"> {
+  let summary = "Turns sweeps into each thread's loops: wide loads in the middle, masks at the ends";
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
+                           "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
+                           "::mlir::vector::VectorDialect", "::samp::simt::SimtDialect"];
+}
+
+def RowToGpu : Pass<"row-to-gpu", "::mlir::ModuleOp"> {
+  let summary = "Maps teams onto warps, blocks and clusters, and merges their accumulators";
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::gpu::GPUDialect",
+                           "::mlir::math::MathDialect", "::mlir::memref::MemRefDialect",
+                           "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect",
+                           "::samp::simt::SimtDialect"];
+}
+
+def SimtExpandCollectives : Pass<"simt-expand-collectives"> {
+  let summary = "Rewrites collectives into those that are one instruction on 32 bits";
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
+def SimtExpandMath : Pass<"simt-expand-math"> {
+  let summary = "Rewrites math into scalar f32 instructions, so that no device library is needed";
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
+def SimtToNvvm : Pass<"simt-to-nvvm", "::mlir::ModuleOp"> {
+  let summary = "Lowers GPU kernels to the LLVM and NVVM dialects";
+  let dependentDialects = ["::mlir::cf::ControlFlowDialect", "::mlir::func::FuncDialect",
+                           "::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect",
+                           "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
+}
+
+def SimtToHost : Pass<"simt-to-host", "::mlir::ModuleOp"> {
+  let summary = "Lowers GPU kernels to the LLVM dialect and calls into the emulator";
+  let dependentDialects = ["::mlir::cf::ControlFlowDialect", "::mlir::func::FuncDialect",
+                           "::mlir::LLVM::LLVMDialect", "::mlir::memref::MemRefDialect",
+                           "::mlir::scf::SCFDialect"];
+}

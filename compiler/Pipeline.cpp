@@ -1,0 +1,55 @@
+#include "compiler/Pipeline.h"
+
+#include "compiler/Passes.h"
+#include "dialect/Row/RowOps.h"
+#include "dialect/Samp/SampOps.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+
+namespace samp::compiler {
+
+void registerSourceDialects(DialectRegistry &registry) {
+  registry.insert<ir::SampDialect, arith::ArithDialect, func::FuncDialect, math::MathDialect>();
+}
+
+void registerAllDialects(DialectRegistry &registry) {
+  registerSourceDialects(registry);
+  registry.insert<row::RowDialect, simt::SimtDialect, gpu::GPUDialect, memref::MemRefDialect,
+                  scf::SCFDialect, vector::VectorDialect>();
+}
+
+// Only CSE tidies up between passes. Canonicalisation would evaluate math on the host, and move
+// arithmetic across the casts that users wrote.
+void addFusion(OpPassManager &passes, bool fuse) {
+  passes.addNestedPass<func::FuncOp>(createSampCheckProgram());
+  passes.addPass(createCSEPass());
+  passes.addNestedPass<func::FuncOp>(createSampDecompose());
+  passes.addPass(createCSEPass());
+  passes.addPass(createSampToRow({fuse}));
+  if (fuse)
+    passes.addNestedPass<func::FuncOp>(createRowFuse());
+  passes.addPass(createCSEPass());
+}
+
+void addLowering(OpPassManager &passes, Stage stage) {
+  if (stage < Stage::Vector)
+    return;
+  passes.addNestedPass<func::FuncOp>(createRowVectorize());
+  passes.addNestedPass<func::FuncOp>(createRowToLoops());
+  passes.addPass(createCSEPass());
+  if (stage < Stage::Gpu)
+    return;
+  passes.addPass(createRowToGpu());
+  passes.addPass(createSimtExpandCollectives());
+  passes.addPass(createSimtExpandMath());
+  passes.addPass(createCSEPass());
+}
+
+} // namespace samp::compiler

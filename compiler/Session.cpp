@@ -1,0 +1,65 @@
+#include "compiler/Session.h"
+
+#include "compiler/Pipeline.h"
+#include "mlir/AsmParser/AsmParser.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/SourceMgr.h"
+
+using namespace mlir;
+
+namespace samp::compiler {
+
+Session::Session(Text text) : text_(text), context_(MLIRContext::Threading::DISABLED) {
+  DialectRegistry registry;
+  (text == Text::FromUser ? registerSourceDialects : registerAllDialects)(registry);
+  context_.appendDialectRegistry(registry);
+  context_.printOpOnDiagnostic(false);
+  context_.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) {
+    record(diagnostic);
+    for (const Diagnostic &note : diagnostic.getNotes())
+      record(note);
+  });
+}
+
+void Session::record(const Diagnostic &diagnostic) {
+  auto place = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>();
+  const bool known = place && place.getLine() > 0;
+  const bool isError = diagnostic.getSeverity() == DiagnosticSeverity::Error;
+  messages_ +=
+      llvm::formatv("{0}{1}:{2}:{3}: {4}: {5}", messages_.empty() ? "" : "\n",
+                    known ? place.getFilename().str() : sourceName_, known ? place.getLine() : 1,
+                    known ? place.getColumn() : 1, isError ? "error" : "note", diagnostic.str());
+}
+
+Status Session::error() const {
+  return {text_ == Text::FromUser ? ErrorCode::InvalidProgram : ErrorCode::Internal, messages_};
+}
+
+Status Session::parse(std::string_view text, const std::string &sourceName) {
+  sourceName_ = sourceName;
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(text, sourceName), llvm::SMLoc());
+  // Text only: bytecode would bypass the limits on the source.
+  Block block;
+  if (failed(parseAsmSourceFile(sources, &block, ParserConfig(&context_))))
+    return error();
+  module_ = detail::constructContainerOpForParserIfNecessary<ModuleOp>(
+      &block, &context_, FileLineColLoc::get(&context_, sourceName, 1, 1));
+  return module_ ? Status() : error();
+}
+
+Status Session::run(function_ref<void(OpPassManager &)> addPasses) {
+  PassManager passes(&context_);
+  addPasses(passes);
+  return succeeded(passes.run(module_.get())) ? Status() : error();
+}
+
+std::string Session::print() const {
+  std::string text;
+  llvm::raw_string_ostream out(text);
+  module_.get().print(out);
+  return text;
+}
+
+} // namespace samp::compiler

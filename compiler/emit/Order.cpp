@@ -1,0 +1,104 @@
+#include "compiler/emit/Order.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+
+namespace samp::compiler {
+namespace {
+
+constexpr uint32_t kSign = 0x80000000;
+constexpr uint32_t kUpperHalf = 0xffff0000;
+constexpr uint32_t kLowerHalf = 0x0000ffff;
+
+Val signFill(Val word) { return word.emitter().make<arith::ShRSIOp>(word, word.emitter().i32(31)); }
+
+Val pairAt(Val pack, int64_t first) {
+  return pack.emitter().make<vector::ShuffleOp>(pack, pack, ArrayRef<int64_t>{first, first + 1});
+}
+
+} // namespace
+
+/// Two 16-bit keys in one word, for the price of one.
+Val Order::keyPair(Val pair) const {
+  Emitter &e = pair.emitter();
+  const Val word = e.make<simt::CanonicalOp>(pair).bitcast(e.getI32Type()).lane(0);
+  const Val key = word ^ ((((word >> 15) & 0x00010001) * 0x7fff) | 0x80008000);
+  return smallest_ ? ~key : key;
+}
+
+Val Order::key(Val value) const {
+  Emitter &e = value.emitter();
+  if (keyBits() == 16)
+    return keyPair(value.splat(2)) & kUpperHalf;
+  const Val word = e.make<simt::CanonicalOp>(value).bitcast(e.getI32Type());
+  const Val key = word ^ (signFill(word) | kSign);
+  return smallest_ ? ~key : key;
+}
+
+Vals Order::keys(Val pack) const {
+  if (keyBits() == 32 || pack.width() == 1)
+    return llvm::map_to_vector(pack.lanes(), [&](Val value) { return key(value); });
+  Vals keys;
+  for (int lane = 0; lane < pack.width(); lane += 2) {
+    const Val word = keyPair(pairAt(pack, lane));
+    keys.append({word << 16, word & kUpperHalf});
+  }
+  return keys;
+}
+
+Val Order::bestKey(Val pack, Val mask) const {
+  if (!smallest_)
+    return key(largestLane(select(mask, pack, -std::numeric_limits<double>::infinity())));
+  // No float instruction has this order: the least number, and NaN only if there is none.
+  Val best = pack.emitter().i32(0);
+  for (Val key : keys(select(mask, pack, std::numeric_limits<double>::quiet_NaN())))
+    best = max(best, key);
+  return best;
+}
+
+Val Order::value(Val key) const {
+  Emitter &e = key.emitter();
+  const Val ascending = smallest_ ? ~key : key;
+  const Val word = ascending ^ (signFill(~ascending) | kSign);
+  return (word >> (32 - keyBits())).to(e.getIntegerType(keyBits())).bitcast(element_);
+}
+
+Val largestLane(Val pack) {
+  // 16-bit floats have an instruction for two lanes at once.
+  if (pack.elementType().getIntOrFloatBitWidth() == 16 && pack.width() > 2) {
+    Val pair = pairAt(pack, 0);
+    for (int lane = 2; lane < pack.width(); lane += 2)
+      pair = max(pair, pairAt(pack, lane));
+    pack = pair;
+  }
+  Val largest = pack.lane(0);
+  for (int lane = 1; lane < pack.width(); ++lane)
+    largest = max(largest, pack.lane(lane));
+  return largest;
+}
+
+Ranking::Ranking(const Order &order, int64_t positions)
+    : keyBits_(order.keyBits()), positionBits_(keyBits_ == 16 && positions < kLowerHalf ? 16 : 32) {
+}
+
+Val Ranking::entry(Val key, Val position) const {
+  if (bits() == 32)
+    return key | (position ^ kLowerHalf);
+  Type wide = type(key.emitter());
+  const Val high = key.to(wide) << keyBits_;
+  return high | (~position).to(wide);
+}
+
+Val Ranking::key(Val entry) const {
+  const Val word = (entry >> (bits() - 32)).to(entry.emitter().getI32Type());
+  return keyBits_ == 16 ? word & kUpperHalf : word;
+}
+
+Val Ranking::position(Val entry) const {
+  const Val word = ~entry.to(entry.emitter().getI32Type());
+  return positionBits_ == 16 ? word & kLowerHalf : word;
+}
+
+} // namespace samp::compiler

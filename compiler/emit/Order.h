@@ -1,0 +1,54 @@
+// The one order of selection, as unsigned integers.
+#pragma once
+
+#include "compiler/emit/Emitter.h"
+
+namespace samp::compiler {
+
+/// Maps floats to i32 keys that are larger for values that come earlier. The key of a 16-bit
+/// float is in the upper half, and the lower half is zero.
+class Order {
+public:
+  explicit Order(mlir::Type element, bool smallest = false)
+      : element_(element), smallest_(smallest) {}
+
+  [[nodiscard]] int keyBits() const { return static_cast<int>(element_.getIntOrFloatBitWidth()); }
+
+  [[nodiscard]] Val key(Val value) const;
+  [[nodiscard]] Vals keys(Val pack) const;
+  /// The largest key among the lanes that `mask` allows, which must be one at least.
+  [[nodiscard]] Val bestKey(Val pack, Val mask) const;
+  /// The canonical value that has this key.
+  [[nodiscard]] Val value(Val key) const;
+
+private:
+  [[nodiscard]] Val keyPair(Val pair) const;
+
+  mlir::Type element_;
+  bool smallest_;
+};
+
+/// The largest lane of a pack, or NaN if one is.
+Val largestLane(Val pack);
+
+/// Joins a key and a position into an *entry*: one integer that is larger for a larger key, then
+/// for a lower position. Entries are distinct and never zero, which therefore means "none".
+class Ranking {
+public:
+  Ranking(const Order &order, int64_t positions);
+
+  [[nodiscard]] int bits() const { return keyBits_ + positionBits_; }
+  [[nodiscard]] mlir::Type type(Emitter &e) const {
+    return e.getIntegerType(bits() > 32 ? 64 : 32);
+  }
+
+  [[nodiscard]] Val entry(Val key, Val position) const;
+  [[nodiscard]] Val key(Val entry) const;
+  [[nodiscard]] Val position(Val entry) const;
+
+private:
+  int keyBits_;
+  int positionBits_;
+};
+
+} // namespace samp::compiler

@@ -1,0 +1,39 @@
+#include "compiler/emit/SortingNetwork.h"
+
+namespace samp::compiler {
+namespace {
+
+void exchange(Val &first, Val &second) {
+  const Val larger = max(first, second);
+  second = min(first, second);
+  first = larger;
+}
+
+} // namespace
+
+/// Batcher's odd-even merge sort: 19 exchanges for 8 entries, where a bitonic sort takes 24.
+Vals sortDescending(Vals list) {
+  const size_t size = list.size();
+  for (size_t run = 1; run < size; run *= 2)
+    for (size_t gap = run; gap > 0; gap /= 2)
+      for (size_t low = gap % run; low + gap < size; ++low) {
+        const bool startsPair = (low - gap % run) / gap % 2 == 0;
+        if (startsPair && low / (2 * run) == (low + gap) / (2 * run))
+          exchange(list[low], list[low + gap]);
+      }
+  return list;
+}
+
+Vals mergeLargest(const Vals &left, const Vals &right) {
+  // One list against the other reversed leaves the larger half as a bitonic sequence.
+  Vals list;
+  for (auto [first, second] : llvm::zip_equal(left, llvm::reverse(right)))
+    list.push_back(max(first, second));
+  for (size_t gap = list.size() / 2; gap > 0; gap /= 2)
+    for (size_t low = 0; low < list.size(); ++low)
+      if ((low & gap) == 0)
+        exchange(list[low], list[low + gap]);
+  return list;
+}
+
+} // namespace samp::compiler

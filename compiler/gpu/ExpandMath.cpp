@@ -1,0 +1,137 @@
+// What remains is scalar f32 math with an instruction of its own. exp2 and log2 are the GPU's
+// approximations: 2 ulp, and for log2 near 1 an absolute 2^-22, which series make up for.
+
+#include "compiler/Passes.h"
+#include "compiler/emit/Emitter.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <numbers>
+
+using namespace mlir;
+
+namespace samp::compiler {
+
+#define GEN_PASS_DEF_SIMTEXPANDMATH
+#include "compiler/Passes.h.inc"
+
+namespace {
+
+using std::numbers::ln2;
+using std::numbers::log2e;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+/// Within this distance of their zero, the functions below are their Taylor series.
+constexpr double kNear = 0.25;
+
+Val abs(Val x) { return x.emitter().make<math::AbsFOp>(x); }
+
+/// The coefficients start with the highest power's.
+Val polynomial(Val x, ArrayRef<double> coefficients) {
+  Val sum = x.emitter().f32(coefficients.front());
+  for (const double coefficient : coefficients.drop_front())
+    sum = fma(sum, x, coefficient);
+  return sum;
+}
+
+Val nearZero(Val x, Val series, Val elsewhere) { return select(abs(x) < kNear, series, elsewhere); }
+
+Val exponential(Val x) { return exp2(x * log2e); }
+
+Val exponentialLessOne(Val x) {
+  const Val series = x * polynomial(x, {1.0 / 720, 1.0 / 120, 1.0 / 24, 1.0 / 6, 0.5, 1});
+  return nearZero(x, series, exponential(x) - 1);
+}
+
+/// log(x), given x - 1 exactly.
+Val logarithm(Val x, Val excess) {
+  const Val series = excess * polynomial(excess, {-0.1, 1.0 / 9, -0.125, 1.0 / 7, -1.0 / 6, 0.2,
+                                                  -0.25, 1.0 / 3, -0.5, 1});
+  return nearZero(excess, series, log2(x) * ln2);
+}
+
+Val hyperbolicTangent(Val x) {
+  Emitter &e = x.emitter();
+  const Val series = x * polynomial(x * x, {62.0 / 2835, -17.0 / 315, 2.0 / 15, -1.0 / 3, 1});
+  const Val divisor = exp2(x * (2 * log2e)) + 1;
+  const Val reciprocal = e.make<arith::DivFOp>(e.f32(1), divisor, arith::FastMathFlags::afn);
+  return nearZero(x, series, fma(reciprocal, -2, 1));
+}
+
+Val power(Val base, Val exponent) {
+  Emitter &e = base.emitter();
+  auto isWhole = [&](Val x) { return e.make<math::FloorOp>(x).equals(x); };
+  const Val size = abs(base);
+  const Val scale = logarithm(size, size - 1) * log2e;
+  const Val trivial = size.equals(1) & exponent.equals(exponent);
+  const Val magnitude = select(~trivial, exp2(exponent * scale), 1);
+  const Val whole = isWhole(exponent);
+  const Val odd = whole & ~isWhole(exponent * 0.5);
+  const Val negativeAndFinite = both(base.isNegative(), size < kInfinity);
+  Val result = select(odd, e.make<math::CopySignOp>(magnitude, base), magnitude);
+  result = select(~(negativeAndFinite & ~whole), result, std::numeric_limits<double>::quiet_NaN());
+  const Val isOne = base.equals(1);
+  return select(~(isOne | exponent.equals(0)), result, 1);
+}
+
+/// The op applied to f32 scalars.
+Val apply(Emitter &e, Operation *op, const Vals &operands) {
+  const Val x = operands.front();
+  return TypeSwitch<Operation *, Val>(op)
+      .Case([&](math::ExpOp) { return exponential(x); })
+      .Case([&](math::ExpM1Op) { return exponentialLessOne(x); })
+      .Case([&](math::LogOp) { return logarithm(x, x - 1); })
+      .Case([&](math::Log2Op) { return nearZero(x - 1, logarithm(x, x - 1) * log2e, log2(x)); })
+      .Case([&](math::Log10Op) { return logarithm(x, x - 1) * std::numbers::log10e; })
+      .Case([&](math::Log1pOp) { return logarithm(x + 1, x); })
+      .Case([&](math::TanhOp) { return hyperbolicTangent(x); })
+      .Case([&](math::PowFOp) { return power(x, operands[1]); })
+      .Case([&](math::IsNaNOp) { return x.differs(x); })
+      .Case([&](math::IsInfOp) { return abs(x).equals(kInfinity); })
+      .Case([&](math::IsFiniteOp) { return abs(x) < kInfinity; })
+      .Default([&](Operation *) {
+        return e(e.OpBuilder::create(e.getLoc(), op->getName().getIdentifier(),
+                                     Emitter::raw(operands), e.getF32Type())
+                     ->getResult(0));
+      });
+}
+
+void expand(Operation *op) {
+  Emitter e(op);
+  const Val result = e(op->getResult(0));
+  const bool isVector = isa<VectorType>(result.type());
+  Vals lanes;
+  for (int lane = 0; lane < (isVector ? result.width() : 1); ++lane) {
+    const Vals operands = llvm::map_to_vector(e(op->getOperands()), [&](Val operand) {
+      return (isVector ? operand.lane(lane) : operand).to(e.getF32Type());
+    });
+    lanes.push_back(apply(e, op, operands).to(result.elementType()));
+  }
+  result.get().replaceAllUsesWith(isVector ? e.vector(lanes) : lanes.front());
+  op->erase();
+}
+
+struct SimtExpandMath : impl::SimtExpandMathBase<SimtExpandMath> {
+  void runOnOperation() override {
+    getOperation()->walk([](Operation *op) {
+      if (isa<math::MathDialect>(op->getDialect()) &&
+          isa<FloatType>(getElementTypeOrSelf(op->getOperand(0))))
+        expand(op);
+    });
+    RewritePatternSet patterns(&getContext());
+    populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
+      return llvm::is_contained({math::ErfOp::getOperationName(), math::SinOp::getOperationName(),
+                                 math::CosOp::getOperationName()},
+                                name);
+    });
+    walkAndApplyPatterns(getOperation(), std::move(patterns));
+  }
+};
+
+} // namespace
+} // namespace samp::compiler

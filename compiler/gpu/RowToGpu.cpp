@@ -1,0 +1,185 @@
+#include "compiler/Passes.h"
+#include "compiler/gpu/LaunchAttrs.h"
+#include "compiler/gpu/Team.h"
+#include "compiler/row/PlanAttrs.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace samp::compiler {
+
+#define GEN_PASS_DEF_ROWTOGPU
+#include "compiler/Passes.h.inc"
+
+namespace {
+
+bool isTeamOp(Operation *op) {
+  return isa<row::TeamReduceOp, row::TeamSumOp, row::TeamSelectOp>(op);
+}
+
+class KernelLowering {
+public:
+  KernelLowering(func::FuncOp kernel, const Schedule &schedule)
+      : kernel_(kernel), e_(&kernel.front().front()), team_(e_, schedule) {}
+
+  LogicalResult run(gpu::GPUModuleOp module) {
+    Operation *first = &*e_.getInsertionPoint();
+    if (team_.schedule().overlap)
+      simt::AwaitPredecessorOp::create(e_);
+    if (team_.schedule().rowsPerBlock() > 1 && failed(exitPastLastRow()))
+      return failure();
+    lowerOps(first);
+    for (row::ExitIfOp exit : llvm::reverse(llvm::to_vector(kernel_.getOps<row::ExitIfOp>())))
+      nestRestUnder(exit);
+    if (team_.sharedBytes() > kMaxSharedBytes)
+      return kernel_.emitOpError("needs ")
+             << team_.sharedBytes() << " bytes of shared memory; the limit is " << kMaxSharedBytes;
+    moveInto(module);
+    return success();
+  }
+
+private:
+  LogicalResult exitPastLastRow() {
+    const auto extents = llvm::filter_to_vector(
+        kernel_.getArguments(), [](Value argument) { return argument.getType().isIndex(); });
+    const auto extent = static_cast<size_t>(intAttrOr(kernel_, kExtentAttr, 0));
+    if (extent >= extents.size())
+      return kernel_.emitOpError("has no argument for extent ") << extent;
+    const Val rows = e_(extents[extent]) * intAttrOr(kernel_, kRowsPerUnitAttr, 1);
+    row::ExitIfOp::create(e_, team_.row() >= rows);
+    return success();
+  }
+
+  void lowerOps(Operation *first) {
+    const auto ops = llvm::to_vector(
+        llvm::make_pointer_range(llvm::make_range(first->getIterator(), kernel_.front().end())));
+    for (Operation *op : ops) {
+      if (isTeamOp(op)) {
+        if (llvm::any_of(pending_, [&](Operation *earlier) { return feeds(earlier, op); }))
+          mergePending(op, /*keepLeader=*/false);
+        pending_.push_back(op);
+      } else if (isa<row::KeepLeaderOp>(op)) {
+        mergePending(op, /*keepLeader=*/true);
+        op->erase();
+      } else if (isa<row::IndexOp, row::MemberOp>(op)) {
+        op->getResult(0).replaceAllUsesWith(isa<row::IndexOp>(op) ? team_.row() : team_.member());
+        op->erase();
+      } else if (op->hasTrait<OpTrait::IsTerminator>() || isa<row::ExitIfOp>(op) ||
+                 llvm::any_of(pending_, [&](Operation *earlier) { return feeds(earlier, op); })) {
+        mergePending(op, /*keepLeader=*/false);
+      }
+    }
+  }
+
+  static bool feeds(Operation *producer, Operation *op) {
+    return llvm::any_of(producer->getUsers(),
+                        [&](Operation *user) { return op->isAncestor(user); });
+  }
+
+  /// Team ops wait until a result is needed, and then share one barrier.
+  void mergePending(Operation *before, bool keepLeader) {
+    e_.setInsertionPoint(before);
+    std::vector<std::unique_ptr<Merge>> merges;
+    bool unsynchronised = false;
+    for (Operation *op : pending_) {
+      e_.setLoc(op->getLoc());
+      merges.push_back(TypeSwitch<Operation *, std::unique_ptr<Merge>>(op)
+                           .Case<row::TeamReduceOp, row::TeamSumOp, row::TeamSelectOp>(
+                               [&](auto typed) { return makeMerge(team_, typed); }));
+      Merge &merge = *merges.back();
+      merge.publish(/*toAll=*/!keepLeader);
+      unsynchronised = merge.needsBarrier() || (unsynchronised && !merge.endsInBarrier());
+    }
+    if (unsynchronised)
+      team_.barrier();
+    // A selection is finished by the first block, so it waits for the others to leave.
+    std::vector<Unfinished> later;
+    for (auto [op, merge] : llvm::zip_equal(pending_, merges))
+      (isa<row::TeamSelectOp>(op) ? selections_ : later).push_back({op, std::move(merge)});
+    pending_.clear();
+    if (keepLeader)
+      team_.keepLeader();
+    finish(later);
+    if (team_.blocks() == 1)
+      finish(selections_);
+  }
+
+  struct Unfinished {
+    Operation *op;
+    std::unique_ptr<Merge> merge;
+  };
+
+  void finish(std::vector<Unfinished> &merges) {
+    for (Unfinished &unfinished : merges) {
+      e_.setLoc(unfinished.op->getLoc());
+      unfinished.op->replaceAllUsesWith(Emitter::raw(unfinished.merge->collect()));
+      unfinished.op->erase();
+    }
+    merges.clear();
+  }
+
+  void nestRestUnder(row::ExitIfOp exit) {
+    e_.setInsertionPoint(exit);
+    Block &body = kernel_.front();
+    e_.ifThen(~e_(exit.getCondition()), [&] {
+      e_.getBlock()->getOperations().splice(e_.getInsertionPoint(), body.getOperations(),
+                                            std::next(exit->getIterator()), std::prev(body.end()));
+    });
+    exit.erase();
+  }
+
+  void moveInto(gpu::GPUModuleOp module) {
+    const Schedule &schedule = team_.schedule();
+    e_.setLoc(kernel_.getLoc());
+    e_.setInsertionPoint(kernel_.front().getTerminator());
+    gpu::ReturnOp::create(e_);
+    kernel_.front().getTerminator()->erase();
+
+    e_.setInsertionPointToEnd(module.getBody());
+    auto function = gpu::GPUFuncOp::create(e_, kernel_.getName(), kernel_.getFunctionType());
+    function.getBody().takeBody(kernel_.getBody());
+    function.setArgAttrsAttr(kernel_.getArgAttrsAttr());
+    function.setKnownBlockSizeAttr(e_.getDenseI32ArrayAttr({schedule.threadsPerBlock(), 1, 1}));
+    function->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), e_.getUnitAttr());
+    function->setAttr(kClusterAttr, e_.getI64IntegerAttr(schedule.cluster));
+    function->setAttr(kRegistersAttr, e_.getI64IntegerAttr(schedule.registers));
+    function->setAttr(kRowsPerBlockAttr, e_.getI64IntegerAttr(schedule.rowsPerBlock()));
+    function->setAttr(kSharedBytesAttr, e_.getI64IntegerAttr(team_.sharedBytes()));
+    kernel_.erase();
+  }
+
+  func::FuncOp kernel_;
+  Emitter e_;
+  Team team_;
+  SmallVector<Operation *> pending_;
+  std::vector<Unfinished> selections_;
+};
+
+struct RowToGpu : impl::RowToGpuBase<RowToGpu> {
+  void runOnOperation() override {
+    if (failed(lower(getOperation())))
+      signalPassFailure();
+  }
+
+  static LogicalResult lower(ModuleOp module) {
+    auto builder = OpBuilder::atBlockEnd(module.getBody());
+    auto kernels = gpu::GPUModuleOp::create(builder, module.getLoc(), "kernels");
+    for (func::FuncOp kernel : llvm::make_early_inc_range(module.getOps<func::FuncOp>())) {
+      if (!kernel.getOps<row::SweepOp>().empty())
+        return kernel.emitOpError("must first go through row-to-loops");
+      const FailureOr<Schedule> schedule = Schedule::of(kernel);
+      if (failed(schedule) || failed(KernelLowering(kernel, *schedule).run(kernels)))
+        return failure();
+    }
+    return success();
+  }
+};
+
+} // namespace
+} // namespace samp::compiler

@@ -1,0 +1,122 @@
+// Reductions: warps leave their parts in shared memory, and each warp then combines all of them.
+
+#include "compiler/emit/ShiftedSum.h"
+#include "compiler/gpu/Team.h"
+
+using namespace mlir;
+
+namespace samp::compiler {
+namespace {
+
+using simt::kWarpSize;
+
+class IntegerMerge : public Merge {
+public:
+  IntegerMerge(Team &team, row::TeamReduceOp op)
+      : team_(team), e_(team.emitter()), op_(op), warps_(team.warps()) {}
+
+  void publish(bool toAll) override {
+    own_ = e_.reduce(op_.getCombiner(), e_(op_.getValue()), std::min(team_.threads(), kWarpSize));
+    if (!needsBarrier())
+      return;
+    parts_ = team_.allocate(own_.type(), warps_);
+    team_.awaitBlocks();
+    const Val lane = team_.lane();
+    e_.ifThen(lane < (toAll ? team_.blocks() : 1), [&] {
+      const Val parts = team_.inBlock(parts_, lane);
+      e_.store(own_, parts, team_.member() / kWarpSize);
+    });
+  }
+
+  [[nodiscard]] bool needsBarrier() const override { return warps_ > 1; }
+
+  Vals collect() override {
+    if (!needsBarrier())
+      return {own_};
+    const simt::Combiner combiner = op_.getCombiner();
+    const Val lane = team_.lane();
+    Val total = e_.load(parts_, lane % warps_);
+    if (warps_ < kWarpSize)
+      total = select(lane < warps_, total, e_.identity(combiner, total.type()));
+    for (int first = kWarpSize; first < warps_; first += kWarpSize)
+      total = combine(combiner, total, e_.load(parts_, lane + first));
+    return {e_.reduce(combiner, total, kWarpSize)};
+  }
+
+private:
+  Team &team_;
+  Emitter &e_;
+  row::TeamReduceOp op_;
+  int warps_;
+  Val own_;
+  Val parts_;
+};
+
+class FloatMerge : public Merge {
+public:
+  FloatMerge(Team &team, row::TeamSumOp op)
+      : team_(team), e_(team.emitter()), op_(op), slots_(static_cast<int>(op.getSlots())) {}
+
+  void publish(bool toAll) override {
+    for (Value partial : op_.getPartials())
+      arrays_.push_back(team_.allocate(partial.getType(), slots_));
+    team_.awaitBlocks();
+    const Val warp = team_.member() / kWarpSize;
+    const Val slot = team_.lane() * team_.warps() + warp;
+    e_.ifThen(slot < slots_, [&] {
+      e_.forEach(e_.i32(0), toAll ? team_.blocks() : 1, 1, [&](Val block) {
+        for (auto [partial, array] : llvm::zip_equal(op_.getPartials(), arrays_))
+          e_.store(e_(partial), team_.inBlock(array, block), slot);
+      });
+    });
+  }
+
+  [[nodiscard]] bool needsBarrier() const override { return true; }
+
+  Vals collect() override {
+    Vals totals;
+    Vals scales;
+    if (op_.getShifted()) {
+      const Vals shifts = slotsOfLane(arrays_.front());
+      Val largest = shifts.front();
+      for (const Val shift : llvm::drop_begin(shifts))
+        largest = max(largest, shift);
+      totals.push_back(largestOfLanes(largest, kWarpSize));
+      for (const Val shift : shifts)
+        scales.push_back(expRelative(shift, totals.front()));
+    }
+    for (const Val array : llvm::drop_begin(arrays_, totals.size())) {
+      Val sum = e_.f32(0);
+      for (auto [index, term] : llvm::enumerate(slotsOfLane(array)))
+        sum = scales.empty() ? sum + term : fma(term, scales[index], sum);
+      totals.push_back(e_.reduce(simt::Combiner::Add, sum, kWarpSize));
+    }
+    return totals;
+  }
+
+private:
+  Vals slotsOfLane(Val array) {
+    Vals values;
+    for (int first = 0; first < slots_; first += kWarpSize)
+      values.push_back(e_.load(array, team_.lane() + first));
+    return values;
+  }
+
+  Team &team_;
+  Emitter &e_;
+  row::TeamSumOp op_;
+  int slots_;
+  Vals arrays_;
+};
+
+} // namespace
+
+std::unique_ptr<Merge> makeMerge(Team &team, row::TeamReduceOp op) {
+  return std::make_unique<IntegerMerge>(team, op);
+}
+
+std::unique_ptr<Merge> makeMerge(Team &team, row::TeamSumOp op) {
+  return std::make_unique<FloatMerge>(team, op);
+}
+
+} // namespace samp::compiler

@@ -1,0 +1,143 @@
+#include "compiler/llvm/Codegen.h"
+
+#include "compiler/Architectures.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/TargetParser/Host.h"
+
+#include <mutex>
+
+namespace samp::compiler {
+namespace {
+
+constexpr int kRelaxedArriveVersion = 80;
+
+class Backend {
+public:
+  Status translate(mlir::ModuleOp source) {
+    mlir::MLIRContext &context = *source.getContext();
+    mlir::registerBuiltinDialectTranslation(context);
+    mlir::registerLLVMDialectTranslation(context);
+    mlir::registerNVVMDialectTranslation(context);
+    module_ = mlir::translateModuleToLLVMIR(source, context_, "samp");
+    return module_ ? Status() : Status(ErrorCode::Internal, "the translation to LLVM IR failed");
+  }
+
+  [[nodiscard]] bool calls(llvm::StringRef function) const {
+    return module_->getFunction(function);
+  }
+
+  Status setTarget(const llvm::Triple &triple, const std::string &processor,
+                   const std::string &features, llvm::CodeGenOptLevel level) {
+    static std::once_flag initialized;
+    std::call_once(initialized, [] {
+      LLVMInitializeNVPTXTargetInfo();
+      LLVMInitializeNVPTXTarget();
+      LLVMInitializeNVPTXTargetMC();
+      LLVMInitializeNVPTXAsmPrinter();
+      llvm::InitializeNativeTarget();
+      llvm::InitializeNativeTargetAsmPrinter();
+    });
+    std::string error;
+    const llvm::Target *target = llvm::TargetRegistry::lookupTarget(triple, error);
+    if (!target)
+      return {ErrorCode::Internal, error};
+    llvm::TargetOptions options;
+    // A sum's bits must not depend on where the optimiser chose to fuse a multiplication.
+    options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+    machine_.reset(target->createTargetMachine(triple, processor, features, options,
+                                               llvm::Reloc::PIC_, std::nullopt, level));
+    module_->setTargetTriple(triple);
+    module_->setDataLayout(machine_->createDataLayout());
+    return {};
+  }
+
+  Status optimize(llvm::StringRef pipeline) {
+    llvm::LoopAnalysisManager loops;
+    llvm::FunctionAnalysisManager functions;
+    llvm::CGSCCAnalysisManager callGraph;
+    llvm::ModuleAnalysisManager modules;
+    // The schedule has already decided what to unroll and vectorise.
+    llvm::PipelineTuningOptions tuning;
+    tuning.LoopUnrolling = tuning.LoopVectorization = tuning.LoopInterleaving = false;
+    llvm::PassBuilder builder(machine_.get(), tuning);
+    builder.registerModuleAnalyses(modules);
+    builder.registerCGSCCAnalyses(callGraph);
+    builder.registerFunctionAnalyses(functions);
+    builder.registerLoopAnalyses(loops);
+    builder.crossRegisterProxies(loops, functions, callGraph, modules);
+    llvm::ModulePassManager passes;
+    if (llvm::Error error = builder.parsePassPipeline(passes, pipeline))
+      return {ErrorCode::Internal, llvm::toString(std::move(error))};
+    passes.run(*module_, modules);
+    return {};
+  }
+
+  [[nodiscard]] std::string text() const {
+    std::string result;
+    llvm::raw_string_ostream(result) << *module_;
+    return result;
+  }
+
+  Result<std::string> emit(llvm::CodeGenFileType type) {
+    llvm::SmallString<0> image;
+    llvm::raw_svector_ostream out(image);
+    llvm::legacy::PassManager passes;
+    if (machine_->addPassesToEmitFile(passes, out, nullptr, type))
+      return Status(ErrorCode::Internal, "this LLVM cannot generate code for the target");
+    passes.run(*module_);
+    return image.str().str();
+  }
+
+private:
+  llvm::LLVMContext context_;
+  std::unique_ptr<llvm::Module> module_;
+  std::unique_ptr<llvm::TargetMachine> machine_;
+};
+
+} // namespace
+
+Result<std::string> generateForGpu(mlir::ModuleOp module, const Target &target, Stage stage) {
+  const Architecture &architecture = architectureFor(target.arch);
+  Backend backend;
+  Status status = backend.translate(module);
+  if (!status.ok())
+    return status;
+  int version = architecture.ptxVersion;
+  if (backend.calls("llvm.nvvm.barrier.cluster.arrive.relaxed"))
+    version = std::max(version, kRelaxedArriveVersion);
+  status = backend.setTarget(llvm::Triple("nvptx64-nvidia-cuda"),
+                             "sm_" + std::to_string(architecture.target.arch),
+                             "+ptx" + std::to_string(version), llvm::CodeGenOptLevel::Default);
+  if (status.ok())
+    status = backend.optimize("default<O2>");
+  if (!status.ok())
+    return status;
+  if (stage == Stage::Llvm)
+    return backend.text();
+  return backend.emit(llvm::CodeGenFileType::AssemblyFile);
+}
+
+Result<std::string> generateForHost(mlir::ModuleOp module) {
+  Backend backend;
+  Status status = backend.translate(module);
+  // The emulator spends its time switching threads, so optimising would cost more than it saves.
+  if (status.ok())
+    status = backend.setTarget(llvm::Triple(llvm::sys::getProcessTriple()), "", "",
+                               llvm::CodeGenOptLevel::None);
+  if (status.ok())
+    status = backend.optimize("function(instsimplify,early-cse,adce)");
+  if (!status.ok())
+    return status;
+  return backend.emit(llvm::CodeGenFileType::ObjectFile);
+}
+
+} // namespace samp::compiler

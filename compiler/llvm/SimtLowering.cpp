@@ -1,0 +1,204 @@
+#include "compiler/llvm/SimtLowering.h"
+
+#include "compiler/gpu/LaunchAttrs.h"
+#include "compiler/row/PlanAttrs.h"
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
+#include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace samp::compiler {
+
+/// Rewrites what upstream's patterns do not know: kernels' signatures, and simt ops.
+class SimtLowering::Rewriter {
+public:
+  Rewriter(SimtLowering &target, const LLVMTypeConverter &types) : target_(target), types_(types) {}
+
+  void flatten(gpu::GPUFuncOp kernel) {
+    Emitter e(kernel->getParentOp());
+    e.setLoc(kernel.getLoc());
+    Block &body = kernel.front();
+    const unsigned originals = body.getNumArguments();
+    auto function = func::FuncOp::create(e, kernel.getName(), e.getFunctionType({}, {}));
+    SmallVector<DictionaryAttr> attributes;
+    e.setInsertionPointToStart(&body);
+    auto parameter = [&](Type type, ArrayRef<NamedAttribute> properties = {}) {
+      attributes.push_back(e.getDictionaryAttr(properties));
+      return e(body.addArgument(type, e.getLoc()));
+    };
+    for (unsigned index = 0; index < originals; ++index) {
+      Value original = body.getArgument(index);
+      auto type = dyn_cast<MemRefType>(original.getType());
+      if (!type) {
+        original.replaceAllUsesWith(parameter(original.getType()));
+        continue;
+      }
+      // Together these two let loads take the read-only cache.
+      SmallVector<NamedAttribute> properties;
+      if (kernel.getArgAttr(index, kReadOnlyAttr))
+        properties = {e.getNamedAttr(LLVM::LLVMDialect::getNoAliasAttrName(), e.getUnitAttr()),
+                      e.getNamedAttr(LLVM::LLVMDialect::getReadonlyAttrName(), e.getUnitAttr())};
+      const Val pointer = parameter(pointerType(e, simt::kGlobalSpace), properties);
+      original.replaceAllUsesWith(view(type, pointer, parameter(e.getI64Type())));
+    }
+    body.eraseArguments(0, originals);
+    function.getBody().takeBody(kernel.getBody());
+    function.setType(e.getFunctionType(body.getArgumentTypes(), {}));
+    function.setAllArgAttrs(attributes);
+    function.walk([&](Operation *op) { rewrite(op); });
+  }
+
+private:
+  void rewrite(Operation *op) {
+    if (!isa<simt::SimtDialect, gpu::GPUDialect>(op->getDialect()) &&
+        !isa<math::Exp2Op, math::Log2Op>(op))
+      return;
+    Emitter e(op);
+    const Val result =
+        TypeSwitch<Operation *, Val>(op)
+            .Case([&](gpu::ReturnOp) {
+              func::ReturnOp::create(e);
+              return Val();
+            })
+            .Case([&](simt::SharedOp shared) {
+              const Val base = target_.sharedBase(e);
+              return view(shared.getType(), advance(base, e.getI8Type(), shared.getOffset()), {});
+            })
+            .Case([&](simt::RemoteOp remote) {
+              const Val local = pointerOf(e(remote.getArray()));
+              return view(remote.getType(), target_.mapShared(e, local, e(remote.getBlock())), {});
+            })
+            .Case([&](simt::AtomicAddOp add) {
+              const Val place =
+                  advance(pointerOf(e(add.getArray())), e.getI32Type(), add.getPosition());
+              return e.make<LLVM::AtomicRMWOp>(
+                  LLVM::AtomicBinOp::add, place, add.getValue(), LLVM::AtomicOrdering::monotonic,
+                  simt::isShared(add.getArray()) ? "block" : "cluster");
+            })
+            .Default([&](Operation *) { return target_.instruction(e, op); });
+    if (op->getNumResults() == 1)
+      op->getResult(0).replaceAllUsesWith(op->getResult(0).getType().isIndex() ? result.toIndex()
+                                                                               : result);
+    op->erase();
+  }
+
+  static Val advance(Val pointer, Type element, Value count) {
+    return pointer.emitter().make<LLVM::GEPOp>(pointer.type(), element, pointer, ValueRange(count),
+                                               LLVM::GEPNoWrapFlags::inbounds);
+  }
+
+  static Val reinterpret(Val value, Type type) {
+    Emitter &e = value.emitter();
+    return e(UnrealizedConversionCastOp::create(e, type, value.get()).getResult(0));
+  }
+
+  /// A memref over a pointer. Its row count is left out, since no access needs it.
+  Val view(MemRefType type, Val pointer, Val rowStride) {
+    Emitter &e = pointer.emitter();
+    const Location location = e.getLoc();
+    auto descriptor = MemRefDescriptor::poison(e, location, types_.convertType(type));
+    descriptor.setAllocatedPtr(e, location, pointer);
+    descriptor.setAlignedPtr(e, location, pointer);
+    descriptor.setConstantOffset(e, location, 0);
+    if (rowStride.exists())
+      descriptor.setStride(e, location, 0, rowStride);
+    return reinterpret(e(Value(descriptor)), type);
+  }
+
+  Val pointerOf(Val array) {
+    Emitter &e = array.emitter();
+    MemRefDescriptor descriptor(reinterpret(array, types_.convertType(array.type())));
+    return e(descriptor.alignedPtr(e, e.getLoc()));
+  }
+
+  SimtLowering &target_;
+  const LLVMTypeConverter &types_;
+};
+
+namespace {
+
+LogicalResult checkExpanded(gpu::GPUFuncOp kernel) {
+  if (!kernel.getKnownBlockSize())
+    return kernel.emitOpError("needs a known_block_size");
+  const WalkResult result = kernel.walk([](Operation *op) -> WalkResult {
+    auto reduce = dyn_cast<simt::ReduceOp>(op);
+    if ((isa<simt::ShuffleOp, simt::ReduceOp>(op) && !op->getResult(0).getType().isInteger(32)) ||
+        (reduce && reduce.getLanes() != simt::kWarpSize))
+      return op->emitOpError("must first go through simt-expand-collectives");
+    if (isa<math::Exp2Op, math::Log2Op>(op) && !op->getResult(0).getType().isF32())
+      return op->emitOpError("must first go through simt-expand-math");
+    if (isa<gpu::GPUDialect>(op->getDialect()) &&
+        !isa<gpu::GPUFuncOp, gpu::ReturnOp, gpu::ThreadIdOp, gpu::BlockIdOp, gpu::BarrierOp>(op))
+      return op->emitOpError("is not supported");
+    return WalkResult::advance();
+  });
+  return failure(result.wasInterrupted());
+}
+
+LogicalResult convertUpstreamDialects(ModuleOp module, const LLVMTypeConverter &types) {
+  MLIRContext *context = module.getContext();
+  // Neither target has masked accesses. As plain ones, the emulator can check them.
+  RewritePatternSet unmasking(context);
+  vector::populateVectorMaskedLoadStoreEmulationPatterns(unmasking);
+  walkAndApplyPatterns(module, std::move(unmasking));
+
+  RewritePatternSet patterns(context);
+  populateSCFToControlFlowConversionPatterns(patterns);
+  arith::populateArithToLLVMConversionPatterns(types, patterns);
+  cf::populateControlFlowToLLVMConversionPatterns(types, patterns);
+  populateFinalizeMemRefToLLVMConversionPatterns(types, patterns);
+  populateFuncToLLVMConversionPatterns(types, patterns);
+  populateMathToLLVMConversionPatterns(types, patterns);
+  populateVectorToLLVMConversionPatterns(types, patterns);
+  ub::populateUBToLLVMConversionPatterns(types, patterns);
+  LLVMConversionTarget target(*context);
+  target.addLegalOp<ModuleOp>();
+  target.addLegalDialect("nvvm");
+  if (failed(applyFullConversion(module, target, std::move(patterns))))
+    return failure();
+  SmallVector<UnrealizedConversionCastOp> casts;
+  module.walk([&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
+  reconcileUnrealizedCasts(casts);
+  return success();
+}
+
+} // namespace
+
+LogicalResult SimtLowering::run(ModuleOp module) {
+  const LLVMTypeConverter types(module.getContext());
+  SmallVector<std::pair<StringAttr, LaunchShape>> shapes;
+  for (auto kernels : llvm::make_early_inc_range(module.getOps<gpu::GPUModuleOp>())) {
+    for (gpu::GPUFuncOp kernel : kernels.getOps<gpu::GPUFuncOp>()) {
+      if (failed(checkExpanded(kernel)))
+        return failure();
+      shapes.push_back(
+          {kernel.getNameAttr(),
+           {kernel.getKnownBlockSizeAttr()[0], static_cast<int>(intAttrOr(kernel, kClusterAttr, 1)),
+            static_cast<int>(intAttrOr(kernel, kRegistersAttr, 0))}});
+      Rewriter(*this, types).flatten(kernel);
+    }
+    kernels.erase();
+  }
+  module->setDiscardableAttrs(ArrayRef<NamedAttribute>());
+  if (failed(convertUpstreamDialects(module, types)))
+    return failure();
+  for (auto &[name, shape] : shapes)
+    finishKernel(module.lookupSymbol<LLVM::LLVMFuncOp>(name), shape);
+  return success();
+}
+
+} // namespace samp::compiler

@@ -1,0 +1,42 @@
+// The lowering from GPU kernels to the LLVM dialect, less the instructions that targets differ in.
+#pragma once
+
+#include "compiler/emit/Emitter.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace samp::compiler {
+
+/// A kernel's launch attributes.
+struct LaunchShape {
+  int threads;
+  int cluster;
+  int registers;
+};
+
+class SimtLowering {
+public:
+  SimtLowering() = default;
+  SimtLowering(const SimtLowering &) = delete;
+  virtual ~SimtLowering() = default;
+
+  /// Turns each `gpu.func` into an `llvm.func` that takes a pointer and a row stride for a buffer.
+  mlir::LogicalResult run(mlir::ModuleOp module);
+
+protected:
+  /// The op in this target's terms: its result, if it has one. Shuffles and reductions are on i32.
+  virtual Val instruction(Emitter &e, mlir::Operation *op) = 0;
+  virtual Val sharedBase(Emitter &e) = 0;
+  virtual Val mapShared(Emitter &e, Val pointer, Val block) = 0;
+  /// Called when all else is in the LLVM dialect.
+  virtual void finishKernel(mlir::LLVM::LLVMFuncOp kernel, const LaunchShape &shape) = 0;
+
+  static mlir::Type pointerType(Emitter &e, unsigned space) {
+    return mlir::LLVM::LLVMPointerType::get(e.getContext(), space);
+  }
+
+private:
+  class Rewriter;
+};
+
+} // namespace samp::compiler

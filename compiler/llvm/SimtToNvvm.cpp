@@ -1,0 +1,136 @@
+#include "compiler/Passes.h"
+#include "compiler/Plan.h"
+#include "compiler/llvm/SimtLowering.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace samp::compiler {
+
+#define GEN_PASS_DEF_SIMTTONVVM
+#include "compiler/Passes.h.inc"
+
+namespace {
+
+constexpr StringLiteral kSharedSymbol = "samp$shared";
+
+class NvvmLowering : public SimtLowering {
+  Val instruction(Emitter &e, Operation *op) override {
+    Type i32 = e.getI32Type();
+    auto allLanes = [&] { return e.i32(-1); };
+    auto noResult = [](auto) { return Val(); };
+    auto intrinsic = [&](StringRef name) {
+      return e(
+          LLVM::CallIntrinsicOp::create(e, e.getF32Type(), e.getStringAttr(name), op->getOperands())
+              .getResult(0));
+    };
+    return TypeSwitch<Operation *, Val>(op)
+        .Case([&](gpu::ThreadIdOp) { return e.make<NVVM::ThreadIdXOp>(i32); })
+        .Case([&](gpu::BlockIdOp) { return e.make<NVVM::BlockIdXOp>(i32); })
+        .Case([&](gpu::BarrierOp) { return noResult(NVVM::Barrier0Op::create(e)); })
+        .Case(
+            [&](simt::WarpBarrierOp) { return noResult(NVVM::SyncWarpOp::create(e, allLanes())); })
+        .Case([&](simt::ClusterArriveOp arrive) {
+          return arrive.getRelaxed() ? noResult(NVVM::ClusterArriveRelaxedOp::create(e, UnitAttr()))
+                                     : noResult(NVVM::ClusterArriveOp::create(e, UnitAttr()));
+        })
+        .Case([&](simt::ClusterWaitOp) {
+          return noResult(NVVM::ClusterWaitOp::create(e, UnitAttr()));
+        })
+        .Case([&](simt::AwaitPredecessorOp) {
+          NVVM::GriddepcontrolOp::create(e, NVVM::GridDepActionKind::wait);
+          return noResult(
+              NVVM::GriddepcontrolOp::create(e, NVVM::GridDepActionKind::launch_dependents));
+        })
+        .Case([&](simt::ShuffleOp shuffle) {
+          const Val mask = allLanes();
+          return e.make<NVVM::ShflOp>(
+              i32, mask, shuffle.getValue(), shuffle.getLane(), e.i32(simt::kWarpSize - 1),
+              shuffle.getButterfly() ? NVVM::ShflKind::bfly : NVVM::ShflKind::idx, UnitAttr());
+        })
+        .Case([&](simt::BallotOp ballot) {
+          return e.make<NVVM::VoteSyncOp>(i32, allLanes(), ballot.getPredicate(),
+                                          NVVM::VoteSyncKind::ballot);
+        })
+        .Case([&](simt::ReduceOp reduce) {
+          constexpr std::array kKinds{NVVM::ReduxKind::ADD, NVVM::ReduxKind::UMIN,
+                                      NVVM::ReduxKind::UMAX};
+          return e.make<NVVM::ReduxOp>(i32, reduce.getValue(),
+                                       kKinds.at(static_cast<size_t>(reduce.getCombiner())),
+                                       allLanes());
+        })
+        .Case([&](simt::CanonicalOp canonical) { return canonicalize(e(canonical.getValue())); })
+        .Case([&](math::Exp2Op) { return intrinsic("llvm.nvvm.ex2.approx.ftz"); })
+        .Case([&](math::Log2Op) { return intrinsic("llvm.nvvm.lg2.approx.f"); });
+  }
+
+  /// Adding +0 mends the zeros. `max.NaN` is specified to give the canonical NaN, and is inline PTX
+  /// because LLVM would fold it away.
+  static Val canonicalize(Val value) {
+    Emitter &e = value.emitter();
+    const bool isPair = isa<VectorType>(value.type());
+    auto word = [&](Val floats) {
+      const Val bits = floats.bitcast(e.getI32Type());
+      return isPair ? bits.lane(0) : bits;
+    };
+    const StringRef type = !isPair ? "f32" : value.elementType().isF16() ? "f16x2" : "bf16x2";
+    const SmallVector<Value> operands{
+        word(value + 0.0),
+        word(e.constant(value.type(), -std::numeric_limits<double>::infinity()))};
+    auto instruction = LLVM::InlineAsmOp::create(
+        e, e.getI32Type(), operands, ("max.NaN." + type + " $0, $1, $2;").str(), "=r,r,r",
+        /*has_side_effects=*/false, /*is_align_stack=*/false, LLVM::TailCallKind::None,
+        LLVM::AsmDialectAttr(), ArrayAttr());
+    const Val result = e(instruction.getResult(0));
+    return (isPair ? result.splat(1) : result).bitcast(value.elementType());
+  }
+
+  Val sharedBase(Emitter &e) override {
+    auto module = e.getBlock()->getParentOp()->getParentOfType<ModuleOp>();
+    if (!module.lookupSymbol(kSharedSymbol)) {
+      const OpBuilder::InsertionGuard guard(e);
+      e.setInsertionPointToStart(module.getBody());
+      LLVM::GlobalOp::create(e, LLVM::LLVMArrayType::get(e.getI8Type(), 0), /*isConstant=*/false,
+                             LLVM::Linkage::External, kSharedSymbol, Attribute(), kPackBytes,
+                             simt::kSharedSpace);
+    }
+    return e(LLVM::AddressOfOp::create(e, pointerType(e, simt::kSharedSpace), kSharedSymbol)
+                 .getResult());
+  }
+
+  Val mapShared(Emitter &e, Val pointer, Val block) override {
+    return e.make<NVVM::MapaOp>(pointerType(e, simt::kClusterSpace), pointer, block);
+  }
+
+  void finishKernel(LLVM::LLVMFuncOp kernel, const LaunchShape &shape) override {
+    using NVVM::NVVMDialect;
+    Builder b(kernel.getContext());
+    kernel->setAttr(NVVMDialect::getKernelFuncAttrName(), b.getUnitAttr());
+    kernel->setAttr(NVVMDialect::getReqntidAttrName(),
+                    b.getDenseI32ArrayAttr({shape.threads, 1, 1}));
+    if (shape.registers > 0)
+      kernel->setAttr(NVVMDialect::getMaxnregAttrName(), b.getI32IntegerAttr(shape.registers));
+    if (shape.cluster > 1)
+      kernel->setAttr(NVVMDialect::getClusterDimAttrName(),
+                      b.getDenseI32ArrayAttr({shape.cluster, 1, 1}));
+    kernel.walk([&](NVVM::ThreadIdXOp id) {
+      id.setRangeAttr(LLVM::ConstantRangeAttr::get(b.getContext(), 32, 0, shape.threads));
+    });
+  }
+};
+
+struct SimtToNvvm : impl::SimtToNvvmBase<SimtToNvvm> {
+  void runOnOperation() override {
+    if (failed(NvvmLowering().run(getOperation())))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace samp::compiler

@@ -1,0 +1,81 @@
+#include "compiler/row/Explain.h"
+
+#include "compiler/row/PlanAttrs.h"
+#include "compiler/row/SweepShape.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+
+namespace samp::compiler {
+namespace {
+
+std::string nameOf(Value buffer, const Plan &plan) {
+  std::string name;
+  llvm::raw_string_ostream out(name);
+  llvm::printEscapedString(plan.buffers[bufferOf(buffer).value_or(0)].name, out);
+  return name;
+}
+
+std::string describe(Operation *accumulator, const Plan &plan) {
+  const std::string what =
+      TypeSwitch<Operation *, std::string>(accumulator)
+          .Case([](row::ReduceOp reduce) {
+            return reduce.getCombiner() == simt::Combiner::Add
+                       ? std::string("sum")
+                       : stringifyEnum(reduce.getCombiner()).str();
+          })
+          .Case([](row::SoftmaxOp sum) { return sum.getValues() ? "softmax mean" : "log-sum"; })
+          .Case([](row::ArgmaxOp) { return "argmax"; })
+          .Case([](row::SelectOp select) { return "top " + std::to_string(select.getK()); })
+          .Case([&](row::StoreOp store) { return "write " + nameOf(store.getBuffer(), plan); });
+  auto place = accumulator->getLoc()->findInstanceOf<FileLineColLoc>();
+  return place ? llvm::formatv("{0} (line {1})", what, place.getLine()).str() : what;
+}
+
+/// Why the sweep at `index` merged with none before it.
+std::string obstacle(ArrayRef<row::SweepOp> sweeps, size_t index) {
+  row::SweepOp sweep = sweeps[index];
+  const SmallVector<row::SweepOp> needed = sweepsNeededBy(sweep);
+  for (size_t earlier = index; earlier-- > 0;)
+    if (llvm::is_contained(needed, sweeps[earlier]))
+      return llvm::formatv("it needs a result of phase {0}", earlier + 1);
+  for (row::SweepOp earlier : sweeps.take_front(index))
+    if (earlier.getColumns() == sweep.getColumns())
+      return "only one of the phases of this length can use wide loads";
+  return "no earlier phase has this many columns";
+}
+
+} // namespace
+
+KernelReport reportOn(func::FuncOp kernel, const Plan &plan) {
+  KernelReport report{.reads = std::vector<int>(plan.buffers.size())};
+  if (auto reason = kernel->getAttrOfType<StringAttr>(kReasonAttr))
+    report.text += llvm::formatv("  a launch of its own: {0}\n", reason.getValue());
+  const auto sweeps = llvm::to_vector(kernel.getOps<row::SweepOp>());
+  for (size_t index = 0; index < sweeps.size(); ++index) {
+    row::SweepOp sweep = sweeps[index];
+    llvm::SetVector<Value> sources;
+    for (row::LoadOp load : sweep.getOps<row::LoadOp>())
+      if (isStream(load) && sources.insert(load.getBuffer()))
+        ++report.reads[bufferOf(load.getBuffer()).value_or(0)];
+    for (row::SelectOp select : sweep.getOps<row::SelectOp>())
+      report.selections.push_back(select.getK());
+
+    SmallVector<std::string> work;
+    for (Value source : sources)
+      work.push_back("read " + nameOf(source, plan));
+    for (Operation &op : *sweep.getBody())
+      if (row::isAccumulator(&op))
+        work.push_back(describe(&op, plan));
+    report.text += llvm::formatv("  phase {0}, over {1} columns: {2}\n", index + 1,
+                                 sweep.getColumns(), llvm::join(work, ", "));
+    if (index > 0)
+      report.text += "    not merged: " + obstacle(sweeps, index) + "\n";
+  }
+  return report;
+}
+
+} // namespace samp::compiler

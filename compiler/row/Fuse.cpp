@@ -1,0 +1,125 @@
+// List scheduling of sweeps: each phase is the merge of all like sweeps that are ready.
+
+#include "compiler/Passes.h"
+#include "compiler/row/SweepShape.h"
+
+using namespace mlir;
+
+namespace samp::compiler {
+
+#define GEN_PASS_DEF_ROWFUSE
+#include "compiler/Passes.h.inc"
+
+namespace {
+
+using Sweeps = SmallVector<row::SweepOp>;
+
+/// Merging a packed sweep with one that is not would cost it its wide loads.
+bool canMerge(row::SweepOp first, row::SweepOp second) {
+  return first.getColumns() == second.getColumns() && first.getWidth() == second.getWidth() &&
+         (packWidth(first) == 1) == (packWidth(second) == 1);
+}
+
+/// Fuses the ops before `end`, a place that nothing may move across, from `begin` on.
+class Fuser {
+public:
+  Fuser(Operation *begin, Operation *end) : end_(end) {
+    for (Operation *op = begin; op != end; op = op->getNextNode()) {
+      if (auto sweep = dyn_cast<row::SweepOp>(op)) {
+        waiting_.push_back(sweep);
+      } else {
+        scalars_.push_back(op);
+      }
+      needs_[op] = sweepsNeededBy(op);
+    }
+  }
+
+  void run() {
+    placeReadyScalars();
+    while (!waiting_.empty()) {
+      row::SweepOp next = chooseNext();
+      const Sweeps phase = llvm::filter_to_vector(
+          waiting_, [&](row::SweepOp sweep) { return isReady(sweep) && canMerge(next, sweep); });
+      llvm::erase_if(waiting_,
+                     [&](row::SweepOp sweep) { return llvm::is_contained(phase, sweep); });
+      merge(phase);
+      placeReadyScalars();
+    }
+    for (row::SweepOp sweep : merged_)
+      sweep.erase();
+  }
+
+private:
+  bool isReady(Operation *op) {
+    return llvm::none_of(needs_[op],
+                         [&](row::SweepOp sweep) { return llvm::is_contained(waiting_, sweep); });
+  }
+
+  /// The longest sweeps matter most. What they wait for goes first, so that they all merge;
+  /// other short sweeps go last, when one block of a cluster can do them.
+  row::SweepOp chooseNext() {
+    row::SweepOp longest = *llvm::max_element(waiting_, [](row::SweepOp left, row::SweepOp right) {
+      return left.getColumns() < right.getColumns();
+    });
+    Sweeps wanted = llvm::filter_to_vector(
+        waiting_, [&](row::SweepOp sweep) { return canMerge(longest, sweep); });
+    for (size_t index = 0; index < wanted.size(); ++index)
+      for (row::SweepOp needed : needs_[wanted[index]])
+        if (llvm::is_contained(waiting_, needed) && !llvm::is_contained(wanted, needed))
+          wanted.push_back(needed);
+    return *llvm::find_if(llvm::reverse(wanted),
+                          [&](row::SweepOp sweep) { return isReady(sweep); });
+  }
+
+  void placeReadyScalars() {
+    llvm::erase_if(scalars_, [&](Operation *op) {
+      const bool ready = isReady(op);
+      if (ready)
+        op->moveBefore(end_);
+      return ready;
+    });
+  }
+
+  void merge(const Sweeps &phase) {
+    SmallVector<Type> types;
+    for (row::SweepOp sweep : phase)
+      llvm::append_range(types, sweep.getResultTypes());
+    OpBuilder builder(end_);
+    row::SweepOp first = phase.front();
+    auto fused = row::SweepOp::createEmpty(builder, first.getLoc(), types, first.getColumns());
+    fused.setWidth(first.getWidth());
+    ResultRange results = fused.getResults();
+    for (row::SweepOp sweep : phase) {
+      sweep.getColumn().replaceAllUsesWith(fused.getColumn());
+      fused.getBody()->getOperations().splice(fused.getBody()->end(),
+                                              sweep.getBody()->getOperations());
+      sweep->replaceAllUsesWith(results.take_front(sweep.getNumResults()));
+      results = results.drop_front(sweep.getNumResults());
+    }
+    merged_.append(phase);
+  }
+
+  Operation *end_;
+  Sweeps waiting_;
+  Sweeps merged_;
+  SmallVector<Operation *> scalars_;
+  DenseMap<Operation *, Sweeps> needs_;
+};
+
+struct RowFuse : impl::RowFuseBase<RowFuse> {
+  void runOnOperation() override {
+    if (getOperation().isExternal())
+      return;
+    Block &body = getOperation().front();
+    SmallVector<Operation *> fences = llvm::to_vector_of<Operation *>(body.getOps<row::ExitIfOp>());
+    fences.push_back(body.getTerminator());
+    Operation *begin = &body.front();
+    for (Operation *fence : fences) {
+      Fuser(begin, fence).run();
+      begin = fence->getNextNode();
+    }
+  }
+};
+
+} // namespace
+} // namespace samp::compiler

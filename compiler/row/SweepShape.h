@@ -1,0 +1,26 @@
+// Facts about a sweep that fusion, scheduling and lowering must agree on.
+#pragma once
+
+#include "dialect/Row/RowOps.h"
+
+namespace samp::compiler {
+
+/// A sweep with more columns is *wide*: worth splitting over a cluster. No top-k result is wide.
+inline constexpr int64_t kMaxNarrowColumns = 4096;
+
+inline bool isWide(row::SweepOp sweep) { return sweep.getColumns() > kMaxNarrowColumns; }
+
+/// Whether a load takes the sweep's own column of one row in global memory.
+bool isStream(row::LoadOp load);
+
+/// The columns in a pack: 16 bytes of the sweep's narrowest float buffer, or 1 if it reads other
+/// places than its own column. It does not depend on the schedule, so float sums do not.
+int packWidth(row::SweepOp sweep);
+
+bool isFloatSum(mlir::Operation *accumulator);
+bool hasFloatSum(row::SweepOp sweep);
+
+/// The earlier sweeps whose results an op needs, directly or through scalar code.
+llvm::SmallVector<row::SweepOp> sweepsNeededBy(mlir::Operation *op);
+
+} // namespace samp::compiler

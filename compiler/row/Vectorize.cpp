@@ -1,0 +1,86 @@
+#include "compiler/Passes.h"
+#include "compiler/emit/Emitter.h"
+#include "compiler/row/SweepShape.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+
+namespace samp::compiler {
+
+#define GEN_PASS_DEF_ROWVECTORIZE
+#include "compiler/Passes.h.inc"
+
+namespace {
+
+/// Rewrites a body in place. A value that is the same in all columns stays a scalar, and so does
+/// all the arithmetic of a sweep that takes one column at a time.
+class Vectorizer {
+public:
+  explicit Vectorizer(row::SweepOp sweep) : sweep_(sweep), width_(packWidth(sweep)), e_(sweep) {}
+
+  LogicalResult run() {
+    for (Operation &op : llvm::make_early_inc_range(*sweep_.getBody())) {
+      e_.setInsertionPoint(&op);
+      e_.setLoc(op.getLoc());
+      if (failed(widen(&op)))
+        return op.emitOpError("cannot be vectorised");
+    }
+    sweep_.setWidth(width_);
+    return success();
+  }
+
+private:
+  LogicalResult widen(Operation *op) {
+    if (auto load = dyn_cast<row::LoadOp>(op); load && isStream(load)) {
+      const Val pack = e_.make<row::LoadPackOp>(VectorType::get(width_, load.getType()),
+                                                load.getBuffer(), load.getRow());
+      load.replaceAllUsesWith((width_ == 1 ? pack.lane(0) : pack).get());
+      load.erase();
+    } else if (isa<row::StoreOp>(op)) {
+      op->setOperand(0, packOf(op->getOperand(0)));
+    } else if (row::isAccumulator(op)) {
+      widenOperands(op);
+    } else if (width_ > 1 && llvm::any_of(op->getOperands(), [&](Value v) { return varies(v); })) {
+      if (!op->hasTrait<OpTrait::Vectorizable>())
+        return failure();
+      widenOperands(op);
+      for (Value result : op->getResults())
+        result.setType(VectorType::get(width_, result.getType()));
+    }
+    return success();
+  }
+
+  void widenOperands(Operation *op) {
+    for (OpOperand &operand : op->getOpOperands())
+      operand.set(packOf(operand.get()));
+  }
+
+  bool varies(Value value) {
+    return value == sweep_.getColumn() || isa<VectorType>(value.getType());
+  }
+
+  Val packOf(Value value) {
+    if (value == sweep_.getColumn())
+      return e_.ascending(e_(value), width_);
+    return varies(value) ? e_(value) : e_(value).splat(width_);
+  }
+
+  row::SweepOp sweep_;
+  int width_;
+  Emitter e_;
+};
+
+struct RowVectorize : impl::RowVectorizeBase<RowVectorize> {
+  void runOnOperation() override {
+    for (row::SweepOp sweep : getOperation().getOps<row::SweepOp>()) {
+      if (!sweep.getWidth() && failed(Vectorizer(sweep).run())) {
+        signalPassFailure();
+        return;
+      }
+    }
+  }
+};
+
+} // namespace
+} // namespace samp::compiler

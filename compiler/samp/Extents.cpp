@@ -1,0 +1,70 @@
+#include "compiler/samp/Extents.h"
+
+#include "dialect/Samp/SampOps.h"
+#include "llvm/ADT/EquivalenceClasses.h"
+
+using namespace mlir;
+
+namespace samp::compiler {
+namespace {
+
+bool isTensor(Value value) { return value && isa<TensorType>(value.getType()); }
+
+SmallVector<SmallVector<Value>> groupsWithEqualRows(Operation *op) {
+  if (auto reject = dyn_cast<ir::RejectGreedyOp>(op))
+    return {{reject.getDraft(), reject.getTarget()},
+            {reject.getOffsets(), reject.getBonus(), reject.getIsGreedy(), reject.getTokens()}};
+  if (auto expand = dyn_cast<ir::ExpandOp>(op))
+    return {{expand.getX(), expand.getOffsets()}};
+  if (isa<ir::PerColumnOp, func::ReturnOp>(op))
+    return {};
+  SmallVector<Value> all(op->getOperands());
+  llvm::append_range(all, op->getResults());
+  return {all};
+}
+
+} // namespace
+
+FailureOr<Extents> Extents::infer(func::FuncOp function) {
+  SmallVector<Value> tensors(function.getArguments());
+  llvm::EquivalenceClasses<Value> classes;
+  for (Operation &op : function.front()) {
+    llvm::append_range(tensors, llvm::make_filter_range(op.getResults(), isTensor));
+    for (SmallVector<Value> &group : groupsWithEqualRows(&op)) {
+      llvm::erase_if(group, std::not_fn(isTensor));
+      for (Value tensor : group)
+        classes.unionSets(group.front(), tensor);
+    }
+  }
+
+  Extents result;
+  DenseMap<Value, int> leaders;
+  for (Value tensor : tensors) {
+    const int next = static_cast<int>(leaders.size());
+    const int extent =
+        leaders.try_emplace(classes.getOrInsertLeaderValue(tensor), next).first->second;
+    result.extents_[tensor] = extent;
+    result.sizes_.resize(leaders.size());
+    const int64_t rows = ir::tensorType(tensor).getDimSize(0);
+    if (ShapedType::isDynamic(rows))
+      continue;
+    std::optional<int64_t> &size = result.sizes_[extent];
+    if (size.value_or(rows) != rows)
+      return emitError(tensor.getLoc(), "expected ")
+             << *size << " rows like the tensors that this one is used with, but got " << rows;
+    size = rows;
+  }
+
+  DenseSet<int> given;
+  for (Value tensor : function.getArguments())
+    given.insert(result.of(tensor));
+  for (Value tensor : function.front().getTerminator()->getOperands())
+    given.insert(result.of(tensor));
+  for (Value tensor : tensors)
+    if (!result.sizes_[result.of(tensor)] && !given.contains(result.of(tensor)))
+      return emitError(tensor.getLoc(), "no argument or result gives the rows of this ")
+             << tensor.getType() << "; make them static";
+  return result;
+}
+
+} // namespace samp::compiler

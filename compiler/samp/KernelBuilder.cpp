@@ -1,0 +1,121 @@
+#include "compiler/samp/KernelBuilder.h"
+
+#include "compiler/row/PlanAttrs.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+
+namespace samp::compiler {
+namespace {
+
+/// The function's name is the user's text; a symbol must be an identifier in PTX and in C.
+std::string symbolFor(StringRef name, size_t kernel) {
+  constexpr size_t kMaxLength = 64;
+  std::string symbol = "samp_";
+  for (const char letter : name.take_front(kMaxLength))
+    symbol += llvm::isAlnum(letter) ? letter : '_';
+  return kernel == 0 ? symbol : symbol + "_" + std::to_string(kernel);
+}
+
+Type storageType(Builder &b, DType type) {
+  switch (type) {
+  case DType::F32:
+    return b.getF32Type();
+  case DType::F16:
+    return b.getF16Type();
+  case DType::BF16:
+    return b.getBF16Type();
+  default:
+    return b.getIntegerType(8 * sizeOf(type));
+  }
+}
+
+} // namespace
+
+KernelBuilder::KernelBuilder(ProgramState &program, Location location, int extent,
+                             int64_t rowsPerUnit, StringRef reason)
+    : program_(program), e_(program.function) {
+  e_.setLoc(location);
+  const SmallVector<Type> extents(program.plan.extents.size(), e_.getIndexType());
+  kernel_ = func::FuncOp::create(e_, symbolFor(program.plan.name, program.plan.kernels.size()),
+                                 e_.getFunctionType(extents, {}));
+  program.plan.kernels.emplace_back();
+  kernel_->setAttr(kExtentAttr, e_.getI64IntegerAttr(extent));
+  if (rowsPerUnit != 1)
+    kernel_->setAttr(kRowsPerUnitAttr, e_.getI64IntegerAttr(rowsPerUnit));
+  if (!reason.empty())
+    kernel_->setAttr(kReasonAttr, e_.getStringAttr(reason));
+  e_.setInsertionPointToStart(kernel_.addEntryBlock());
+  e_.setInsertionPoint(func::ReturnOp::create(e_));
+  index_ = e_.make<row::IndexOp>();
+}
+
+Val KernelBuilder::rowsOf(Value tensor) {
+  return e_(kernel_.getArgument(arguments_.size() + program_.extents.of(tensor)));
+}
+
+Val KernelBuilder::argument(int buffer, bool asColumns, bool written) {
+  const std::pair<int, int> key{buffer, asColumns};
+  if (!arguments_.contains(key)) {
+    Buffer &described = program_.plan.buffers[buffer];
+    described.contiguous |= asColumns;
+    Type element = storageType(e_, described.dtype);
+    Attribute space = e_.getI64IntegerAttr(simt::kGlobalSpace);
+    auto strided = StridedLayoutAttr::get(e_.getContext(), 0, {ShapedType::kDynamic, 1});
+    const int64_t columns =
+        asColumns ? program_.plan.extents[described.extent].value_or(0) : described.cols;
+    auto type = MemRefType::get({ShapedType::kDynamic, columns}, element, strided, space);
+    const unsigned position = arguments_.size();
+    DictionaryAttr attributes =
+        e_.getDictionaryAttr({e_.getNamedAttr(kBufferAttr, e_.getI64IntegerAttr(buffer)),
+                              e_.getNamedAttr(kReadOnlyAttr, e_.getUnitAttr())});
+    (void)kernel_.insertArgument(position, type, attributes, e_.getLoc());
+    arguments_[key] = kernel_.getArgument(position);
+  }
+  BlockArgument result = arguments_.at(key);
+  if (written)
+    kernel_.removeArgAttr(result.getArgNumber(), kReadOnlyAttr);
+  return e_(result);
+}
+
+Val KernelBuilder::decode(int buffer, Val stored) {
+  return program_.plan.buffers[buffer].dtype == DType::Bool ? stored.differs(0) : stored;
+}
+
+Val KernelBuilder::load(int buffer, Val row, Val column, Val guard) {
+  const Val source = argument(buffer, /*asColumns=*/false, /*written=*/false);
+  return decode(buffer, e_.make<row::LoadOp>(source, row, column, guard));
+}
+
+Val KernelBuilder::loadColumn(int buffer, Val column) {
+  const Val source = argument(buffer, /*asColumns=*/true, /*written=*/false);
+  const Val first = outsideSweeps([&] { return Vals{e_.index(0)}; }).front();
+  return decode(buffer, e_.make<row::LoadOp>(source, first, column, Value()));
+}
+
+void KernelBuilder::store(Val value, int buffer, Val row, Val column) {
+  const Val target = argument(buffer, /*asColumns=*/false, /*written=*/true);
+  row::StoreOp::create(e_, value.to(target.elementType()), target, row, column);
+}
+
+void KernelBuilder::fill(Val value, int buffer, Val begin, Val end) {
+  row::FillOp::create(e_, value, argument(buffer, /*asColumns=*/false, /*written=*/true), begin,
+                      end);
+}
+
+Vals KernelBuilder::sweep(int64_t columns, TypeRange results, function_ref<void(Val)> body) {
+  auto sweep = row::SweepOp::createEmpty(e_, e_.getLoc(), results, columns);
+  const OpBuilder::InsertionGuard guard(e_);
+  e_.setInsertionPointToStart(sweep.getBody());
+  body(e_(sweep.getColumn()));
+  return e_(sweep.getResults());
+}
+
+Vals KernelBuilder::outsideSweeps(function_ref<Vals()> code) {
+  const OpBuilder::InsertionGuard guard(e_);
+  if (auto open = dyn_cast<row::SweepOp>(e_.getBlock()->getParentOp()))
+    e_.setInsertionPoint(open);
+  return code();
+}
+
+} // namespace samp::compiler

@@ -1,0 +1,58 @@
+// Builds one kernel of the row dialect from the tensors of a program.
+#pragma once
+
+#include "compiler/Plan.h"
+#include "compiler/emit/Emitter.h"
+#include "compiler/samp/Extents.h"
+#include "dialect/Row/RowOps.h"
+
+namespace samp::compiler {
+
+/// What the kernels of one program share.
+struct ProgramState {
+  mlir::func::FuncOp function;
+  Extents extents;
+  Plan plan;
+  /// The tensors that are arguments, or that an earlier kernel has written, and their buffers.
+  llvm::DenseMap<mlir::Value, int> stored = llvm::DenseMap<mlir::Value, int>();
+};
+
+/// A function with the buffers that its body asks for as arguments.
+class KernelBuilder {
+public:
+  KernelBuilder(ProgramState &program, mlir::Location location, int extent, int64_t rowsPerUnit,
+                llvm::StringRef reason);
+
+  Emitter &emitter() { return e_; }
+  ProgramState &program() { return program_; }
+  /// The launch's row that the team has.
+  [[nodiscard]] Val index() const { return index_; }
+  /// The rows of a tensor.
+  Val rowsOf(mlir::Value tensor);
+
+  /// One entry of a buffer. If a `guard` exists and is false, nothing is read and the result is 0.
+  Val load(int buffer, Val row, Val column, Val guard = {});
+  /// The entry of a rank-1 buffer that belongs to a column.
+  Val loadColumn(int buffer, Val column);
+  void store(Val value, int buffer, Val row, Val column);
+  /// Writes `value` to a range of a rank-1 buffer.
+  void fill(Val value, int buffer, Val begin, Val end);
+
+  /// A sweep whose body, given the column, feeds accumulators with these results.
+  Vals sweep(int64_t columns, mlir::TypeRange results, llvm::function_ref<void(Val)> body);
+  /// Emits `code` outside the sweep that is being built, before it.
+  Vals outsideSweeps(llvm::function_ref<Vals()> code);
+
+private:
+  Val argument(int buffer, bool asColumns, bool written);
+  Val decode(int buffer, Val stored);
+
+  ProgramState &program_;
+  Emitter e_;
+  mlir::func::FuncOp kernel_;
+  Val index_;
+  /// By buffer, and whether it is seen as one row of columns.
+  llvm::DenseMap<std::pair<int, int>, mlir::BlockArgument> arguments_;
+};
+
+} // namespace samp::compiler

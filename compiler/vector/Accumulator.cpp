@@ -1,0 +1,91 @@
+// Stores, and the reductions whose order does not matter.
+
+#include "compiler/vector/Accumulator.h"
+
+#include "compiler/emit/Order.h"
+#include "compiler/row/SweepShape.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+namespace samp::compiler {
+namespace {
+
+class Reduction : public Accumulator {
+public:
+  Reduction(const SweepContext &sweep, row::ReduceOp op)
+      : Accumulator(sweep), op_(op), type_(getElementTypeOrSelf(op.getValue())) {}
+
+  Vals initial() override { return {e_.identity(op_.getCombiner(), type_)}; }
+
+  Vals update(const Vals &state, const Tile &tile) override {
+    Val total = state[0];
+    for (const Pack &pack : tile.packs) {
+      const Val values = pack.valueOf(op_.getValue());
+      const Val masked = select(pack.mask(), values, e_.identity(op_.getCombiner(), values.type()));
+      for (const Val value : masked.lanes())
+        total = combine(op_.getCombiner(), total, value);
+    }
+    return {total};
+  }
+
+  Vals merge(const Vals &state) override {
+    const Val integer = type_.isF32() ? Order(type_).key(state[0]) : state[0];
+    return {e_.make<row::TeamReduceOp>(op_.getCombiner(), integer)};
+  }
+
+  Vals finish(const Vals &merged) override {
+    return {type_.isF32() ? Order(type_).value(merged[0]) : merged[0]};
+  }
+
+private:
+  row::ReduceOp op_;
+  Type type_;
+};
+
+class Store : public Accumulator {
+public:
+  Store(const SweepContext &sweep, row::StoreOp op) : Accumulator(sweep), op_(op) {}
+
+  Vals update(const Vals &state, const Tile &tile) override {
+    for (const Pack &pack : tile.packs) {
+      const Val values = pack.valueOf(op_.getValue());
+      const SmallVector<Value> place{pack.valueOf(op_.getRow()), pack.firstColumn.toIndex()};
+      auto whole = [&] {
+        llvm::MaybeAlign alignment;
+        if (sweep_.schedule.aligned)
+          alignment = llvm::Align(wideAlignment(cast<VectorType>(values.type())));
+        vector::StoreOp::create(e_, values, op_.getBuffer(), place, /*nontemporal=*/false,
+                                alignment);
+      };
+      if (!pack.lanesInRow.exists()) {
+        e_.ifThen(pack.valid, whole);
+        continue;
+      }
+      const Val isWhole = pack.index < sweep_.map.packs() - 1;
+      e_.ifThen(isWhole, whole);
+      e_.ifThen(~isWhole, [&] {
+        vector::MaskedStoreOp::create(e_, op_.getBuffer(), place, pack.lanesInRow, values);
+      });
+    }
+    return state;
+  }
+
+private:
+  row::StoreOp op_;
+};
+
+} // namespace
+
+std::unique_ptr<Accumulator> makeAccumulator(const SweepContext &sweep, Operation *op) {
+  if (isFloatSum(op))
+    return makeFloatSum(sweep, op);
+  if (auto reduce = dyn_cast<row::ReduceOp>(op))
+    return std::make_unique<Reduction>(sweep, reduce);
+  if (auto store = dyn_cast<row::StoreOp>(op))
+    return std::make_unique<Store>(sweep, store);
+  return makeSelection(sweep, op);
+}
+
+} // namespace samp::compiler

@@ -1,0 +1,50 @@
+// What each thread keeps for one accumulator of a sweep, and how the team merges it.
+#pragma once
+
+#include "compiler/row/Schedule.h"
+#include "compiler/vector/PackReader.h"
+
+namespace samp::compiler {
+
+struct SweepContext {
+  Emitter &e;
+  const Schedule &schedule;
+  TileMap map;
+  PackReader &reader;
+  Val member;
+};
+
+/// A thread's packs of one tile, in the order of their streams.
+struct Tile {
+  /// Which of its warp's tiles this is.
+  Val step;
+  /// Streams that end before this tile are left out.
+  std::vector<Pack> packs;
+};
+
+class Accumulator {
+public:
+  explicit Accumulator(const SweepContext &sweep) : sweep_(sweep), e_(sweep.e) {}
+  Accumulator(const Accumulator &) = delete;
+  virtual ~Accumulator() = default;
+
+  virtual Vals initial() { return {}; }
+  virtual Vals update(const Vals &state, const Tile &tile) { return state; }
+  /// Emits the team op that merges the threads' states.
+  virtual Vals merge(const Vals &state) { return state; }
+  /// The accumulator's results, from those of `merge`.
+  virtual Vals finish(const Vals &merged) { return merged; }
+
+protected:
+  const SweepContext &sweep_;
+  Emitter &e_;
+};
+
+/// For `row.select` and `row.argmax`.
+std::unique_ptr<Accumulator> makeSelection(const SweepContext &sweep, mlir::Operation *op);
+/// For ops that are `isFloatSum`.
+std::unique_ptr<Accumulator> makeFloatSum(const SweepContext &sweep, mlir::Operation *op);
+/// For any op that is `row::isAccumulator`.
+std::unique_ptr<Accumulator> makeAccumulator(const SweepContext &sweep, mlir::Operation *op);
+
+} // namespace samp::compiler

@@ -1,0 +1,240 @@
+#include "compiler/Passes.h"
+#include "compiler/row/SweepShape.h"
+#include "compiler/vector/Accumulator.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+
+namespace samp::compiler {
+
+#define GEN_PASS_DEF_ROWTOLOOPS
+#include "compiler/Passes.h.inc"
+
+namespace {
+
+TileMap tileMapFor(row::SweepOp sweep, int threads, int depth) {
+  TileMap map{static_cast<int>(sweep.getColumns()), packWidth(sweep), threads};
+  const int packs = std::max(map.packs(), 1);
+  if (!hasFloatSum(sweep)) {
+    // Any tile will do, so take as few rounds of loads as the depth allows, all equally full.
+    const int rounds = ceilDiv(packs, int64_t{threads} * kTileUnroll * depth);
+    map.unroll = ceilDiv(packs, int64_t{threads} * rounds);
+  } else if (threads < simt::kWarpSize) {
+    map.unroll = ceilDiv(packs, threads);
+  } else {
+    map.unroll = std::min(kTileUnroll, ceilDiv(packs, simt::kWarpSize));
+  }
+  return map;
+}
+
+/// A thread's work is a loop of *rounds*: it issues the loads of `depth` tiles, and then feeds them
+/// to the accumulators. The rounds that reach the row's end are a second, masked loop.
+class SweepLowering {
+public:
+  SweepLowering(row::SweepOp sweep, const Schedule &schedule, int threads, Value member)
+      : e_(sweep), op_(sweep), map_(tileMapFor(sweep, threads, schedule.depth)),
+        depth_(hasFloatSum(sweep) ? schedule.depth : 1), reader_(e_, sweep, map_, schedule.aligned),
+        context_{e_, schedule, map_, reader_, e_(member)} {
+    for (Operation &op : *sweep.getBody())
+      if (row::isAccumulator(&op))
+        parts_.push_back({makeAccumulator(context_, &op), isa<row::SelectOp>(op)});
+  }
+
+  void run(bool thenKeepLeader) {
+    Vals state;
+    for (Part &part : parts_) {
+      const Vals initial = part.accumulator->initial();
+      part.stateBegin = state.size();
+      part.stateSize = initial.size();
+      state.append(initial);
+    }
+    const int rounds = ceilDiv(map_.steps(), depth_);
+    int plain = rounds;
+    while (plain > 0 && reachesEnd(plain - 1))
+      --plain;
+    state = loop(plain, rounds, loop(0, plain, state));
+
+    // Selections go last, so that their barriers serve the other merges too.
+    for (const bool selects : {false, true})
+      for (Part &part : parts_)
+        if (part.selects == selects)
+          part.merged = part.accumulator->merge(part.stateIn(state));
+    if (thenKeepLeader)
+      row::KeepLeaderOp::create(e_);
+    Vals results;
+    for (Part &part : parts_)
+      results.append(part.accumulator->finish(part.merged));
+    op_->replaceAllUsesWith(Emitter::raw(results));
+    op_.erase();
+  }
+
+private:
+  struct Part {
+    std::unique_ptr<Accumulator> accumulator;
+    bool selects;
+    size_t stateBegin = 0;
+    size_t stateSize = 0;
+    Vals merged;
+
+    [[nodiscard]] Vals stateIn(const Vals &state) const {
+      return Vals(ArrayRef(state).slice(stateBegin, stateSize));
+    }
+  };
+
+  struct TileRequest {
+    Val step;
+    Val exists;
+    std::vector<PackReader::Request> packs;
+  };
+
+  /// The positions within a stream that tile `tile` of the rounds [begin, end) may have.
+  [[nodiscard]] PackReader::Range offsets(int begin, int end, int tile) const {
+    return {(begin * depth_ + tile) * map_.threads,
+            ((end - 1) * depth_ + tile + 1) * map_.threads - 1};
+  }
+
+  [[nodiscard]] bool reachesEnd(int round) const {
+    const int last =
+        (map_.unroll - 1) * map_.streamLength() + offsets(round, round + 1, depth_ - 1).last;
+    return !reader_.isInterior({last, last});
+  }
+
+  Vals loop(int begin, int end, const Vals &state) {
+    return e_.forRange(e_.i32(begin), end, 1, state, [&](Val round, const Vals &carried) {
+      auto exists = [&](int tile) {
+        const bool always = offsets(begin, end, tile).last < map_.streamLength();
+        return always ? Val() : offsetOf(round, tile) < map_.streamLength();
+      };
+      return ifExists(exists(0), carried, [&] {
+        SmallVector<TileRequest> tiles;
+        for (int tile = 0; tile < depth_; ++tile)
+          if (const auto range = offsets(begin, end, tile); range.first < map_.streamLength())
+            tiles.push_back({round * depth_ + tile, tile == 0 ? Val() : exists(tile),
+                             request(offsetOf(round, tile), range, tile > 0)});
+        Vals next = carried;
+        for (TileRequest &tile : tiles)
+          next = ifExists(tile.exists, next, [&] { return update(next, tile); });
+        return next;
+      });
+    });
+  }
+
+  Val offsetOf(Val round, int tile) {
+    return round * (depth_ * map_.threads) + context_.member + tile * map_.threads;
+  }
+
+  Vals ifExists(Val exists, const Vals &state, Emitter::Branch body) {
+    return e_.ifElse(exists, body, [&] { return state; });
+  }
+
+  /// Loads a tile's packs. If the tile `mayNotExist`, its offset may lie past the streams' end.
+  std::vector<PackReader::Request> request(Val offset, PackReader::Range range, bool mayNotExist) {
+    if (!mayNotExist)
+      range.last = std::min(range.last, map_.streamLength() - 1);
+    std::vector<PackReader::Request> packs(
+        std::min(map_.unroll, ceilDiv(map_.packs() - range.first, map_.streamLength())));
+    // A pack that may be an edge waits for its data, so the others go first.
+    for (const bool edges : {false, true})
+      for (auto [stream, pack] : llvm::enumerate(packs)) {
+        const int start = static_cast<int>(stream) * map_.streamLength();
+        const PackReader::Range indices{start + range.first, start + range.last};
+        if (reader_.mayBeEdge(indices) == edges)
+          pack = reader_.request(offset + start, indices);
+      }
+    return packs;
+  }
+
+  Vals update(const Vals &state, TileRequest &request) {
+    Tile tile{request.step};
+    for (PackReader::Request &pack : request.packs)
+      tile.packs.push_back(reader_.evaluate(std::move(pack)));
+    Vals next;
+    for (Part &part : parts_)
+      next.append(part.accumulator->update(part.stateIn(state), tile));
+    return next;
+  }
+
+  Emitter e_;
+  row::SweepOp op_;
+  TileMap map_;
+  int depth_;
+  PackReader reader_;
+  SweepContext context_;
+  std::vector<Part> parts_;
+};
+
+void lowerLoad(row::LoadOp op) {
+  Emitter e(op);
+  auto load = [&] {
+    const Val column = e(op.getColumn()).toIndex();
+    return Vals{e.make<memref::LoadOp>(op.getBuffer(), ValueRange{op.getRow(), column})};
+  };
+  const Vals value =
+      e.ifElse(e(op.getGuard()), load, [&] { return Vals{e.constant(op.getType(), 0)}; });
+  op.replaceAllUsesWith(value.front().get());
+  op.erase();
+}
+
+void lowerStore(row::StoreOp op, Value member) {
+  Emitter e(op);
+  e.ifThen(e(member).equals(0), [&] {
+    const Val column = e(op.getColumn()).toIndex();
+    memref::StoreOp::create(e, op.getValue(), op.getBuffer(), ValueRange{op.getRow(), column});
+  });
+  op.erase();
+}
+
+void lowerFill(row::FillOp op, Value member, int threads) {
+  Emitter e(op);
+  e.forEach(e(op.getBegin()) + e(member).toIndex(), e(op.getEnd()), threads, [&](Val row) {
+    memref::StoreOp::create(e, op.getValue(), op.getBuffer(), ValueRange{row, e.index(0)});
+  });
+  op.erase();
+}
+
+struct RowToLoops : impl::RowToLoopsBase<RowToLoops> {
+  void runOnOperation() override {
+    if (failed(lower(getOperation())))
+      signalPassFailure();
+  }
+
+  static LogicalResult lower(func::FuncOp kernel) {
+    const FailureOr<Schedule> schedule = Schedule::of(kernel);
+    if (failed(schedule))
+      return failure();
+    Operation *lastSplit = nullptr;
+    for (row::SweepOp sweep : kernel.getOps<row::SweepOp>()) {
+      if (!sweep.getWidth())
+        return sweep.emitOpError("must first go through row-vectorize");
+      if (schedule->cluster > 1 && isWide(sweep))
+        lastSplit = sweep;
+    }
+
+    Emitter e(&kernel.front().front());
+    Value member = e.make<row::MemberOp>();
+    int threads = schedule->team * schedule->cluster;
+    for (Operation &op : llvm::make_early_inc_range(kernel.front())) {
+      if (auto sweep = dyn_cast<row::SweepOp>(op)) {
+        const bool isLastSplit = &op == lastSplit;
+        SweepLowering(sweep, *schedule, threads, member).run(isLastSplit);
+        if (isLastSplit) {
+          threads = schedule->team;
+          lastSplit = nullptr;
+        }
+      } else if (auto store = dyn_cast<row::StoreOp>(op)) {
+        lowerStore(store, member);
+      } else if (auto fill = dyn_cast<row::FillOp>(op)) {
+        lowerFill(fill, member, threads);
+      }
+    }
+    kernel.walk(lowerLoad);
+    return success();
+  }
+};
+
+} // namespace
+} // namespace samp::compiler

@@ -1,0 +1,28 @@
+# The headers that nearly every MLIR source here includes, compiled once.
+add_library(SampPrecompiled STATIC Precompiled.cpp)
+target_precompile_headers(SampPrecompiled PRIVATE Precompiled.h)
+target_link_libraries(SampPrecompiled PUBLIC SampLLVMHeaders)
+
+function(samp_dialect_files name)
+  samp_tablegen(${name}Generated ${name}/${name}Ops.td
+    ${name}/${name}Dialect.h.inc -gen-dialect-decls
+    ${name}/${name}Dialect.cpp.inc -gen-dialect-defs
+    ${name}/${name}Ops.h.inc -gen-op-decls
+    ${name}/${name}Ops.cpp.inc -gen-op-defs
+    ${ARGN})
+endfunction()
+
+samp_dialect_files(Samp)
+samp_dialect_files(Simt)
+samp_dialect_files(Row
+  Row/RowAttrs.h.inc -gen-attrdef-decls
+  Row/RowAttrs.cpp.inc -gen-attrdef-defs)
+samp_tablegen(EnumsGenerated Enums.td Enums.h.inc -gen-enum-decls Enums.cpp.inc -gen-enum-defs)
+
+add_library(SampDialects STATIC Samp/SampOps.cpp Row/RowOps.cpp Simt/SimtOps.cpp)
+add_dependencies(SampDialects SampGenerated SimtGenerated RowGenerated EnumsGenerated)
+target_include_directories(SampDialects PUBLIC "${PROJECT_SOURCE_DIR}")
+target_include_directories(SampDialects SYSTEM PUBLIC "${PROJECT_BINARY_DIR}")
+target_link_libraries(SampDialects PUBLIC SampLLVMHeaders MLIRIR MLIRInferTypeOpInterface
+                      MLIRSideEffectInterfaces MLIRFunctionInterfaces)
+target_precompile_headers(SampDialects REUSE_FROM SampPrecompiled)

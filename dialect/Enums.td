@@ -1,0 +1,17 @@
+// The enumerations of the row and simt dialects.
+
+include "mlir/IR/EnumAttr.td"
+
+def Simt_Combiner : I32EnumAttr<"Combiner", "how two values combine; integers are unsigned", [
+  I32EnumAttrCase<"Add", 0, "add">,
+  I32EnumAttrCase<"Min", 1, "min">,
+  I32EnumAttrCase<"Max", 2, "max">]> {
+  let cppNamespace = "::samp::simt";
+}
+
+def Row_Algorithm : I32EnumAttr<"Algorithm", "selection algorithm", [
+  I32EnumAttrCase<"Network", 0, "network">,
+  I32EnumAttrCase<"Threshold", 1, "threshold">,
+  I32EnumAttrCase<"Radix", 2, "radix">]> {
+  let cppNamespace = "::samp::row";
+}

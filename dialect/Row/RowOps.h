@@ -1,0 +1,24 @@
+#pragma once
+
+#include "dialect/Simt/SimtOps.h"
+
+#include "dialect/Row/RowDialect.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "dialect/Row/RowAttrs.h.inc"
+
+#define GET_OP_CLASSES
+#include "dialect/Row/RowOps.h.inc"
+
+namespace samp::row {
+
+/// Whether an op of a sweep's body consumes the values of each column: all but stores also
+/// give results to the sweep.
+inline bool isAccumulator(mlir::Operation *op) {
+  return llvm::isa<ReduceOp, SoftmaxOp, ArgmaxOp, SelectOp, StoreOp>(op);
+}
+
+/// The results that an op of its body gives to a sweep.
+llvm::SmallVector<mlir::Type> accumulatedTypes(mlir::Operation *op);
+
+} // namespace samp::row

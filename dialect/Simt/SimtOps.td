@@ -1,0 +1,96 @@
+// What kernels need from a GPU beyond the gpu dialect. Both NVVM and the emulator implement it.
+
+include "dialect/Enums.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Simt_Dialect : Dialect {
+  let name = "simt";
+  let cppNamespace = "::samp::simt";
+  let summary = "Warp collectives, clusters and shared memory";
+  let description = [{
+    Collectives declare no effects, so MLIR assumes any and never moves one into a branch, as it
+    does with `gpu.shuffle`. All lanes of a warp that have not returned must reach them together.
+  }];
+}
+
+def Simt_Word : AnyTypeOf<[I32, I64, F32]>;
+def Simt_Array : MemRefRankOf<[AnyType], [2]>;
+
+class Simt_Op<string mnemonic, list<Trait> traits = []> : Op<Simt_Dialect, mnemonic, traits> {
+  let assemblyFormat = "attr-dict";
+}
+
+def Simt_ShuffleOp : Simt_Op<"shuffle", [AllTypesMatch<["value", "result"]>]> {
+  let summary = "The value of another lane: `lane` itself, or this lane's index xor `lane`";
+  let arguments = (ins Simt_Word:$value, I32:$lane, UnitAttr:$butterfly);
+  let results = (outs Simt_Word:$result);
+  let assemblyFormat = "$value (`xor` $butterfly^):(`from`)? $lane attr-dict `:` type($value)";
+}
+
+def Simt_BallotOp : Simt_Op<"ballot"> {
+  let summary = "One bit for each lane whose predicate holds";
+  let arguments = (ins I1:$predicate);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$predicate attr-dict";
+}
+
+def Simt_ReduceOp : Simt_Op<"reduce", [AllTypesMatch<["value", "result"]>]> {
+  let summary = "Combines each aligned group of `lanes` lanes, and gives all of them the result";
+  let description = [{
+    Floats may only be added. Their order is fixed: the farthest lanes are paired first.
+  }];
+  let arguments = (ins Simt_Combiner:$combiner, Simt_Word:$value, I32Attr:$lanes);
+  let results = (outs Simt_Word:$result);
+  let assemblyFormat = "$combiner $value `lanes` $lanes attr-dict `:` type($value)";
+  let hasVerifier = 1;
+}
+
+def Simt_WarpBarrierOp : Simt_Op<"warp_barrier"> {
+  let summary = "Orders the shared memory accesses of a warp";
+}
+
+def Simt_ClusterArriveOp : Simt_Op<"cluster_arrive"> {
+  let summary = "The first half of a cluster barrier; unless relaxed, it publishes earlier writes";
+  let arguments = (ins UnitAttr:$relaxed);
+  let assemblyFormat = "(`relaxed` $relaxed^)? attr-dict";
+}
+
+def Simt_ClusterWaitOp : Simt_Op<"cluster_wait"> {
+  let summary = "Waits until every thread of the cluster has arrived";
+}
+
+def Simt_AwaitPredecessorOp : Simt_Op<"await_predecessor"> {
+  let summary = "Waits for the stream's previous kernel, and lets the next one start its launch";
+}
+
+def Simt_SharedOp : Simt_Op<"shared", [Pure]> {
+  let summary = "The array at a byte offset in the block's shared memory";
+  let arguments = (ins I32:$offset);
+  let results = (outs Simt_Array:$result);
+  let assemblyFormat = "$offset attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Simt_RemoteOp : Simt_Op<"remote", [Pure]> {
+  let summary = "The same shared array in another block of the cluster";
+  let arguments = (ins Simt_Array:$array, I32:$block);
+  let results = (outs Simt_Array:$result);
+  let assemblyFormat = "$array `in` $block attr-dict `:` type($array) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Simt_AtomicAddOp : Simt_Op<"atomic_add"> {
+  let summary = "Adds to an entry of a shared array, without ordering, and gives its old value";
+  let arguments = (ins I32:$value, MemRefRankOf<[I32], [2]>:$array, I32:$position);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$value `,` $array `[` $position `]` attr-dict `:` type($array)";
+}
+
+def Simt_CanonicalOp : Simt_Op<"canonical", [Pure, SameOperandsAndResultType]> {
+  let summary = "Turns -0 into +0, and every NaN into the positive one with all bits set";
+  let arguments = (ins AnyTypeOf<[F32, VectorOfLengthAndType<[2], [F16, BF16]>]>:$value);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
+}

@@ -1,0 +1,6 @@
+find_package(GTest REQUIRED)
+
+add_subdirectory(emulator)
+add_subdirectory(execution)
+add_subdirectory(fuzz)
+add_subdirectory(runtime)
