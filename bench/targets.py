@@ -1,0 +1,159 @@
+"""Times the workloads of targets.tsv, and compares each with the time required on an H100."""
+
+import argparse
+import csv
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import sampc_bench
+
+COLUMNS = [
+    "workload",
+    "time_us",
+    "floor_us",
+    "required_us",
+    "over_required",
+    "yardstick_us",
+    "first_launch_ms",
+    "schedule",
+]
+# What a word of the variant adds to the command line. Words with a value are handled in place.
+VARIANT_WORDS = {"unsorted": ["--sorted=false"], "peaked": ["--data", "peaked"]}
+
+
+@dataclass(frozen=True)
+class Workload:
+    op: str
+    rows: str
+    cols: str
+    dtype: str
+    variant: str
+    required_us: float
+    has_yardstick: bool
+
+    @property
+    def name(self) -> str:
+        return " ".join(filter(None, [self.op, self.rows, self.cols, self.dtype, self.variant]))
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return dict(re.findall(r"(\w+)=(\S+)", self.variant))
+
+    def words(self) -> list[str]:
+        words = [self.op, "--rows", self.rows, "--dtype", self.dtype]
+        if self.cols:
+            words += ["--cols", self.cols]
+        for name, value in self.settings.items():
+            if name != "S":
+                words += [f"--{name}", value]
+            elif self.op == "expand":
+                words += ["--num-tokens", str(int(self.rows) * int(value))]
+            else:
+                words += ["--max-draft", value]
+        for word in self.variant.split():
+            words += VARIANT_WORDS.get(word, [])
+        return words
+
+
+def read_workloads() -> list[Workload]:
+    with Path(__file__).with_name("targets.tsv").open(newline="") as file:
+        return [
+            Workload(
+                line["op"],
+                line["rows"],
+                line["cols"],
+                line["dtype"],
+                line["variant"],
+                float(line["required_us"]),
+                has_yardstick=bool(line["yardstick_us"]),
+            )
+            for line in csv.DictReader(file, delimiter="\t")
+        ]
+
+
+def time_yardstick(library: Path, workload: Workload) -> float:
+    import yardstick  # Here, so that the rest needs no PyTorch.
+
+    return yardstick.best_microseconds(
+        library,
+        int(workload.rows),
+        int(workload.cols),
+        workload.dtype,
+        int(workload.settings["k"]),
+        logprobs=workload.op == "gather_logprobs",
+    )
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "patterns",
+        nargs="*",
+        type=re.compile,
+        metavar="REGEX",
+        help="run only workloads that match one, by names such as 'topk 64 128256 bf16 k=8'",
+    )
+    sampc_bench.add_common_flags(parser)
+    parser.add_argument("--device", default="cuda", help="as for sampc bench (default: cuda)")
+    parser.add_argument("--data", help="as for sampc bench")
+    parser.add_argument("--schedule", action="append", default=[], help="as for sampc bench")
+    parser.add_argument(
+        "--yardstick", type=Path, metavar="LIBRARY", help="also time this; see yardstick.py"
+    )
+    arguments = parser.parse_args()
+    for path in arguments.sampc, arguments.yardstick:
+        if path and not path.is_file():
+            parser.error(f"{path} does not exist")
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    workloads = [
+        workload
+        for workload in read_workloads()
+        if not arguments.patterns or any(each.search(workload.name) for each in arguments.patterns)
+    ]
+    if not workloads:
+        sys.exit("no workload matches")
+    flags = ["--device", arguments.device, *(f"--schedule={text}" for text in arguments.schedule)]
+    if arguments.data:
+        flags += ["--data", arguments.data]
+
+    table = sampc_bench.Table(COLUMNS, tsv=arguments.tsv)
+    devices = set()
+    failed = False
+    for workload in workloads:
+        if not sampc_bench.has_op(arguments.sampc, workload.op):
+            table.note(workload.name, "sampc has no such op")
+            continue
+        try:
+            measurements = sampc_bench.measure(arguments.sampc, workload.words() + flags)
+        except sampc_bench.BenchError as error:
+            table.note(workload.name, str(error))
+            failed = True
+            continue
+        yardstick_us: float | str = "-"
+        if arguments.yardstick and workload.has_yardstick:
+            yardstick_us = time_yardstick(arguments.yardstick, workload)
+        for each in measurements:
+            devices.add(each.device)
+            table.add(
+                workload.name,
+                each.time_us,
+                each.floor_us,
+                workload.required_us,
+                each.time_us / workload.required_us,
+                yardstick_us,
+                f"{each.first_launch_ms:.0f}",
+                each.schedule,
+            )
+    for device in devices:
+        print(f"measured on: {device}", file=sys.stderr)
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
