@@ -39,3 +39,9 @@ add_custom_command(TARGET samp-fuzz-seeds POST_BUILD
                    COMMAND samp-fuzz-seeds corpus/bundle/seed corpus/cache/seed
                    WORKING_DIRECTORY "${PROJECT_BINARY_DIR}")
 add_dependencies(fuzzers samp-fuzz-seeds)
+
+# Run it with -dict=test/fuzz/npy.dict.
+set(reader Array.cpp Npy.cpp Support.cpp)
+list(TRANSFORM reader PREPEND "${PROJECT_SOURCE_DIR}/compiler/tools/sampc/")
+samp_fuzzer(npy NpyFuzzer.cpp ${reader})
+target_link_libraries(samp-fuzz-npy PRIVATE SampLLVMHeaders LLVMSupport)
