@@ -1,0 +1,42 @@
+"""GPU kernels for LLM sampling, compiled on first use. docs/python.md is the manual."""
+
+from samp._native import NotCompiledError, ProgramError, __version__
+from samp._ops import (
+    Logprobs,
+    TopK,
+    argmax,
+    count_ge,
+    expand,
+    gather,
+    gather_logprobs,
+    log_softmax,
+    logsumexp,
+    reject_greedy,
+    topk,
+)
+from samp._program import Program, compile
+from samp._serving import Statistics, is_strict, set_strict, statistics, warm_up
+
+__all__ = [
+    "Logprobs",
+    "NotCompiledError",
+    "Program",
+    "ProgramError",
+    "Statistics",
+    "TopK",
+    "__version__",
+    "argmax",
+    "compile",
+    "count_ge",
+    "expand",
+    "gather",
+    "gather_logprobs",
+    "is_strict",
+    "log_softmax",
+    "logsumexp",
+    "reject_greedy",
+    "set_strict",
+    "statistics",
+    "topk",
+    "warm_up",
+]
