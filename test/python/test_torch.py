@@ -1,0 +1,143 @@
+"""The package with PyTorch: on the emulator, and on a GPU if there is one."""
+
+import subprocess
+import sys
+
+import pytest
+
+import samp
+
+torch = pytest.importorskip("torch")
+assert_close = torch.testing.assert_close
+
+
+def vocabulary(device):
+    return 50257 if device == "cuda" else 257
+
+
+def assert_same(actual, expected):
+    assert_close(actual, expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
+def test_ops_agree_with_torch(device, dtype):
+    x = (3 * torch.randn(5, vocabulary(device), device=device)).to(dtype)
+    tokens = torch.randint(x.shape[1], (5,), device=device)
+    ordered = x.sort(descending=True, stable=True)
+    chosen, logs = x.gather(1, tokens[:, None]), x.double().log_softmax(1).float()
+
+    assert_same(tuple(samp.topk(x, 8)), (ordered.values[:, :8], ordered.indices[:, :8]))
+    assert_same(samp.argmax(x), ordered.indices[:, 0])
+    assert_same(samp.gather(x, tokens[:, None]), chosen)
+    assert_same(samp.count_ge(x, chosen), (x >= chosen).sum(1))
+    assert_close(samp.logsumexp(x), x.double().logsumexp(1).float())
+    assert_close(samp.log_softmax(x), logs)
+
+    ids, logprobs, ranks = samp.gather_logprobs(x, tokens, 20)
+    assert_same(ids, torch.cat([tokens[:, None], ordered.indices[:, :20]], 1))
+    assert_close(logprobs, logs.gather(1, ids))
+    assert_same(ranks, (x >= chosen).sum(1))
+
+
+def test_out_is_written_in_place(device):
+    x = torch.randn(4, 2, 100, device=device)[:, -1, :99]
+    out = (x.new_empty(4, 3), x.new_empty(4, 3, dtype=torch.int32))
+    assert samp.topk(x, 3, out=out).indices is out[1]
+    assert_same(out, (x.topk(3).values, x.topk(3).indices.int()))
+
+
+def test_results_carry_no_gradient(device):
+    x = torch.nn.Parameter(torch.randn(2, 30, device=device))
+    for tensor in x, x * 2:
+        y = samp.logsumexp(tensor)
+        assert not y.requires_grad
+        assert_close(y, tensor.logsumexp(1))
+
+
+def step(x, tokens, offsets):
+    """Uses every kind of attribute, between ops that the compiler fuses."""
+    values, indices = samp.topk(x * 2, 3, largest=False)
+    logprobs = samp.gather_logprobs(x, tokens, 2, index_type="i32")
+    spread = samp.expand(offsets.float(), offsets, x.shape[0], replace_from=1, replace_to=0.5)
+    verified = samp.reject_greedy(tokens, logits=x, bonus=offsets, offsets=offsets, max_draft=8)
+    return values + 1, indices, *logprobs, spread, verified, samp.argmax(x)
+
+
+def step_inputs(rows, device):
+    offsets = torch.tensor([1, rows], dtype=torch.int32, device=device)
+    return torch.randn(rows, 64, device=device), torch.arange(rows, device=device), offsets
+
+
+def backend(device):
+    """Inductor needs a C++ compiler for the host, and minutes; tracing is the same without it."""
+    return "inductor" if device == "cuda" else "aot_eager"
+
+
+def test_compile_takes_dynamic_rows_in_one_graph(device):
+    torch.compiler.reset()
+    compiled = torch.compile(step, fullgraph=True, dynamic=True, backend=backend(device))
+    compiled(*step_inputs(5, device))
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for rows in 4, 7:
+            inputs = step_inputs(rows, device)
+            assert_same(compiled(*inputs), step(*inputs))
+
+
+def test_compile_sees_writes_to_out(device, split_program):
+    program = samp.compile(split_program, fuse=False)
+
+    def fill(x, values, indices, best):
+        samp.topk(x + 1, 2, out=(values, indices))
+        program(x, out=best)
+        return values.sum(1), best + program(x)
+
+    x = torch.randn(3, 50, device=device)
+    out = (x.new_zeros(3, 2), x.new_zeros(3, 2, dtype=torch.int64), x.new_zeros(3))
+    total, doubled = torch.compile(fill, fullgraph=True, backend=backend(device))(x, *out)
+    assert_same(out[:2], tuple((x + 1).topk(2)))
+    assert_close(total, out[0].sum(1))
+    assert_close(doubled, 2 * x.log_softmax(1).amax(1))
+
+
+def test_operators_meet_torchs_own_checks(device):
+    x = torch.randn(3, 50, device=device)
+    out = (x.new_zeros(3, 2), x.new_zeros(3, 2, dtype=torch.int64))
+    for operator, rest in (torch.ops.samp.topk, ["i64"]), (torch.ops.samp.topk_into, out):
+        results = torch.library.opcheck(operator.default, (x, 2, True, True, *rest))
+        assert set(results.values()) == {"SUCCESS"}
+
+
+TRITON_PROGRAM = """
+import {}
+import {}
+import torch, triton.language as tl
+
+@triton.jit
+def negate(pointer):
+    place = pointer + tl.arange(0, 256)
+    tl.store(place, -tl.load(place))
+
+def use_triton():
+    if x.is_cuda:
+        negate[(1,)](x)
+    else:
+        target = triton.backends.compiler.GPUTarget("cuda", 90, 32)
+        triton.compile(triton.compiler.ASTSource(negate, {{"pointer": "*fp32"}}), target=target)
+        x.neg_()
+
+x = torch.arange(256.0, device="{}")[None]
+assert samp.argmax(x).item() == 255
+use_triton()
+assert samp.topk(x, 2).indices.tolist() == [[0, 1]]
+"""
+
+
+@pytest.mark.parametrize("order", [("triton", "samp"), ("samp", "triton")], ids="-".join)
+def test_both_copies_of_llvm_work_in_one_process(device, order, tmp_path, monkeypatch):
+    pytest.importorskip("triton")
+    monkeypatch.setenv("SAMP_CACHE_DIR", str(tmp_path / "samp-cache"))
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "triton-cache"))
+    script = tmp_path / "script.py"
+    script.write_text(TRITON_PROGRAM.format(*order, device))
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
