@@ -1,6 +1,8 @@
 find_package(GTest REQUIRED)
 
+add_subdirectory(cli)
 add_subdirectory(emulator)
 add_subdirectory(execution)
 add_subdirectory(fuzz)
+add_subdirectory(python)
 add_subdirectory(runtime)
