@@ -29,6 +29,13 @@ float truncate(Wide value) {
 }
 float extendF16(float carrier) { return widenF16(std::bit_cast<uint32_t>(carrier) & 0xFFFFU); }
 
+/// The x86 backend also calls this merely to move a bf16, so even a signalling NaN must survive.
+float truncateToBF16(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  const bool exact = (bits & 0xFFFFU) == 0;
+  return exact ? std::bit_cast<float>(bits >> 16) : truncate<float, roundToBF16>(value);
+}
+
 orc::SymbolMap providedSymbols(orc::ExecutionSession &session) {
   orc::SymbolMap symbols;
   const auto add = [&](const char *name, auto *function) {
@@ -50,7 +57,7 @@ orc::SymbolMap providedSymbols(orc::ExecutionSession &session) {
   add(abi::kAccess, hooks::access);
   add("__truncsfhf2", truncate<float, roundToF16>);
   add("__truncdfhf2", truncate<double, roundToF16>);
-  add("__truncsfbf2", truncate<float, roundToBF16>);
+  add("__truncsfbf2", truncateToBF16);
   add("__truncdfbf2", truncate<double, roundToBF16>);
   add("__extendhfsf2", extendF16);
   return symbols;
