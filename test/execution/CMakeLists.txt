@@ -35,6 +35,6 @@ set(shards 4)
 foreach(shard RANGE 1 ${shards})
   math(EXPR index "${shard} - 1")
   add_test(NAME execution-${shard} COMMAND samp-execution-tests --gtest_brief=1)
-  set_tests_properties(execution-${shard} PROPERTIES ENVIRONMENT
-                       "GTEST_TOTAL_SHARDS=${shards};GTEST_SHARD_INDEX=${index}")
+  set_property(TEST execution-${shard} PROPERTY ENVIRONMENT GTEST_TOTAL_SHARDS=${shards}
+               GTEST_SHARD_INDEX=${index} "SAMP_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache")
 endforeach()

@@ -97,11 +97,18 @@ TEST_P(Elementwise, ExactFloatOps) {
   const Value x = b.input(everyPattern(random, floatType(), 131));
   const Value y = b.input(mixedLogits(random, floatType(), kPatterns, 131));
   std::vector<Value> results;
-  for (const char *op : {"arith.negf", "math.absf", "math.floor", "math.ceil"})
+  for (const char *op :
+       {"arith.negf", "math.absf", "math.floor", "math.ceil", "math.trunc", "math.round",
+        "math.roundeven", "math.isnan", "math.isinf", "math.isfinite"})
     results.push_back(b.apply(op, x));
   for (const char *op :
        {"arith.addf", "arith.subf", "arith.mulf", "arith.maximumf", "arith.minimumf"})
     results.push_back(b.apply(op, x, y));
+  // What these give for a signalling NaN, or for two zeros, is not defined.
+  const Value quiet = b.select(b.apply("math.isnan", x), b.splat(kNaN, x), x);
+  const Value ordinary = b.input(uniform(random, x->expected, -3, 3));
+  for (const char *op : {"math.copysign", "arith.maxnumf", "arith.minnumf"})
+    results.push_back(b.apply(op, quiet, ordinary));
   for (const char *predicate : {"oeq", "une", "olt", "oge"})
     results.push_back(b.compare(predicate, x, y));
   for (const DType type : kFloatTypes)
@@ -118,9 +125,13 @@ TEST_P(Elementwise, ApproximateFloatOps) {
     values.setReal(0, col++, edge);
   const Value x = b.input(values);
   std::vector<Value> results = {b.apply("arith.divf", x, b.input(uniform(random, values, 0.1, 3)))};
-  for (const char *op :
-       {"math.sqrt", "math.exp", "math.exp2", "math.log", "math.log2", "math.tanh"})
+  for (const char *op : {"math.sqrt", "math.exp", "math.exp2", "math.log", "math.log2", "math.tanh",
+                         "math.rsqrt", "math.expm1", "math.log10", "math.log1p", "math.erf"})
     results.push_back(b.apply(op, x));
+  const Value moderate = b.input(uniform(random, values, -4, 4));
+  results.insert(results.end(), {b.apply("math.sin", moderate), b.apply("math.cos", moderate),
+                                 b.apply("math.powf", x, moderate),
+                                 b.apply("math.powf", x, b.apply("math.floor", moderate))});
   // A 16-bit result may round to the neighbouring value.
   b.check(on, results, {5e-7, std::array{2e-6, 0x1p-10, 0x1p-7}.at(number())});
 }
@@ -134,9 +145,13 @@ TEST_P(Elementwise, IntegerOps) {
   std::vector<Value> results = {b.cast(x, type == I32 ? I64 : I32), b.cast(x, F32),
                                 b.cast(b.cast(y, floatType()), I32),
                                 b.cast(b.compare("sge", x, y), type)};
-  for (const char *op :
-       {"addi", "subi", "muli", "divsi", "remsi", "andi", "ori", "xori", "maxsi", "minsi"})
+  for (const char *op : {"addi", "subi", "muli", "divsi", "remsi", "andi", "ori", "xori", "maxsi",
+                         "minsi", "divui", "remui", "maxui", "minui"})
     results.push_back(b.apply(std::string("arith.") + op, x, y));
+  const Value distance = b.apply("arith.andi", y, (8 * sizeOf(type)) - 1);
+  for (const char *op : {"arith.shli", "arith.shrsi", "arith.shrui"})
+    results.push_back(b.apply(op, x, distance));
+  results.push_back(b.apply("math.absi", x));
   b.check(on, results);
 }
 

@@ -167,11 +167,11 @@ private:
   std::set<Value> used_;
 };
 
-SAMP_DEVICE_SUITE(RandomProgram, 36);
+SAMP_DEVICE_SUITE(RandomProgram, 60);
 
 TEST_P(RandomProgram, AgreesFusedAndUnfused) {
   Builder b;
-  const std::vector<Value> results = Generator(b, random).generate(3 + (number() % 6));
+  const std::vector<Value> results = Generator(b, random).generate(3 + (number() % 11));
   const Runner shuffled = number() % 2 == 0 ? on : on.shuffled(random);
   SCOPED_TRACE(shuffled.describe() + "\n" + b.text(results));
 

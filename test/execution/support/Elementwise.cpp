@@ -4,7 +4,6 @@
 
 #include <cmath>
 #include <map>
-#include <set>
 
 namespace samp::test::reference {
 namespace {
@@ -15,12 +14,25 @@ double maximum(double a, double b) {
   return a > b || (a == b && std::signbit(b)) ? a : b;
 }
 
-const std::map<std::string, double (*)(double)> kUnary = {
+const std::map<std::string, double (*)(double)> kExactUnary = {
     {"arith.negf", [](double x) { return -x; }},
     {"math.absf", [](double x) { return std::abs(x); }},
     {"math.floor", [](double x) { return std::floor(x); }},
     {"math.ceil", [](double x) { return std::ceil(x); }},
+    {"math.trunc", [](double x) { return std::trunc(x); }},
+    {"math.round", [](double x) { return std::round(x); }},
+    {"math.roundeven", [](double x) { return std::nearbyint(x); }},
+};
+
+const std::map<std::string, double (*)(double)> kApproximateUnary = {
     {"math.sqrt", [](double x) { return std::sqrt(x); }},
+    {"math.rsqrt", [](double x) { return 1 / std::sqrt(x); }},
+    {"math.expm1", [](double x) { return std::expm1(x); }},
+    {"math.log10", [](double x) { return std::log10(x); }},
+    {"math.log1p", [](double x) { return std::log1p(x); }},
+    {"math.erf", [](double x) { return std::erf(x); }},
+    {"math.sin", [](double x) { return std::sin(x); }},
+    {"math.cos", [](double x) { return std::cos(x); }},
     {"math.exp", [](double x) { return std::exp(x); }},
     {"math.exp2", [](double x) { return std::exp2(x); }},
     {"math.log", [](double x) { return std::log(x); }},
@@ -28,7 +40,17 @@ const std::map<std::string, double (*)(double)> kUnary = {
     {"math.tanh", [](double x) { return std::tanh(x); }},
 };
 
+const std::map<std::string, bool (*)(double)> kClassifiers = {
+    {"math.isnan", [](double x) { return std::isnan(x); }},
+    {"math.isinf", [](double x) { return std::isinf(x); }},
+    {"math.isfinite", [](double x) { return std::isfinite(x); }},
+};
+
 const std::map<std::string, double (*)(double, double)> kOnFloats = {
+    {"math.powf", [](double a, double b) { return std::pow(a, b); }},
+    {"math.copysign", [](double a, double b) { return std::copysign(a, b); }},
+    {"arith.maxnumf", [](double a, double b) { return std::fmax(a, b); }},
+    {"arith.minnumf", [](double a, double b) { return std::fmin(a, b); }},
     {"arith.addf", [](double a, double b) { return a + b; }},
     {"arith.subf", [](double a, double b) { return a - b; }},
     {"arith.mulf", [](double a, double b) { return a * b; }},
@@ -44,11 +66,21 @@ const std::map<std::string, std::function<uint64_t(int64_t, int64_t)>> kOnIntege
     {"arith.muli", std::multiplies<uint64_t>()},
     {"arith.divsi", std::divides<int64_t>()},
     {"arith.remsi", std::modulus<int64_t>()},
+    {"arith.shli", [](int64_t a, int64_t b) { return static_cast<uint64_t>(a) << b; }},
+    {"arith.shrsi", [](int64_t a, int64_t b) { return a >> b; }},
     {"arith.andi", std::bit_and<int64_t>()},
     {"arith.ori", std::bit_or<int64_t>()},
     {"arith.xori", std::bit_xor<int64_t>()},
     {"arith.maxsi", [](int64_t a, int64_t b) { return std::max(a, b); }},
     {"arith.minsi", [](int64_t a, int64_t b) { return std::min(a, b); }},
+};
+
+const std::map<std::string, std::function<uint64_t(uint64_t, uint64_t)>> kOnUnsigned = {
+    {"arith.divui", std::divides<uint64_t>()},
+    {"arith.remui", std::modulus<uint64_t>()},
+    {"arith.shrui", [](uint64_t a, uint64_t b) { return a >> b; }},
+    {"arith.maxui", [](uint64_t a, uint64_t b) { return std::max(a, b); }},
+    {"arith.minui", [](uint64_t a, uint64_t b) { return std::min(a, b); }},
 };
 
 const std::map<std::string, bool (*)(std::partial_ordering)> kPredicates = {
@@ -68,7 +100,13 @@ Array tabulateBits(Array shape, Bits bits) {
 } // namespace
 
 Array apply(const std::string &op, const Array &x) {
-  const auto function = kUnary.at(op);
+  if (op == "math.absi")
+    return tabulateBits(x, [&](int64_t row, int64_t col) { return std::abs(x.integer(row, col)); });
+  if (kClassifiers.contains(op))
+    return tabulateBits(x.like(Bool), [&](int64_t row, int64_t col) {
+      return kClassifiers.at(op)(x.real(row, col));
+    });
+  const auto function = (isApproximate(op) ? kApproximateUnary : kExactUnary).at(op);
   return tabulate(x, [&](int64_t row, int64_t col) { return function(x.real(row, col)); });
 }
 
@@ -78,6 +116,10 @@ Array apply(const std::string &op, const Array &a, const Array &b) {
     return tabulate(
         a, [&](int64_t row, int64_t col) { return function(a.real(row, col), b.real(row, col)); });
   }
+  if (kOnUnsigned.contains(op))
+    return tabulateBits(a, [&](int64_t row, int64_t col) {
+      return kOnUnsigned.at(op)(a.bits(row, col), b.bits(row, col));
+    });
   const auto &function = kOnIntegers.at(op);
   return tabulateBits(a, [&](int64_t row, int64_t col) {
     return function(a.integer(row, col), b.integer(row, col));
@@ -99,9 +141,7 @@ Array select(const Array &condition, const Array &a, const Array &b) {
 }
 
 bool isApproximate(const std::string &op) {
-  static const std::set<std::string> kApproximate = {
-      "arith.divf", "math.sqrt", "math.exp", "math.exp2", "math.log", "math.log2", "math.tanh"};
-  return kApproximate.contains(op);
+  return kApproximateUnary.contains(op) || op == "arith.divf" || op == "math.powf";
 }
 
 } // namespace samp::test::reference
