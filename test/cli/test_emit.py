@@ -46,21 +46,17 @@ def test_every_stage_is_printed(sampc, stage, mark):
     assert mark in sampc(*TOPK, "--rows", 64, "--emit", stage)
 
 
-def test_dynamic_rows_give_one_module_that_serves_every_call(sampc):
-    ptx = sampc(*TOPK)
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+def test_dynamic_rows_give_one_module_that_serves_every_call(sampc, arch):
+    ptx = sampc(*TOPK, "--arch", arch)
     assert len(re.findall(r"^\.version", ptx, re.MULTILINE)) == 1
     assert entries(ptx) == commented(ptx, "entry")
     assert len(set(entries(ptx))) == len(entries(ptx))
 
-    ranges = commented(ptx, "use when")
-    assert ranges[::2] == ranges[1::2]
-    assert set(commented(ptx, "alignment")[1::2]) == {"that of each element"}
-    first = 1
-    for text in ranges[:-2:2]:
-        low, high = map(int, re.findall(r"\d+", text))
-        assert low == first
-        first = high + 1
-    assert ranges[-1] == f"rows >= {first}"
+    conditions = list(zip(commented(ptx, "use when"), commented(ptx, "alignment"), strict=True))
+    for rows in [*range(1, 1000), 10**9]:
+        serving = [alignment for when, alignment in conditions if eval(when, {"rows": rows})]
+        assert sorted("16 bytes" in alignment for alignment in serving) == [False, True]
 
 
 @pytest.mark.parametrize(("cols", "alignment"), [(128256, "16 bytes"), (50257, "each element")])

@@ -26,5 +26,6 @@ target_link_options(sampc PRIVATE LINKER:--as-needed)
 # Relative paths, so that a build folder or an installed tree runs from anywhere.
 include(GNUInstallDirs)
 file(RELATIVE_PATH libraries "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
-set_target_properties(sampc PROPERTIES BUILD_RPATH_USE_ORIGIN ON INSTALL_RPATH "$ORIGIN/${libraries}")
+set_target_properties(sampc PROPERTIES BUILD_WITH_INSTALL_RPATH ON
+                      INSTALL_RPATH "$ORIGIN/../lib;$ORIGIN/${libraries}")
 install(TARGETS sampc)

@@ -53,6 +53,12 @@ bool contiguousRowsAreAligned(const Subject &subject, const compiler::Kernel &ke
   });
 }
 
+struct Emitted {
+  compiler::Code code;
+  std::string schedule;
+  Serves serves;
+};
+
 /// With a known row count, the one entry that contiguous tensors launch; otherwise all of them.
 Status emitKernel(const Subject &subject, int index, const compiler::Target &target,
                   const NamedStage &stage, std::string_view overrides,
@@ -64,6 +70,7 @@ Status emitKernel(const Subject &subject, int index, const compiler::Target &tar
     alignments.push_back(false);
 
   SAMP_ASSIGN(const auto variants, subject.module->variants(index, target, overrides));
+  std::vector<Emitted> entries;
   for (size_t i = 0; i < variants.size(); ++i) {
     const compiler::Variant &variant = variants[i];
     if (rows && &variant != &variantFor(variants, *rows))
@@ -71,12 +78,19 @@ Status emitKernel(const Subject &subject, int index, const compiler::Target &tar
     for (const bool aligned : alignments) {
       SAMP_ASSIGN(compiler::Code code,
                   subject.module->emit({index, target, variant.schedule, aligned}, stage.stage));
-      const Serves serves{i == 0 ? 1 : variants[i - 1].maxRows + 1, variant.maxRows, aligned};
-      listings.push_back({launchComment(stage.commentMarker, subject.plan(), index, code.entry,
-                                        variant.schedule, serves),
-                          std::move(code.image)});
+      // Schedules that differ for aligned rows may be one kernel for unaligned ones.
+      auto entry = std::ranges::find_if(entries, [&](const Emitted &earlier) {
+        return earlier.code.entry.symbol == code.entry.symbol;
+      });
+      if (entry == entries.end())
+        entry = entries.insert(entry, {std::move(code), variant.schedule, {{}, aligned}});
+      entry->serves.add({i == 0 ? 1 : variants[i - 1].maxRows + 1, variant.maxRows});
     }
   }
+  for (auto &[code, schedule, serves] : entries)
+    listings.push_back(
+        {launchComment(stage.commentMarker, subject.plan(), index, code.entry, schedule, serves),
+         std::move(code.image)});
   return {};
 }
 

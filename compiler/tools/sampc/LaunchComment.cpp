@@ -39,10 +39,10 @@ std::vector<std::string> parameters(const Plan &plan, const compiler::Kernel &ke
   return list;
 }
 
-std::string rowRange(const std::string &rows, Serves serves) {
-  if (serves.maxRows == INT64_MAX)
-    return concat(rows, " >= ", serves.minRows);
-  return concat(serves.minRows, " <= ", rows, " <= ", serves.maxRows);
+std::string rowRange(const std::string &rows, RowRange range) {
+  if (range.last == INT64_MAX)
+    return concat(rows, " >= ", range.first);
+  return concat(range.first, " <= ", rows, " <= ", range.last);
 }
 
 std::string alignment(const Plan &plan, const compiler::Kernel &kernel, bool aligned) {
@@ -57,7 +57,8 @@ std::string alignment(const Plan &plan, const compiler::Kernel &kernel, bool ali
 } // namespace
 
 std::string launchComment(std::string_view marker, const Plan &plan, int kernelIndex,
-                          const compiler::Entry &entry, std::string_view schedule, Serves serves) {
+                          const compiler::Entry &entry, std::string_view schedule,
+                          const Serves &serves) {
   const compiler::Kernel &kernel = plan.kernels[kernelIndex];
   const std::string rows = concat(extentName(plan, kernel.extent),
                                   kernel.rowsPerUnit == 1 ? "" : concat(" * ", kernel.rowsPerUnit));
@@ -70,7 +71,8 @@ std::string launchComment(std::string_view marker, const Plan &plan, int kernelI
   };
   line("entry: ", entry.symbol);
   line("launch: ", kernelIndex + 1, " of ", plan.kernels.size(), " in ", plan.name);
-  line("use when: ", rowRange(rows, serves));
+  line("use when: ",
+       joined(serves.rows, " or ", [&](RowRange range) { return rowRange(rows, range); }));
   line("alignment: ", alignment(plan, kernel, serves.aligned));
   line("schedule: ", schedule);
   line("grid: ", teams, entry.cluster == 1 ? "" : concat(" * ", entry.cluster), " blocks");

@@ -53,6 +53,8 @@ class Layout:
                 raise TypeError(
                     f"{owner}: {slot.name}: expected a tensor, got {type(tensor).__name__}"
                 )
+            if slot.is_logits and len(tensor.shape) == 0:
+                raise ValueError(f"{owner}: {slot.name}: expected rank 1 or more, got rank 0")
             if slot.is_logits:
                 self.rows.setdefault(slot.group, tuple(tensor.shape)[:-1])
         for slot, tensor in zip(slots, inputs, strict=True):
