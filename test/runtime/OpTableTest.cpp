@@ -1,4 +1,5 @@
 #include "runtime/ops/OpTable.h"
+#include "compiler/Compiler.h"
 #include "test/runtime/Support.h"
 
 #include <cmath>
@@ -37,6 +38,21 @@ TEST(OpTableTest, TheCompilerAgreesWithEverySignature) {
         continue;
       expectSameOperands(signature.inputs, program->inputs());
       expectSameOperands(signature.outputs, program->outputs());
+    }
+  }
+}
+
+// The functions of samp/ops.h have no way to pass scratch.
+TEST(OpTableTest, NoOpNeedsScratchOrMoreThanFiveSchedulesALaunch) {
+  for (const ops::Op &op : ops::allOps()) {
+    for (const int64_t cols : {50, 151936}) {
+      SCOPED_TRACE(std::string(op.name) + " " + std::to_string(cols));
+      const std::string text = valueOf(ops::programText(assumed(op.name, cols)));
+      const auto module = valueOf(compiler::Module::parse(text, {}));
+      for (const compiler::Buffer &buffer : module->plan().buffers)
+        EXPECT_NE(buffer.role, compiler::Role::Scratch) << buffer.name;
+      for (int i = 0; i < std::ssize(module->plan().kernels); ++i)
+        EXPECT_LE(valueOf(module->variants(i, {})).size(), 5U);
     }
   }
 }
