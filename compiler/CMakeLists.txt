@@ -12,15 +12,17 @@ add_library(SampCompiler STATIC
   emit/Emitter.cpp
   emit/Order.cpp
   emit/SortingNetwork.cpp
+  gpu/CandidateSort.cpp
   gpu/Candidates.cpp
   gpu/ExpandCollectives.cpp
   gpu/ExpandMath.cpp
-  gpu/RadixSelect.cpp
+  gpu/RadixSearch.cpp
   gpu/RowToGpu.cpp
   gpu/Team.cpp
   gpu/TeamReduce.cpp
   gpu/TeamSelect.cpp
   gpu/ThresholdSelect.cpp
+  gpu/Visitor.cpp
   llvm/Codegen.cpp
   llvm/SimtLowering.cpp
   llvm/SimtToHost.cpp
@@ -35,10 +37,13 @@ add_library(SampCompiler STATIC
   samp/Decompose.cpp
   samp/Extents.cpp
   samp/KernelBuilder.cpp
+  samp/Race.cpp
   samp/Ragged.cpp
   samp/RowEvaluator.cpp
   samp/SampToRow.cpp
+  samp/Sampler.cpp
   samp/Subset.cpp
+  samp/TreeWalk.cpp
   vector/Accumulator.cpp
   vector/FloatSum.cpp
   vector/PackReader.cpp

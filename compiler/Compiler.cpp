@@ -52,8 +52,8 @@ LogicalResult keepOnly(ModuleOp module, const std::string &name) {
 }
 
 std::string symbolFor(StringRef kernel, const Schedule &s) {
-  return llvm::formatv("{0}_t{1}c{2}d{3}r{4}{5}{6}{7}", kernel, s.team, s.cluster, s.depth,
-                       s.registers, s.radix ? "x" : "", s.overlap ? "o" : "", s.aligned ? "" : "u");
+  return llvm::formatv("{0}_t{1}c{2}d{3}r{4}o{5}{6}{7}", kernel, s.team, s.cluster, s.depth,
+                       s.registers, s.overlap, s.radix ? "x" : "", s.aligned ? "" : "u");
 }
 
 Entry entryOf(gpu::GPUFuncOp kernel) {
@@ -185,6 +185,14 @@ Result<std::vector<Variant>> Module::variants(int kernel, const Target &target,
   for (const RowRange &range : *ranges)
     variants.push_back({range.maxRows, range.schedule.text()});
   return variants;
+}
+
+std::vector<std::string> Module::candidateSchedules(int kernel, const Target &target) const {
+  std::vector<std::string> texts;
+  if (const std::optional<KernelTraits> &traits = state_->kernels.at(kernel).traits)
+    for (const Schedule &schedule : compiler::candidateSchedules(*traits, target))
+      texts.push_back(schedule.text());
+  return texts;
 }
 
 Result<Code> Module::emit(const KernelRequest &request, Stage stage) const {

@@ -78,6 +78,10 @@ public:
   Result<std::vector<Variant>> variants(int kernel, const Target &target,
                                         std::string_view overrides = {}) const;
 
+  /// The schedules, each complete, that are worth timing for some row count. The defaults are
+  /// first.
+  [[nodiscard]] std::vector<std::string> candidateSchedules(int kernel, const Target &target) const;
+
   /// Lowers one variant as far as `stage`. For `Stage::Samp` that is the whole program.
   Result<Code> emit(const KernelRequest &request, Stage stage) const;
 

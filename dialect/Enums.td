@@ -12,6 +12,7 @@ def Simt_Combiner : I32EnumAttr<"Combiner", "how two values combine; integers ar
 def Row_Algorithm : I32EnumAttr<"Algorithm", "selection algorithm", [
   I32EnumAttrCase<"Network", 0, "network">,
   I32EnumAttrCase<"Threshold", 1, "threshold">,
-  I32EnumAttrCase<"Radix", 2, "radix">]> {
+  I32EnumAttrCase<"Estimate", 2, "estimate">,
+  I32EnumAttrCase<"Radix", 3, "radix">]> {
   let cppNamespace = "::samp::row";
 }

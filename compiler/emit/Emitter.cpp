@@ -221,6 +221,18 @@ Val Emitter::reduce(simt::Combiner combiner, Val value, int lanes) {
   return lanes == 1 ? value : make<simt::ReduceOp>(combiner, value, lanes);
 }
 
+Val Emitter::runningSum(Val value, Val lane) {
+  for (int distance = 1; distance < simt::kWarpSize; distance *= 2) {
+    const Val earlier = shuffle(value, (lane - distance) % simt::kWarpSize);
+    value = select(lane >= distance, value + earlier, value);
+  }
+  return value;
+}
+
+Val Emitter::atomicAdd(Val value, Val array, const Operand &position) {
+  return make<simt::AtomicAddOp>(getI32Type(), value, array, position.as(*this, getI32Type()));
+}
+
 void Emitter::ifThen(Val condition, function_ref<void()> body) {
   if (!condition.exists()) {
     body();
@@ -264,6 +276,15 @@ void Emitter::forEach(Val begin, const Operand &end, const Operand &step,
     body(counter);
     return Vals();
   });
+}
+
+void Emitter::forEachBit(Val bits, function_ref<void(Val)> body) {
+  whileLoop(
+      {bits}, [](const Vals &left) { return left[0].differs(0); },
+      [&](const Vals &left) {
+        body(make<math::CountTrailingZerosOp>(left[0]));
+        return Vals{left[0] & (left[0] - 1)};
+      });
 }
 
 Vals Emitter::whileLoop(const Vals &state, function_ref<Val(const Vals &)> condition,

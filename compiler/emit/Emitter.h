@@ -126,6 +126,10 @@ public:
   Val shuffle(Val value, const Operand &lane);
   Val shuffleXor(Val value, int distance);
   Val reduce(simt::Combiner combiner, Val value, int lanes);
+  /// The sum over the warp's lanes up to this one.
+  Val runningSum(Val value, Val lane);
+  /// Adds to an entry of a shared array, and gives its old value.
+  Val atomicAdd(Val value, Val array, const Operand &position);
 
   using Branch = llvm::function_ref<Vals()>;
   using Step = llvm::function_ref<Vals(Val, const Vals &)>;
@@ -138,6 +142,8 @@ public:
   Vals forRange(Val begin, const Operand &end, const Operand &step, const Vals &state, Step body);
   void forEach(Val begin, const Operand &end, const Operand &step,
                llvm::function_ref<void(Val)> body);
+  /// Loops over the positions of the set bits of an i32, from the lowest.
+  void forEachBit(Val bits, llvm::function_ref<void(Val)> body);
   Vals whileLoop(const Vals &state, llvm::function_ref<Val(const Vals &)> condition,
                  llvm::function_ref<Vals(const Vals &)> body);
 

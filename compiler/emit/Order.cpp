@@ -83,12 +83,19 @@ Ranking::Ranking(const Order &order, int64_t positions)
     : keyBits_(order.keyBits()), positionBits_(keyBits_ == 16 && positions < kLowerHalf ? 16 : 32) {
 }
 
+Ranking Ranking::compact(const Order &order, int64_t positions) {
+  Ranking ranking(order, positions);
+  if (ranking.bits() > 32)
+    ranking.positionBits_ = llvm::bit_width(static_cast<uint64_t>(positions));
+  // An entry always has room for its key's whole word.
+  ranking.positionBits_ = std::max(ranking.positionBits_, 32 - ranking.keyBits_);
+  return ranking;
+}
+
 Val Ranking::entry(Val key, Val position) const {
-  if (bits() == 32)
-    return key | (position ^ kLowerHalf);
-  Type wide = type(key.emitter());
-  const Val high = key.to(wide) << keyBits_;
-  return high | (~position).to(wide);
+  Type whole = type(key.emitter());
+  const Val high = key.to(whole) << (bits() - 32);
+  return high | (position ^ positionMask()).to(whole);
 }
 
 Val Ranking::key(Val entry) const {
@@ -97,8 +104,7 @@ Val Ranking::key(Val entry) const {
 }
 
 Val Ranking::position(Val entry) const {
-  const Val word = ~entry.to(entry.emitter().getI32Type());
-  return positionBits_ == 16 ? word & kLowerHalf : word;
+  return ~entry.to(entry.emitter().getI32Type()) & positionMask();
 }
 
 } // namespace samp::compiler

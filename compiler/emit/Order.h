@@ -35,7 +35,10 @@ Val largestLane(Val pack);
 /// for a lower position. Entries are distinct and never zero, which therefore means "none".
 class Ranking {
 public:
+  /// The cheapest layout to build: each part in a half of its own.
   Ranking(const Order &order, int64_t positions);
+  /// No unused bits between the parts, for taking entries apart digit by digit.
+  static Ranking compact(const Order &order, int64_t positions);
 
   [[nodiscard]] int bits() const { return keyBits_ + positionBits_; }
   [[nodiscard]] mlir::Type type(Emitter &e) const {
@@ -47,6 +50,8 @@ public:
   [[nodiscard]] Val position(Val entry) const;
 
 private:
+  [[nodiscard]] uint64_t positionMask() const { return (uint64_t{1} << positionBits_) - 1; }
+
   int keyBits_;
   int positionBits_;
 };

@@ -1,151 +1,104 @@
 #include "compiler/gpu/Candidates.h"
 
-#include "mlir/IR/IRMapping.h"
-
 using namespace mlir;
 
 namespace samp::compiler {
+namespace {
+
+MemRefType valuesType(row::TeamSelectOp op) { return cast<MemRefType>(op.getType(0)); }
+
+void clear(Team &team, const CandidateList &list) {
+  Emitter &e = team.emitter();
+  e.ifThen(team.thread().equals(0), [&] { e.store(e.i32(0), list.length, 0); });
+}
+
+} // namespace
 
 SelectContext::SelectContext(Team &team, row::TeamSelectOp op)
-    : team(team), e(team.emitter()), op(op),
-      k(static_cast<int>(op.getValues().getType().getDimSize(1))),
-      map{static_cast<int>(op.getColumns()), static_cast<int>(op.getWidth()),
-          team.threads() * team.blocks(), static_cast<int>(op.getUnroll())},
-      order(op.getValues().getType().getElementType(), op.getSmallest()),
-      columns(order, map.columns) {}
-
-SmallVector<SelectContext::Column> SelectContext::visit(Val pack) const {
-  Block &body = op.getVisit().front();
-  IRMapping values;
-  values.map(body.getArgument(0), pack.get());
-  for (Operation &inner : body.without_terminator())
-    e.clone(inner, values);
-  const Vals keys = order.keys(e(values.lookupOrDefault(body.getTerminator()->getOperand(0))));
-
-  SmallVector<Column> result;
-  const Val first = pack * map.width;
-  for (int lane = 0; lane < map.width; ++lane) {
-    const Val index = first + lane;
-    const bool mayBeMissing = map.endsInPartialPack() && lane >= map.columns % map.width;
-    result.push_back({keys[lane], index, mayBeMissing ? index < map.columns : Val()});
-  }
-  return result;
+    : Visitor(team, op, valuesType(op).getElementType()), op(op),
+      k(static_cast<int>(valuesType(op).getDimSize(1))) {
+  map.unroll = static_cast<int>(op.getUnroll());
+  if (op.getAlgorithm() == row::Algorithm::Network)
+    ranking = Ranking(order, map.columns);
 }
 
 Vals SelectContext::writeResults(function_ref<void(Place)> fill) const {
-  const Val values = team.allocate(op.getValues().getType().getElementType(), k);
+  const Val values = team.allocate(valuesType(op).getElementType(), k);
   const Val indices = team.allocate(e.getI32Type(), k);
   fill([&](Val entry, Val rank) {
-    e.store(order.value(columns.key(entry)), values, rank);
-    e.store(columns.position(entry), indices, rank);
+    e.store(order.value(ranking.key(entry)), values, rank);
+    e.store(ranking.position(entry), indices, rank);
   });
   team.blockBarrier();
   return {values, indices};
 }
 
-Candidates::Candidates(const SelectContext &context, int capacity)
-    : context_(context), e_(context.e), capacity_(capacity),
-      entries_(context.team.allocate(context.columns.type(e_), capacity)),
-      count_(context.team.allocate(e_.getI32Type(), 1)) {}
-
-void Candidates::clear() {
-  e_.ifThen(context_.team.thread().equals(0), [&] { e_.store(e_.i32(0), count_, 0); });
+CandidateList allocateList(Team &team, Type entry, int capacity) {
+  const CandidateList list{team.allocate(entry, capacity),
+                           team.allocate(team.emitter().getI32Type(), 1)};
+  clear(team, list);
+  return list;
 }
 
-Val Candidates::count() { return e_.load(count_, 0); }
+CandidateList Candidates::firstBlocks() const {
+  return {context_.team.inBlock(list_.entries, 0), context_.team.inBlock(list_.length, 0)};
+}
 
-void Candidates::offer(Val pack, function_ref<Val(const SelectContext::Column &)> passes) {
-  const SmallVector<SelectContext::Column> columns = context_.visit(pack);
-  Vals passing;
-  Val added = e_.i32(0);
-  for (const SelectContext::Column &column : columns) {
+void Candidates::offer(ArrayRef<Column> columns, function_ref<Val(const Column &)> passes) const {
+  Vals entries, passing;
+  for (const Column &column : columns) {
+    entries.push_back(column.entry);
     passing.push_back(both(passes(column), column.inRow));
-    added = added + passing.back().to(e_.getI32Type());
   }
-  e_.ifThen(added > 0, [&] {
-    const Val count = context_.team.inBlock(count_, 0);
-    const Val entries = context_.team.inBlock(entries_, 0);
-    Val slot = e_.make<simt::AtomicAddOp>(e_.getI32Type(), added, count, e_.i32(0));
-    e_.ifThen(slot + added <= capacity_, [&] {
-      for (auto [column, passed] : llvm::zip_equal(columns, passing)) {
-        e_.ifThen(passed, [&, &column = column] {
-          e_.store(context_.columns.entry(column.key, column.index), entries, slot);
-        });
-        slot = slot + passed.to(e_.getI32Type());
-      }
-    });
-  });
+  firstBlocks().append(entries, passing);
 }
 
-Vals Candidates::finish(Val count) {
-  return context_.writeResults([&](SelectContext::Place place) {
-    if (context_.k <= kMaxThresholdK) {
-      rankByCounting(count, place);
-      return;
-    }
-    sortInPlace(count);
-    e_.forEach(context_.team.thread(), context_.k, context_.team.threads(),
-               [&](Val rank) { place(e_.load(entries_, rank), rank); });
-  });
-}
-
-/// A candidate's rank is the number of larger ones. For so few, that beats any sort.
-void Candidates::rankByCounting(Val count, SelectContext::Place place) {
-  constexpr int kLoadsInFlight = 4;
-  const Team &team = context_.team;
-  // As many lanes for each candidate as still let one round take the usual number of them.
-  const int lanes = std::clamp(team.threads() / powerOfTwoFrom(2 * int64_t{context_.k}), 1, 16);
-  const int perWarp = simt::kWarpSize / lanes;
-  const Val helper = team.thread() % lanes;
-  const Val last = count - 1;
-  const Val firstOfWarp = team.thread() / simt::kWarpSize * perWarp;
-  e_.forEach(firstOfWarp, count, team.threads() / lanes, [&](Val first) {
-    const Val index = first + team.lane() / lanes;
-    const Val mine = e_.load(entries_, min(index, last));
-    const Vals ahead =
-        e_.forRange(helper, count, lanes * kLoadsInFlight, {e_.i32(0)}, [&](Val from, Vals sum) {
-          for (int load = 0; load < kLoadsInFlight; ++load) {
-            const Val other = from + load * lanes;
-            const Val larger = e_.load(entries_, min(other, last)) > mine;
-            sum[0] = sum[0] + (larger & (other < count)).to(e_.getI32Type());
-          }
-          return sum;
-        });
-    const Val rank = e_.reduce(simt::Combiner::Add, ahead[0], lanes);
-    const Val speaks = both(helper.equals(0), index < count);
-    e_.ifThen(speaks & (rank < context_.k), [&] { place(mine, rank); });
-  });
-}
-
-/// A bitonic sort whose merges start by mirroring, so that every exchange has one direction and
-/// entries past the count can simply be skipped.
-void Candidates::sortInPlace(Val count) {
+void Candidates::gather() const {
   Team &team = context_.team;
-  auto exchangeAll = [&](Val gap, Val partnerBits) {
-    e_.forEach(team.thread(), capacity_ / 2, team.threads(), [&](Val pair) {
-      const Val low = pair + (pair & ~(gap - 1));
-      const Val high = low ^ partnerBits;
-      e_.ifThen(high < count, [&] {
-        const Val first = e_.load(entries_, low);
-        const Val second = e_.load(entries_, high);
-        e_.ifThen(first < second, [&] {
-          e_.store(second, entries_, low);
-          e_.store(first, entries_, high);
-        });
+  Emitter &e = context_.e;
+  team.barrier();
+  if (team.blocks() == 1)
+    return;
+  // Each warp moves a run of the list, so that it needs one round trip to reserve its place.
+  e.ifThen(team.block().differs(0), [&] {
+    const CandidateList first = firstBlocks();
+    const int warps = team.threads() / simt::kWarpSize;
+    const Val length = e.load(list_.length, 0);
+    const Val perWarp = (length + (warps - 1)) / warps;
+    const Val begin = min(team.warp() * perWarp, length);
+    const Val size = min(perWarp, length - begin);
+    const Vals reserved = e.ifElse(
+        team.lane().equals(0), [&] { return Vals{e.atomicAdd(size, first.length, 0)}; },
+        [&] { return Vals{e.i32(0)}; });
+    const Val place = e.shuffle(reserved[0], 0);
+    e.ifThen(max(length, place + size) <= list_.capacity(), [&] {
+      e.forEach(team.lane(), size, simt::kWarpSize, [&](Val index) {
+        e.store(e.load(list_.entries, begin + index), first.entries, place + index);
       });
     });
-    team.blockBarrier();
-  };
-  const Val one = e_.i32(1);
-  e_.whileLoop(
-      {one, one}, [&](const Vals &state) { return state[0] < count; },
-      [&](const Vals &state) {
-        const Val run = state[0], gap = state[1];
-        exchangeAll(gap, select(gap.equals(run), run * 2 - 1, gap));
-        const Val merged = gap.equals(1);
-        const Val nextRun = select(merged, run * 2, run);
-        return Vals{nextRun, select(merged, nextRun, gap / 2)};
-      });
+  });
+  team.barrier();
+}
+
+Val Candidates::countOrRedo() const {
+  const Val count = context_.e.load(list_.length, 0);
+  if (context_.map.columns <= list_.capacity())
+    return count;
+  const Val usable = count - context_.k <= list_.capacity() - context_.k;
+  return context_.e.ifElse(
+      usable, [&] { return Vals{count}; }, [&] { return Vals{selectByRadix()}; })[0];
+}
+
+Val Candidates::selectByRadix() const {
+  Emitter &e = context_.e;
+  const Bar bar = searchByRadix(context_, 1, e.i32(context_.k), e.i32(list_.capacity()));
+  clear(context_.team, list_);
+  context_.team.blockBarrier();
+  context_.visitAll(1, [&](ArrayRef<Column> columns) {
+    offer(columns, [&](const Column &column) { return column.entry >= bar.entry; });
+  });
+  context_.team.blockBarrier();
+  return bar.reaching;
 }
 
 } // namespace samp::compiler

@@ -116,8 +116,32 @@ void expand(Operation *op) {
   op->erase();
 }
 
+/// Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3", SC 2011.
+void expandPhilox(simt::PhiloxOp op) {
+  constexpr int kRounds = 10;
+  constexpr std::array<uint32_t, 2> kMultipliers{0xd2511f53, 0xcd9e8d57},
+      kKeySteps{0x9e3779b9, 0xbb67ae85};
+  Emitter e(op);
+  Vals words = e(op.getOperands().take_front(4));
+  Vals key = e(op.getOperands().take_back(2));
+  for (int round = 0; round < kRounds; ++round) {
+    Vals next(4);
+    for (int half = 0; half < 2; ++half) {
+      // Each product lands in the other half of the block.
+      const Val product = words[2 - 2 * half].to(e.getI64Type()) * kMultipliers.at(1 - half);
+      next[2 * half] = (product >> 32).to(e.getI32Type()) ^ words[2 * half + 1] ^ key[half];
+      next[2 * half + 1] = product.to(e.getI32Type());
+      key[half] = key[half] + kKeySteps.at(half);
+    }
+    words = next;
+  }
+  op->replaceAllUsesWith(Emitter::raw(words));
+  op.erase();
+}
+
 struct SimtExpandMath : impl::SimtExpandMathBase<SimtExpandMath> {
   void runOnOperation() override {
+    getOperation()->walk(expandPhilox);
     getOperation()->walk([](Operation *op) {
       if (isa<math::MathDialect>(op->getDialect()) &&
           isa<FloatType>(getElementTypeOrSelf(op->getOperand(0))))

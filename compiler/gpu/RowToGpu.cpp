@@ -20,7 +20,16 @@ namespace samp::compiler {
 namespace {
 
 bool isTeamOp(Operation *op) {
-  return isa<row::TeamReduceOp, row::TeamSumOp, row::TeamSelectOp>(op);
+  return isa<row::TeamReduceOp, row::TeamSumOp, row::TeamShareOp, row::TeamSelectOp>(op);
+}
+
+bool holdsTeamOps(Operation *op) {
+  return isa<scf::IfOp, scf::WhileOp, scf::ForOp>(op) &&
+         op->walk([](Operation *inner) {
+             return isTeamOp(inner) || isa<row::TeamCutOp, row::TeamEstimateOp>(inner)
+                        ? WalkResult::interrupt()
+                        : WalkResult::advance();
+           }).wasInterrupted();
 }
 
 class KernelLowering {
@@ -31,7 +40,7 @@ public:
   LogicalResult run(gpu::GPUModuleOp module) {
     Operation *first = &*e_.getInsertionPoint();
     if (team_.schedule().overlap)
-      simt::AwaitPredecessorOp::create(e_);
+      simt::AwaitPredecessorOp::create(e_, /*release=*/team_.schedule().overlap > 1);
     if (team_.schedule().rowsPerBlock() > 1 && failed(exitPastLastRow()))
       return failure();
     lowerOps(first);
@@ -58,7 +67,7 @@ private:
 
   void lowerOps(Operation *first) {
     const auto ops = llvm::to_vector(
-        llvm::make_pointer_range(llvm::make_range(first->getIterator(), kernel_.front().end())));
+        llvm::make_pointer_range(llvm::make_range(first->getIterator(), first->getBlock()->end())));
     for (Operation *op : ops) {
       if (isTeamOp(op)) {
         if (llvm::any_of(pending_, [&](Operation *earlier) { return feeds(earlier, op); }))
@@ -70,10 +79,31 @@ private:
       } else if (isa<row::IndexOp, row::MemberOp>(op)) {
         op->getResult(0).replaceAllUsesWith(isa<row::IndexOp>(op) ? team_.row() : team_.member());
         op->erase();
+      } else if (isa<row::TeamEstimateOp, row::TeamCutOp>(op)) {
+        mergePending(op, /*keepLeader=*/false);
+        e_.setLoc(op->getLoc());
+        auto cut = dyn_cast<row::TeamCutOp>(op);
+        op->replaceAllUsesWith(
+            Emitter::raw(cut ? lower(team_, cut) : lower(team_, cast<row::TeamEstimateOp>(op))));
+        op->erase();
+      } else if (holdsTeamOps(op)) {
+        mergePending(op, /*keepLeader=*/false);
+        lowerRegions(op);
       } else if (op->hasTrait<OpTrait::IsTerminator>() || isa<row::ExitIfOp>(op) ||
                  llvm::any_of(pending_, [&](Operation *earlier) { return feeds(earlier, op); })) {
         mergePending(op, /*keepLeader=*/false);
       }
+    }
+  }
+
+  void lowerRegions(Operation *op) {
+    for (Region &region : op->getRegions())
+      if (!region.empty())
+        lowerOps(&region.front().front());
+    // The next iteration writes the shared arrays that this one has read.
+    if (!isa<scf::IfOp>(op)) {
+      e_.setInsertionPoint(op->getRegions().back().front().getTerminator());
+      team_.blockBarrier();
     }
   }
 
@@ -90,7 +120,11 @@ private:
     for (Operation *op : pending_) {
       e_.setLoc(op->getLoc());
       merges.push_back(TypeSwitch<Operation *, std::unique_ptr<Merge>>(op)
-                           .Case<row::TeamReduceOp, row::TeamSumOp, row::TeamSelectOp>(
+                           .Case([&](row::TeamReduceOp reduce) {
+                             return makeReduction(team_, reduce.getCombiner(),
+                                                  e_(reduce.getValue()));
+                           })
+                           .Case<row::TeamSumOp, row::TeamShareOp, row::TeamSelectOp>(
                                [&](auto typed) { return makeMerge(team_, typed); }));
       Merge &merge = *merges.back();
       merge.publish(/*toAll=*/!keepLeader);

@@ -28,6 +28,13 @@ Val Team::allocate(Type element, int64_t size) {
   return e_.make<simt::SharedOp>(simt::sharedArray(element, size), offset);
 }
 
+Val Team::histogram() {
+  if (!histogramOffset_)
+    histogramOffset_ = std::exchange(sharedBytes_, sharedBytes_ + kHistogramBytes);
+  return e_.make<simt::SharedOp>(simt::sharedArray(e_.getI32Type(), kHistogramBytes / 4),
+                                 e_.i32(*histogramOffset_));
+}
+
 Val Team::inBlock(Val array, const Operand &block) {
   if (blocks_ == 1)
     return array;

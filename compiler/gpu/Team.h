@@ -25,9 +25,12 @@ public:
   [[nodiscard]] Val block() const { return block_; }
   [[nodiscard]] Val member() const { return member_; }
   [[nodiscard]] Val lane() const { return thread_ % simt::kWarpSize; }
+  [[nodiscard]] Val warp() const { return thread_ / simt::kWarpSize; }
 
   /// A new shared array. Each block of the team has its own.
   Val allocate(mlir::Type element, int64_t size);
+  /// The one array of i32 that all selections count in. Each ends its use with a barrier.
+  Val histogram();
   [[nodiscard]] int sharedBytes() const { return sharedBytes_; }
   /// The copy of a shared array that another block has. Needs `awaitBlocks` first.
   Val inBlock(Val array, const Operand &block);
@@ -46,6 +49,7 @@ private:
   Schedule schedule_;
   int blocks_;
   int sharedBytes_ = 0;
+  std::optional<int> histogramOffset_;
   bool blocksStarted_ = false;
   Val row_;
   Val thread_;
@@ -72,8 +76,13 @@ public:
   virtual Vals collect() = 0;
 };
 
-std::unique_ptr<Merge> makeMerge(Team &team, row::TeamReduceOp op);
+std::unique_ptr<Merge> makeReduction(Team &team, simt::Combiner combiner, Val value);
 std::unique_ptr<Merge> makeMerge(Team &team, row::TeamSumOp op);
+std::unique_ptr<Merge> makeMerge(Team &team, row::TeamShareOp op);
 std::unique_ptr<Merge> makeMerge(Team &team, row::TeamSelectOp op);
+
+/// Each block runs these two by itself, so they are no merges.
+Vals lower(Team &team, row::TeamEstimateOp op);
+Vals lower(Team &team, row::TeamCutOp op);
 
 } // namespace samp::compiler

@@ -12,11 +12,11 @@ using simt::kWarpSize;
 
 class IntegerMerge : public Merge {
 public:
-  IntegerMerge(Team &team, row::TeamReduceOp op)
-      : team_(team), e_(team.emitter()), op_(op), warps_(team.warps()) {}
+  IntegerMerge(Team &team, simt::Combiner combiner, Val value)
+      : team_(team), e_(team.emitter()), combiner_(combiner), warps_(team.warps()), own_(value) {}
 
   void publish(bool toAll) override {
-    own_ = e_.reduce(op_.getCombiner(), e_(op_.getValue()), std::min(team_.threads(), kWarpSize));
+    own_ = e_.reduce(combiner_, own_, std::min(team_.threads(), kWarpSize));
     if (!needsBarrier())
       return;
     parts_ = team_.allocate(own_.type(), warps_);
@@ -33,20 +33,20 @@ public:
   Vals collect() override {
     if (!needsBarrier())
       return {own_};
-    const simt::Combiner combiner = op_.getCombiner();
+
     const Val lane = team_.lane();
     Val total = e_.load(parts_, lane % warps_);
     if (warps_ < kWarpSize)
-      total = select(lane < warps_, total, e_.identity(combiner, total.type()));
+      total = select(lane < warps_, total, e_.identity(combiner_, total.type()));
     for (int first = kWarpSize; first < warps_; first += kWarpSize)
-      total = combine(combiner, total, e_.load(parts_, lane + first));
-    return {e_.reduce(combiner, total, kWarpSize)};
+      total = combine(combiner_, total, e_.load(parts_, lane + first));
+    return {e_.reduce(combiner_, total, kWarpSize)};
   }
 
 private:
   Team &team_;
   Emitter &e_;
-  row::TeamReduceOp op_;
+  simt::Combiner combiner_;
   int warps_;
   Val own_;
   Val parts_;
@@ -76,14 +76,14 @@ public:
   Vals collect() override {
     Vals totals;
     Vals scales;
-    if (op_.getShifted()) {
+    if (op_.getRate()) {
       const Vals shifts = slotsOfLane(arrays_.front());
       Val largest = shifts.front();
       for (const Val shift : llvm::drop_begin(shifts))
         largest = max(largest, shift);
       totals.push_back(largestOfLanes(largest, kWarpSize));
       for (const Val shift : shifts)
-        scales.push_back(expRelative(shift, totals.front()));
+        scales.push_back(expRelative(shift, totals.front(), e_(op_.getRate())));
     }
     for (const Val array : llvm::drop_begin(arrays_, totals.size())) {
       Val sum = e_.f32(0);
@@ -91,6 +91,7 @@ public:
         sum = scales.empty() ? sum + term : fma(term, scales[index], sum);
       totals.push_back(e_.reduce(simt::Combiner::Add, sum, kWarpSize));
     }
+    totals.append(arrays_);
     return totals;
   }
 
@@ -109,10 +110,39 @@ private:
   Vals arrays_;
 };
 
+class ShareMerge : public Merge {
+public:
+  ShareMerge(Team &team, row::TeamShareOp op) : team_(team), op_(op) {}
+
+  void publish(bool /*toAll*/) override {
+    Emitter &e = team_.emitter();
+    const int64_t size = op_.getType().getDimSize(1);
+    array_ = team_.allocate(e.getF32Type(), size);
+    int64_t first = 0;
+    for (const Val value : e(op_.getValues())) {
+      e.ifThen(team_.thread() < std::min<int64_t>(kWarpSize, size - first),
+               [&] { e.store(value, array_, team_.thread() + first); });
+      first += kWarpSize;
+    }
+  }
+
+  [[nodiscard]] bool needsBarrier() const override { return true; }
+  Vals collect() override { return {array_}; }
+
+private:
+  Team &team_;
+  row::TeamShareOp op_;
+  Val array_;
+};
+
 } // namespace
 
-std::unique_ptr<Merge> makeMerge(Team &team, row::TeamReduceOp op) {
-  return std::make_unique<IntegerMerge>(team, op);
+std::unique_ptr<Merge> makeReduction(Team &team, simt::Combiner combiner, Val value) {
+  return std::make_unique<IntegerMerge>(team, combiner, value);
+}
+
+std::unique_ptr<Merge> makeMerge(Team &team, row::TeamShareOp op) {
+  return std::make_unique<ShareMerge>(team, op);
 }
 
 std::unique_ptr<Merge> makeMerge(Team &team, row::TeamSumOp op) {

@@ -17,7 +17,7 @@ public:
   Vals collect() override {
     Emitter &e = context_.e;
     const int lanes = context_.team.threads();
-    Vals best = e(context_.op.getBest());
+    Vals best = e(context_.op.getState());
     for (int distance = 1; distance < lanes; distance *= 2)
       best = mergeLargest(best, llvm::map_to_vector(best, [&](Val entry) {
                             return e.shuffleXor(entry, distance);
@@ -39,33 +39,43 @@ private:
   SelectContext context_;
 };
 
-/// Threshold selection, with radix selection if its candidates overflow; or the latter alone.
+/// A guess at the candidates with radix selection as its fallback, or the latter alone.
 class CandidateMerge : public Merge {
 public:
   CandidateMerge(Team &team, row::TeamSelectOp op)
-      : context_(team, op), guesses_(op.getAlgorithm() == row::Algorithm::Threshold),
-        candidates_(context_, guesses_ ? team.schedule().capacity : radixCapacity(context_.k)) {}
+      : context_(team, op), algorithm_(op.getAlgorithm()), list_(findList()),
+        candidates_(context_, list_) {}
 
   void publish(bool /*toAll*/) override {
-    if (guesses_)
+    if (algorithm_ == row::Algorithm::Threshold)
       selectByThreshold(context_, candidates_);
+    else if (algorithm_ == row::Algorithm::Estimate)
+      candidates_.gather();
   }
   [[nodiscard]] bool needsBarrier() const override { return false; }
-  [[nodiscard]] bool endsInBarrier() const override { return guesses_; }
+  [[nodiscard]] bool endsInBarrier() const override { return algorithm_ != row::Algorithm::Radix; }
 
   Vals collect() override {
-    auto exactly = [&] { return Vals{selectByRadix(context_, candidates_)}; };
-    if (!guesses_)
-      return candidates_.finish(exactly().front());
-    const Val count = candidates_.count();
-    const Vals fitted =
-        context_.e.ifElse(count > candidates_.capacity(), exactly, [&] { return Vals{count}; });
-    return candidates_.finish(fitted.front());
+    const Val count = algorithm_ == row::Algorithm::Radix ? candidates_.selectByRadix()
+                                                          : candidates_.countOrRedo();
+    return sortCandidates(context_, list_.entries, count);
   }
 
 private:
+  CandidateList findList() {
+    if (algorithm_ == row::Algorithm::Estimate) {
+      const Vals state = context_.e(context_.op.getState());
+      return {state[0], state[1]};
+    }
+    const int capacity = algorithm_ == row::Algorithm::Threshold
+                             ? context_.team.schedule().capacity
+                             : Estimate(context_.k, context_.map.columns).capacity;
+    return allocateList(context_.team, context_.ranking.type(context_.e), capacity);
+  }
+
   SelectContext context_;
-  bool guesses_;
+  row::Algorithm algorithm_;
+  CandidateList list_;
   Candidates candidates_;
 };
 
@@ -75,6 +85,21 @@ std::unique_ptr<Merge> makeMerge(Team &team, row::TeamSelectOp op) {
   if (op.getAlgorithm() == row::Algorithm::Network)
     return std::make_unique<NetworkMerge>(team, op);
   return std::make_unique<CandidateMerge>(team, op);
+}
+
+Vals lower(Team &team, row::TeamEstimateOp op) {
+  const Visitor row(team, op);
+  Emitter &e = row.e;
+  const Estimate estimate(op.getK(), row.map.columns);
+  const CandidateList list = allocateList(team, row.ranking.type(e), estimate.capacity);
+  Val bar = e.constant(row.ranking.type(e), 1);
+  if (row.map.columns > estimate.capacity)
+    bar = max(
+        bar,
+        searchByRadix(row, estimate.spacing, e.i32(estimate.rank), e.i32(estimate.enough)).entry);
+  else
+    team.blockBarrier();
+  return {bar, list.entries, list.length};
 }
 
 } // namespace samp::compiler

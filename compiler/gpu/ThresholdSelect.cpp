@@ -2,7 +2,6 @@
 // entry reaches. With 2k groups or more, few other entries do.
 
 #include "compiler/gpu/Candidates.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
 
@@ -14,7 +13,7 @@ using simt::kWarpSize;
 
 class ThresholdSelect {
 public:
-  ThresholdSelect(const SelectContext &context, Candidates &candidates)
+  ThresholdSelect(const SelectContext &context, const Candidates &candidates)
       : context_(context), team_(context.team), e_(context.e), candidates_(candidates),
         packs_(context.order, context.map.packs()), type_(packs_.type(e_)),
         groups_(std::clamp(2 * powerOfTwoFrom(context.k), kWarpSize, team_.threads())),
@@ -22,9 +21,9 @@ public:
         helper_(team_.thread() % helpers_) {}
 
   void run() {
-    const Vals best = e_(context_.op.getBest());
+    const Vals best = e_(context_.op.getState());
     const Val barCell = team_.allocate(type_, 1);
-    candidates_.clear();
+
     // With fewer than k leaders, every entry is a candidate.
     e_.ifThen(team_.thread().equals(0), [&] { e_.store(e_.constant(type_, 1), barCell, 0); });
     findBar(leaderOfGroup(best.front()), barCell);
@@ -82,7 +81,7 @@ private:
   /// reaches the bar. Then it is *crowded*, and its warp reads all of its packs again.
   void collect(const Vals &best, Val bar) {
     auto offer = [&](Val pack) {
-      candidates_.offer(pack, [&](const SelectContext::Column &column) {
+      candidates_.offer(context_.visit(pack), [&](const Column &column) {
         return packs_.entry(column.key, pack) >= bar;
       });
     };
@@ -92,24 +91,20 @@ private:
 
     const TileMap &map = context_.map;
     const Val firstOfWarp = team_.member() - team_.lane();
-    e_.whileLoop(
-        {e_.make<simt::BallotOp>(e_.getI32Type(), crowded)},
-        [](const Vals &left) { return left[0].differs(0); },
-        [&](const Vals &left) {
-          const Val member = firstOfWarp + e_.make<math::CountTrailingZerosOp>(left[0]);
-          e_.forEach(team_.lane(), map.steps() * map.unroll, kWarpSize, [&](Val item) {
-            const Val offset = item / map.unroll * map.threads + member;
-            const Val pack = item % map.unroll * map.streamLength() + offset;
-            e_.ifThen(both(offset < map.streamLength(), pack < map.packs()), [&] { offer(pack); });
-          });
-          return Vals{left[0] & (left[0] - 1)};
-        });
+    e_.forEachBit(e_.make<simt::BallotOp>(e_.getI32Type(), crowded), [&](Val lane) {
+      const Val member = firstOfWarp + lane;
+      e_.forEach(team_.lane(), map.steps() * map.unroll, kWarpSize, [&](Val item) {
+        const Val offset = item / map.unroll * map.threads + member;
+        const Val pack = item % map.unroll * map.streamLength() + offset;
+        e_.ifThen(both(offset < map.streamLength(), pack < map.packs()), [&] { offer(pack); });
+      });
+    });
   }
 
   const SelectContext &context_;
   Team &team_;
   Emitter &e_;
-  Candidates &candidates_;
+  const Candidates &candidates_;
   Ranking packs_;
   Type type_;
   int groups_;
@@ -121,7 +116,7 @@ private:
 
 } // namespace
 
-void selectByThreshold(const SelectContext &context, Candidates &candidates) {
+void selectByThreshold(const SelectContext &context, const Candidates &candidates) {
   ThresholdSelect(context, candidates).run();
 }
 

@@ -47,9 +47,11 @@ public:
         original.replaceAllUsesWith(parameter(original.getType()));
         continue;
       }
-      // Together these two let loads take the read-only cache.
+      // Together these two let loads take the read-only cache. Such loads may move above the wait
+      // for a predecessor, which is then still writing.
       SmallVector<NamedAttribute> properties;
-      if (kernel.getArgAttr(index, kReadOnlyAttr))
+      if (kernel.getArgAttr(index, kReadOnlyAttr) &&
+          kernel.getOps<simt::AwaitPredecessorOp>().empty())
         properties = {e.getNamedAttr(LLVM::LLVMDialect::getNoAliasAttrName(), e.getUnitAttr()),
                       e.getNamedAttr(LLVM::LLVMDialect::getReadonlyAttrName(), e.getUnitAttr())};
       const Val pointer = parameter(pointerType(e, simt::kGlobalSpace), properties);

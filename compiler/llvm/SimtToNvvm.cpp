@@ -43,10 +43,11 @@ class NvvmLowering : public SimtLowering {
         .Case([&](simt::ClusterWaitOp) {
           return noResult(NVVM::ClusterWaitOp::create(e, UnitAttr()));
         })
-        .Case([&](simt::AwaitPredecessorOp) {
+        .Case([&](simt::AwaitPredecessorOp await) {
           NVVM::GriddepcontrolOp::create(e, NVVM::GridDepActionKind::wait);
-          return noResult(
-              NVVM::GriddepcontrolOp::create(e, NVVM::GridDepActionKind::launch_dependents));
+          if (await.getRelease())
+            NVVM::GriddepcontrolOp::create(e, NVVM::GridDepActionKind::launch_dependents);
+          return Val();
         })
         .Case([&](simt::ShuffleOp shuffle) {
           const Val mask = allLanes();

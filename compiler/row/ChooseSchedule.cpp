@@ -1,8 +1,9 @@
 #include "compiler/row/ChooseSchedule.h"
 
 #include "compiler/Passes.h"
-#include "compiler/emit/Emitter.h"
+
 #include "compiler/row/SweepShape.h"
+#include "compiler/vector/TileMap.h"
 
 using namespace mlir;
 
@@ -27,9 +28,9 @@ constexpr int kMaxPacksPerLane = 16;
 /// Segments are mostly a few drafts, but a prompt's may be thousands of tokens.
 constexpr int kFillLanes = 16;
 
-/// Enough for a full multiprocessor, and for half of one.
-constexpr int kFewRegisters = 32;
-constexpr int kManyRegisters = 64;
+/// With 64, a thread keeps two tiles in flight, and 1,024 threads fill a multiprocessor's memory
+/// pipeline. Fewer registers for more threads spill, and were slower for every op.
+constexpr int kRegisters = 64;
 constexpr int kAmpleRegisters = 128;
 
 int mostPacks(const KernelTraits &kernel) {
@@ -39,68 +40,95 @@ int mostPacks(const KernelTraits &kernel) {
   return packs;
 }
 
+bool isSplittable(const KernelTraits &kernel) {
+  return llvm::any_of(kernel.sweeps, std::mem_fn(&KernelTraits::Sweep::split));
+}
+
+bool hasShortRows(const KernelTraits &kernel) {
+  return kernel.largestK <= kMaxNetworkK && !kernel.branches &&
+         llvm::all_of(kernel.sweeps, [](auto &sweep) { return sweep.columns <= kMaxShortColumns; });
+}
+
 std::vector<RowRange> shortRowSchedules(const KernelTraits &kernel, const Target &target) {
   const int packs = mostPacks(kernel);
-  auto lanesFor = [&](int packsPerLane) {
+  auto lanesFor = [&](int packsPerLane, int overlap) {
     // One thread does two packs sooner than two lanes can exchange their results.
     const int lanes = packs <= 2 ? 1 : powerOfTwoFrom(ceilDiv(packs, packsPerLane));
     return Schedule{.team = kernel.fills ? kFillLanes : std::min(lanes, kWarpSize),
-                    .registers = kAmpleRegisters};
+                    .depth = 2,
+                    .registers = kAmpleRegisters,
+                    .overlap = overlap};
   };
-  // Few rows want the shortest chain of instructions; many want the fewest in total.
-  const Schedule spread = lanesFor(1);
+  // Few rows want the shortest chain of instructions; many want the fewest in total. Blocks that
+  // are placed early crowd onto the multiprocessors that have room, which hurts if they are many.
+  const Schedule spread = lanesFor(1, 2);
+  if (llvm::all_of(kernel.sweeps, [](auto &sweep) { return sweep.packs == sweep.columns; }) &&
+      kernel.largestK == 0)
+    return {{kAnyRows, spread}};
   constexpr int kBusyThreads = 256;
   return {{int64_t{target.multiprocessors} * kBusyThreads / spread.team, spread},
-          {kAnyRows, lanesFor(kTileUnroll)}};
+          {kAnyRows, lanesFor(2 * kTileUnroll, 1)}};
 }
 
+/// Clusters pay only while each block has a multiprocessor to itself, so they shrink as rows grow.
 std::vector<RowRange> longRowSchedules(const KernelTraits &kernel, const Target &target) {
   // A larger team would leave threads without a full tile.
   const int useful = std::max(128, powerOfTwoFrom(mostPacks(kernel) / kTileUnroll));
-  const bool splits = kernel.splittable && kernel.largestK <= kMaxThresholdK;
-  const int clusters = splits ? target.maxCluster : 1;
-  const int full = kernel.lean ? kFewRegisters : kManyRegisters;
+  const int clusters = isSplittable(kernel) ? target.maxCluster : 1;
+  // The first block sorts many candidates, or reads the row again, alone.
+  const bool busyLeader =
+      kernel.largestK > kMaxThresholdK || llvm::any_of(kernel.sweeps, [](auto &sweep) {
+        return !sweep.split && sweep.columns > kMaxNarrowColumns;
+      });
 
-  // `threads` per row, in blocks of `team` as far as the cluster can grow.
-  auto spread = [&](int threads, int team, int depth, int registers) {
+  // `threads` for a row, in blocks of `team` as far as the cluster can grow.
+  auto spread = [&](int threads, int team) {
     threads = std::min(threads, useful);
-    const int cluster = std::clamp(threads / team, 1, clusters);
-    return Schedule{.team = std::min(threads / cluster, 1024),
+    const int cluster = std::clamp(threads / std::max(team, busyLeader ? 512 : 0), 1, clusters);
+    team = std::min(threads / cluster, 1024);
+    return Schedule{.team = team,
                     .cluster = cluster,
-                    .depth = depth,
-                    .registers = registers};
+                    .depth = team < 1024 ? 4 : 2,
+                    .registers = kAmpleRegisters};
   };
+  // Each block ranks all group leaders of a selection, which takes a small block long.
+  const bool manyGroups = kernel.largestK > kMaxThresholdK / 2;
+  const Schedule widest =
+      kernel.largestK == 0 || busyLeader ? spread(4096, 256) : spread(2048, manyGroups ? 256 : 128);
+  // Two or more blocks to a multiprocessor, so that one reads while another finishes its row.
+  const Schedule batch{.team = std::clamp(useful / 4, 128, 512),
+                       .depth = kernel.lean ? 2 : 1,
+                       .registers = kRegisters};
   const int64_t processors = target.multiprocessors;
-  return {{processors / 32, spread(4096, 256, 3, kAmpleRegisters)},
-          {processors / 8, spread(4096, 512, 2, kManyRegisters)},
-          {processors / 2, spread(2048, 1024, 2, kManyRegisters)},
-          {processors * 2, spread(kernel.lean ? 1024 : 512, 1024, 1, full)},
-          {kAnyRows, spread(std::min(512, std::max(128, useful / 4)), 512, 1, full)}};
+  // An op has five kernels at most, so one of two does without the first.
+  return {{kernel.judges ? 0 : processors / 32, widest},
+          {processors / 8, spread(2048, 256)},
+          kernel.lean ? RowRange{processors / 4, spread(2048, 512)}
+                      : RowRange{processors / 2, spread(1024, 512)},
+          {processors, spread(1024, 1024)},
+          {kAnyRows, batch}};
 }
 
 /// Whether a team's lanes can hold the fixed partial sums of a sweep.
 bool holdsSums(const KernelTraits::Sweep &sweep, const Schedule &schedule) {
-  if (!sweep.floatSum)
-    return true;
-  if (schedule.team < kWarpSize)
+  if (sweep.sumSlots > 0 && schedule.team < kWarpSize)
     return sweep.packs <= std::min(kTilePacks, kMaxPacksPerLane * schedule.team);
-  const int threads = schedule.team * (sweep.wide ? schedule.cluster : 1);
-  return std::min(ceilDiv(sweep.packs, kTilePacks), kSumSlots) <= threads;
+  return sweep.sumSlots <= schedule.team * (sweep.split ? schedule.cluster : 1);
 }
 
 /// The nearest schedule that the kernel and the target can take.
 Schedule legalize(Schedule schedule, const KernelTraits &kernel, const Target &target) {
   if (kernel.largestK == 0)
     schedule.radix = 0;
-  if (kernel.largestK > kMaxNetworkK || schedule.radix)
+  if (kernel.largestK > kMaxNetworkK || schedule.radix || kernel.branches)
     schedule.team = std::max(schedule.team, 2 * kWarpSize);
-  if (!kernel.splittable || schedule.fitsInWarp() || target.arch < kFirstClusterArch)
+  if (!isSplittable(kernel) || schedule.fitsInWarp() || target.arch < kFirstClusterArch)
     schedule.cluster = 1;
   schedule.cluster = std::min(schedule.cluster, target.maxCluster);
-  if (llvm::any_of(kernel.sweeps, [](auto &sweep) { return sweep.wide && sweep.floatSum; }))
-    schedule.cluster = std::min(schedule.cluster, kSumSlots * kWarpSize / schedule.team);
   while (!llvm::all_of(kernel.sweeps, [&](auto &sweep) { return holdsSums(sweep, schedule); }))
     schedule.team *= 2;
+  if (llvm::any_of(kernel.sweeps, [](auto &sweep) { return sweep.split && sweep.sumSlots > 0; }))
+    schedule.cluster = std::min(schedule.cluster, row::kSumSlots * kWarpSize / schedule.team);
   schedule.registers =
       std::min(schedule.registers, kRegistersPerBlock / schedule.threadsPerBlock());
   if (target.arch < kFirstClusterArch)
@@ -108,20 +136,10 @@ Schedule legalize(Schedule schedule, const KernelTraits &kernel, const Target &t
   return schedule;
 }
 
-bool isSplittable(func::FuncOp kernel) {
-  auto sweeps = llvm::to_vector(kernel.getOps<row::SweepOp>());
-  while (!sweeps.empty() && !isWide(sweeps.back()))
-    sweeps.pop_back();
-  if (sweeps.empty() || !llvm::all_of(sweeps, isWide))
-    return false;
-  // Only the first block has the results of a selection.
-  for (row::SweepOp sweep : sweeps)
-    for (Value result : sweep.getResults())
-      if (isa<MemRefType>(result.getType()))
-        for (Operation *user : result.getUsers())
-          if (!sweeps.back()->isBeforeInBlock(kernel.front().findAncestorOpInBlock(*user)))
-            return false;
-  return true;
+int sumSlotsOf(row::SweepOp sweep, int packs) {
+  if (keepsSlots(sweep))
+    return row::kSumSlots;
+  return hasFloatSum(sweep) ? std::clamp(ceilDiv(packs, kTilePacks), 1, row::kSumSlots) : 0;
 }
 
 bool isLean(row::SweepOp sweep) {
@@ -156,26 +174,26 @@ struct RowSchedule : impl::RowScheduleBase<RowSchedule> {
 
 KernelTraits KernelTraits::of(func::FuncOp kernel) {
   KernelTraits traits;
-  for (row::SweepOp sweep : kernel.getOps<row::SweepOp>()) {
-    traits.sweeps.push_back({sweep.getColumns(), ceilDiv(sweep.getColumns(), packWidth(sweep)),
-                             isWide(sweep), hasFloatSum(sweep)});
+  const SmallVector<row::SweepOp> split = splittableSweeps(kernel.front());
+  kernel.walk([&](row::SweepOp sweep) {
+    const int packs = ceilDiv(sweep.getColumns(), packWidth(sweep));
+    traits.sweeps.push_back(
+        {sweep.getColumns(), packs, llvm::is_contained(split, sweep), sumSlotsOf(sweep, packs)});
+    traits.branches |= sweep->getParentOp() != kernel;
     traits.lean &= !isWide(sweep) || isLean(sweep);
     for (row::SelectOp select : sweep.getOps<row::SelectOp>())
       traits.largestK = std::max<int64_t>(traits.largestK, select.getK());
-  }
+  });
+  traits.judges = !kernel.getOps<row::ExitIfOp>().empty();
   traits.fills = !kernel.getOps<row::FillOp>().empty();
-  traits.splittable = isSplittable(kernel);
   return traits;
 }
 
 Result<std::vector<RowRange>> chooseSchedules(const KernelTraits &kernel, const Target &target,
                                               std::string_view overrides) {
-  const bool isShort =
-      kernel.largestK <= kMaxNetworkK &&
-      llvm::all_of(kernel.sweeps, [](auto &sweep) { return sweep.columns <= kMaxShortColumns; });
   std::vector<RowRange> ranges;
-  for (RowRange range :
-       isShort ? shortRowSchedules(kernel, target) : longRowSchedules(kernel, target)) {
+  for (RowRange range : hasShortRows(kernel) ? shortRowSchedules(kernel, target)
+                                             : longRowSchedules(kernel, target)) {
     if (Status status = range.schedule.apply(overrides); !status.ok())
       return status;
     range.schedule = legalize(range.schedule, kernel, target);
@@ -185,6 +203,35 @@ Result<std::vector<RowRange>> chooseSchedules(const KernelTraits &kernel, const 
       ranges.push_back(range);
   }
   return ranges;
+}
+
+std::vector<Schedule> candidateSchedules(const KernelTraits &kernel, const Target &target) {
+  std::vector<Schedule> candidates;
+  auto add = [&](Schedule schedule) {
+    schedule = legalize(schedule, kernel, target);
+    if (!llvm::is_contained(candidates, schedule))
+      candidates.push_back(schedule);
+  };
+  const bool isShort = hasShortRows(kernel);
+  for (const RowRange &range :
+       isShort ? shortRowSchedules(kernel, target) : longRowSchedules(kernel, target))
+    add(range.schedule);
+  if (isShort) {
+    for (int team = 1; team <= kWarpSize; team *= 2)
+      for (const int overlap : {1, 2})
+        add({.team = team, .depth = 2, .registers = kAmpleRegisters, .overlap = overlap});
+    return candidates;
+  }
+  for (int team = 128; team <= 1024; team *= 2) {
+    for (const int depth : {1, 2})
+      add({.team = team, .depth = depth, .registers = kRegisters});
+    for (int cluster = 1; cluster <= target.maxCluster && team * cluster <= 8192; cluster *= 2)
+      add({.team = team,
+           .cluster = cluster,
+           .depth = team < 1024 ? 4 : 2,
+           .registers = kAmpleRegisters});
+  }
+  return candidates;
 }
 
 const Schedule &scheduleForRows(const std::vector<RowRange> &ranges, int64_t rows) {
@@ -197,7 +244,7 @@ Schedule withAlignment(Schedule schedule, bool aligned) {
   if (!aligned) {
     // Each pack is cut from two loads, which doubles the registers that a tile takes.
     schedule.depth = ceilDiv(schedule.depth, 2);
-    schedule.registers = std::max(schedule.registers, kManyRegisters);
+    schedule.registers = std::max(schedule.registers, kRegisters);
   }
   return schedule;
 }

@@ -10,17 +10,21 @@ struct KernelTraits {
   struct Sweep {
     int64_t columns = 0;
     int packs = 0;
-    bool wide = false;
-    bool floatSum = false;
+    /// Whether the whole cluster runs it, and not its first block alone.
+    bool split = false;
+    /// The slots of its float sums; 0 without any.
+    int sumSlots = 0;
   };
 
   std::vector<Sweep> sweeps;
   int64_t largestK = 0;
   /// Whether it writes segments whose length only the device knows.
   bool fills = false;
-  /// Whether one block can do all that is not a wide sweep after the last of those.
-  bool splittable = false;
-  /// Whether a sweep's body holds little beyond one stream's packs.
+  /// Whether it judges drafts, and so is one of two kernels of its op.
+  bool judges = false;
+  /// Whether some sweeps are in branches or loops, where lanes of one warp must not disagree.
+  bool branches = false;
+  /// Whether its wide sweeps do too little for each column to be limited by arithmetic.
   bool lean = true;
 
   static KernelTraits of(mlir::func::FuncOp kernel);
@@ -34,6 +38,9 @@ struct RowRange {
 /// Schedules for ascending row counts; the last takes any.
 Result<std::vector<RowRange>> chooseSchedules(const KernelTraits &kernel, const Target &target,
                                               std::string_view overrides);
+
+/// The schedules that are worth timing for some row count.
+std::vector<Schedule> candidateSchedules(const KernelTraits &kernel, const Target &target);
 
 const Schedule &scheduleForRows(const std::vector<RowRange> &ranges, int64_t rows);
 

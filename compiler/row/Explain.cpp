@@ -30,7 +30,8 @@ std::string describe(Operation *accumulator, const Plan &plan) {
           .Case([](row::SoftmaxOp sum) { return sum.getValues() ? "softmax mean" : "log-sum"; })
           .Case([](row::ArgmaxOp) { return "argmax"; })
           .Case([](row::SelectOp select) { return "top " + std::to_string(select.getK()); })
-          .Case([&](row::StoreOp store) { return "write " + nameOf(store.getBuffer(), plan); });
+          .Case([&](row::StoreOp store) { return "write " + nameOf(store.getBuffer(), plan); })
+          .Default([](Operation *op) { return op->getName().stripDialect().str(); });
   auto place = accumulator->getLoc()->findInstanceOf<FileLineColLoc>();
   return place ? llvm::formatv("{0} (line {1})", what, place.getLine()).str() : what;
 }
@@ -75,6 +76,13 @@ KernelReport reportOn(func::FuncOp kernel, const Plan &plan) {
     if (index > 0)
       report.text += "    not merged: " + obstacle(sweeps, index) + "\n";
   }
+  bool rereads = false;
+  kernel.walk([&](row::LoadOp load) {
+    rereads |= isStream(load) && load->getParentOp()->getParentOp() != kernel;
+  });
+  if (rereads)
+    report.text +=
+        "  more phases depend on the row's values and parameters, and may read it again\n";
   return report;
 }
 

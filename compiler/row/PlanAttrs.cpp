@@ -55,13 +55,17 @@ Kernel describe(func::FuncOp function) {
   for (Value argument : function.getArguments())
     if (const std::optional<int> buffer = bufferOf(argument))
       kernel.buffers.push_back(*buffer);
-  for (row::SweepOp sweep : function.getOps<row::SweepOp>())
-    if (packWidth(sweep) > 1)
-      for (Operation &op : *sweep.getBody())
-        for (Value operand : op.getOperands())
-          if (const std::optional<int> buffer = bufferOf(operand))
-            if (!llvm::is_contained(kernel.wideBuffers, *buffer))
-              kernel.wideBuffers.push_back(*buffer);
+  auto noteWide = [&](Operation *access, Value accessed) {
+    auto sweep = dyn_cast<row::SweepOp>(access->getParentOp());
+    const std::optional<int> buffer = bufferOf(accessed);
+    if (sweep && buffer && !llvm::is_contained(kernel.wideBuffers, *buffer) && packWidth(sweep) > 1)
+      kernel.wideBuffers.push_back(*buffer);
+  };
+  function.walk([&](row::LoadOp load) {
+    if (isStream(load))
+      noteWide(load, load.getBuffer());
+  });
+  function.walk([&](row::StoreOp store) { noteWide(store, store.getBuffer()); });
   return kernel;
 }
 

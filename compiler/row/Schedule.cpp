@@ -32,7 +32,7 @@ constexpr std::array kFields{Field{"team", &Schedule::team, 1, 1024, true},
                              Field{"registers", &Schedule::registers, 32, 255, false},
                              Field{"radix", &Schedule::radix, 0, 1, false},
                              Field{"capacity", &Schedule::capacity, 64, 1024, true},
-                             Field{"overlap", &Schedule::overlap, 0, 1, false}};
+                             Field{"overlap", &Schedule::overlap, 0, 2, false}};
 
 } // namespace
 
@@ -41,7 +41,9 @@ int Schedule::threadsPerBlock() const { return fitsInWarp() ? kThreadsPerSharedB
 row::Algorithm Schedule::algorithmFor(int64_t k) const {
   if (fitsInWarp())
     return row::Algorithm::Network;
-  return radix || k > kMaxThresholdK ? row::Algorithm::Radix : row::Algorithm::Threshold;
+  if (radix)
+    return row::Algorithm::Radix;
+  return k > kMaxThresholdK ? row::Algorithm::Estimate : row::Algorithm::Threshold;
 }
 
 std::string Schedule::text() const {
@@ -93,21 +95,32 @@ FailureOr<Schedule> Schedule::of(Operation *kernel) {
   return schedule;
 }
 
-int radixCapacity(int64_t k) {
-  // Room to spare ends the search a digit earlier; more only makes the sort longer.
-  constexpr int kLeast = 256, kMost = 4096;
-  return std::clamp(2 * powerOfTwoFrom(k), kLeast, kMost);
+Estimate::Estimate(int64_t k, int64_t columns) {
+  // The sample's count is about Poisson. Four deviations leave one row in 10,000 to the fallback.
+  constexpr double kDeviations = 4;
+  // With the results of the largest k, this fills a block's shared memory. So that its margin
+  // fits, such a k takes a denser sample. Odd spacings keep clear of patterns in powers of two.
+  constexpr int64_t kMostSlots = 5888;
+  spacing = 2 * k > kMostSlots * 3 / 4 ? 7 : 31;
+  const double expected = static_cast<double>(k) / spacing;
+  rank = static_cast<int>(expected + kDeviations * std::sqrt(expected)) + 4;
+  enough = rank + rank / 16;
+  const auto likelyMost = static_cast<int64_t>((enough + kDeviations * std::sqrt(rank)) * spacing);
+  capacity = static_cast<int>(std::min({likelyMost, kMostSlots, columns}));
 }
 
-int sharedBytesBound(uint64_t k) {
-  constexpr int kKiB = 1024;
-  constexpr int kEntry = 8;
-  if (k == 0)
-    return 6 * kKiB; // Three floats in each slot, for each of a block's four one-warp teams.
+int sharedBytesOfReduction() {
+  // A word of 8 bytes for each of 512 warps, or 3 floats in the 32 slots of 4 one-warp teams.
+  return 4096;
+}
+
+int sharedBytesOfSelection(int64_t k, int64_t columns) {
+  constexpr int kEntry = 8, kSmallArrays = 1024;
+  const int results = static_cast<int>(k) * kEntry + kSmallArrays;
   if (k > kMaxThresholdK)
-    return 5 * kKiB + (radixCapacity(static_cast<int64_t>(k)) + static_cast<int>(k)) * kEntry;
-  // Threads' bests, candidates and the histogram take 22 KiB; 17 sets of leaders take the rest.
-  return 22 * kKiB + 17 * std::max(32, 2 * powerOfTwoFrom(static_cast<int64_t>(k))) * kEntry;
+    return results + Estimate(k, columns).capacity * (kEntry + 2);
+  // Each thread's best, the candidates, and the leaders of 16 blocks and of the cluster.
+  return results + (2 * 1024 + 17 * std::max(32, 2 * powerOfTwoFrom(k))) * kEntry;
 }
 
 } // namespace samp::compiler

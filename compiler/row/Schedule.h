@@ -11,10 +11,6 @@ namespace samp::compiler {
 inline constexpr int kMaxNetworkK = 16;
 /// Above it, the group leaders that bound the k-th value would be too few.
 inline constexpr int kMaxThresholdK = 64;
-/// Float sums have this many partial sums, whatever the team, so that their bits never change.
-inline constexpr int kSumSlots = 128;
-/// The packs that a lane takes from a tile, all in flight at once.
-inline constexpr int kTileUnroll = 4;
 /// What a block may use on every supported architecture.
 inline constexpr int kMaxSharedBytes = 99 * 1024;
 
@@ -31,8 +27,9 @@ struct Schedule {
   int radix = 0;
   /// The candidates that threshold selection can hold before it falls back to radix selection.
   int capacity = 1024;
-  /// 1 to overlap the launch with the end of the previous kernel.
-  int overlap = 1;
+  /// 1 to overlap the launch with the end of the previous kernel; 2 also to let the next kernel's
+  /// blocks take their places while this one runs.
+  int overlap = 2;
   /// 1 if every row starts on a 16-byte line. The operands decide it, so it is not in the text.
   int aligned = 1;
 
@@ -53,10 +50,23 @@ struct Schedule {
   friend bool operator==(const Schedule &, const Schedule &) = default;
 };
 
-/// The candidate slots of radix selection.
-int radixCapacity(int64_t k);
+/// How the bar for a large k is estimated from every `spacing`-th pack of a row.
+struct Estimate {
+  int spacing;
+  /// The bar is to be reached by this many entries of the sample, and by `enough` at most.
+  int rank;
+  int enough;
+  /// The slots for the entries of the row that reach it.
+  int capacity;
 
-/// The most shared memory that one accumulator takes under any schedule; k is 0 unless it selects.
-int sharedBytesBound(uint64_t k);
+  Estimate(int64_t k, int64_t columns);
+};
+
+/// The bytes of the one histogram that all of a kernel's selections share.
+inline constexpr int kHistogramBytes = 8192;
+
+/// The most shared memory that one accumulator takes under any schedule, the histogram aside.
+int sharedBytesOfReduction();
+int sharedBytesOfSelection(int64_t k, int64_t columns);
 
 } // namespace samp::compiler

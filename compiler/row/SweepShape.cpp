@@ -1,6 +1,8 @@
 #include "compiler/row/SweepShape.h"
 
 #include "compiler/Plan.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -30,24 +32,61 @@ int packWidth(row::SweepOp sweep) {
   if (sweep.getColumns() < kMinPackedColumns)
     return 1;
   int width = kPackBytes / 4;
-  for (row::LoadOp load : sweep.getOps<row::LoadOp>()) {
-    if (!isStream(load))
+  DenseSet<Value> varying{sweep.getColumn()};
+  for (Operation &op : *sweep.getBody()) {
+    if (isPackIndex(&op) ||
+        llvm::none_of(op.getOperands(), [&](Value operand) { return varying.contains(operand); }))
+      continue;
+    varying.insert_range(op.getResults());
+    auto load = dyn_cast<row::LoadOp>(op);
+    if (load && !isStream(load))
       return 1;
-    if (load.getType().getIntOrFloatBitWidth() == 16)
+    if (load && load.getType().getIntOrFloatBitWidth() == 16)
       width = kPackBytes / 2;
   }
-  return width;
+  return sweep.getOps<row::ScanOp>().empty() ? width : 1;
+}
+
+bool isPackIndex(Operation *op) {
+  auto shift = dyn_cast<arith::ShRUIOp>(op);
+  auto sweep = dyn_cast<row::SweepOp>(op->getParentOp());
+  return shift && sweep && shift.getLhs() == sweep.getColumn() &&
+         getConstantIntValue(shift.getRhs()).value_or(0) >= llvm::Log2_32(kPackBytes / 2);
+}
+
+bool keepsSlots(row::SweepOp sweep) {
+  return llvm::any_of(sweep.getOps<row::SoftmaxOp>(),
+                      [](row::SoftmaxOp sum) { return sum.getKeepSlots(); });
 }
 
 bool isFloatSum(Operation *accumulator) {
   if (auto reduce = dyn_cast<row::ReduceOp>(accumulator))
     return reduce.getCombiner() == simt::Combiner::Add &&
            getElementTypeOrSelf(reduce.getValue()).isF32();
-  return isa<row::SoftmaxOp>(accumulator);
+  return isa<row::SoftmaxOp, row::ScanOp>(accumulator);
 }
 
 bool hasFloatSum(row::SweepOp sweep) {
   return llvm::any_of(*sweep.getBody(), [](Operation &op) { return isFloatSum(&op); });
+}
+
+SmallVector<row::SweepOp> splittableSweeps(Block &kernel) {
+  SmallVector<row::SweepOp> sweeps;
+  auto usesTeamBuffer = [](Operation *user) {
+    const bool uses = llvm::any_of(user->getOperands(), [](Value operand) {
+      return isa<MemRefType>(operand.getType()) && simt::isShared(operand);
+    });
+    return uses || isa<row::CutOp>(user) ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  for (Operation &op : kernel) {
+    auto sweep = dyn_cast<row::SweepOp>(op);
+    if ((op.getNumRegions() > 0 && !(sweep && isWide(sweep))) ||
+        op.walk(usesTeamBuffer).wasInterrupted())
+      break;
+    if (sweep)
+      sweeps.push_back(sweep);
+  }
+  return sweeps;
 }
 
 SmallVector<row::SweepOp> sweepsNeededBy(Operation *op) {

@@ -17,8 +17,17 @@ bool isStream(row::LoadOp load);
 /// places than its own column. It does not depend on the schedule, so float sums do not.
 int packWidth(row::SweepOp sweep);
 
+/// Whether a value of a sweep's body is the same for all columns of a pack, though it is computed
+/// from the column: the index of a bitmask's word, for one.
+bool isPackIndex(mlir::Operation *op);
+
 bool isFloatSum(mlir::Operation *accumulator);
+bool keepsSlots(row::SweepOp sweep);
 bool hasFloatSum(row::SweepOp sweep);
+
+/// The sweeps that a whole cluster can run: the kernel's first ones, as long as they are wide and
+/// need nothing that only the first block has. That block runs the rest alone.
+llvm::SmallVector<row::SweepOp> splittableSweeps(mlir::Block &kernel);
 
 /// The earlier sweeps whose results an op needs, directly or through scalar code.
 llvm::SmallVector<row::SweepOp> sweepsNeededBy(mlir::Operation *op);

@@ -37,22 +37,21 @@ private:
                                                 load.getBuffer(), load.getRow());
       load.replaceAllUsesWith((width_ == 1 ? pack.lane(0) : pack).get());
       load.erase();
-    } else if (isa<row::StoreOp>(op)) {
-      op->setOperand(0, packOf(op->getOperand(0)));
     } else if (row::isAccumulator(op)) {
-      widenOperands(op);
-    } else if (width_ > 1 && llvm::any_of(op->getOperands(), [&](Value v) { return varies(v); })) {
+      widenOperands(row::columnOperands(op));
+    } else if (width_ > 1 && !isPackIndex(op) &&
+               llvm::any_of(op->getOperands(), [&](Value v) { return varies(v); })) {
       if (!op->hasTrait<OpTrait::Vectorizable>())
         return failure();
-      widenOperands(op);
+      widenOperands(op->getOpOperands());
       for (Value result : op->getResults())
         result.setType(VectorType::get(width_, result.getType()));
     }
     return success();
   }
 
-  void widenOperands(Operation *op) {
-    for (OpOperand &operand : op->getOpOperands())
+  void widenOperands(MutableArrayRef<OpOperand> operands) {
+    for (OpOperand &operand : operands)
       operand.set(packOf(operand.get()));
   }
 
@@ -73,12 +72,10 @@ private:
 
 struct RowVectorize : impl::RowVectorizeBase<RowVectorize> {
   void runOnOperation() override {
-    for (row::SweepOp sweep : getOperation().getOps<row::SweepOp>()) {
-      if (!sweep.getWidth() && failed(Vectorizer(sweep).run())) {
+    getOperation().walk([&](row::SweepOp sweep) {
+      if (!sweep.getWidth() && failed(Vectorizer(sweep).run()))
         signalPassFailure();
-        return;
-      }
-    }
+    });
   }
 };
 

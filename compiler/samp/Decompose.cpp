@@ -32,10 +32,18 @@ public:
             .Case([&](ir::LogSoftmaxOp softmax) {
               return Values{retype(normalize(softmax.getX(), softmax.getX()), softmax.getType())};
             })
-            .Case([&](ir::GatherLogprobsOp logprobs) { return gatherLogprobs(logprobs); })
+            .Case([&](ir::GatherLogprobsOp gathered) {
+              return gatherLogprobs(gathered.getLogits(), gathered.getTokens(), gathered.getK(),
+                                    gathered.getNormalize(), op->getResultTypes());
+            })
+            .Case([&](ir::SampleOp draw) { return sample(draw); })
+            .Case([&](ir::RejectRandomOp reject) {
+              reject.getLogitsMutable().assign(innermost(reject.getLogits()));
+              return Values();
+            })
             .Case([&](ir::TopkOp top) {
               return topk(top.getX(), top.getK(), top.getLargest(), top.getValues().getType(),
-                          top.getIndices().getType());
+                          top.getIndices().getType(), top.getLengths());
             })
             .Case([&](ir::ArgmaxOp first) {
               return Values{ir::ArgmaxOp::create(b_, first.getType(), innermost(first.getX()))};
@@ -136,14 +144,41 @@ private:
     return result;
   }
 
-  Values topk(Value x, uint64_t k, bool largest, TensorType valuesType, Type indicesType) {
+  Values topk(Value x, uint64_t k, bool largest, TensorType valuesType, Type indicesType,
+              Value lengths = {}) {
+    constexpr double kInfinity = std::numeric_limits<double>::infinity();
     Value indices;
     Value values = pickFrom(x, valuesType, [&](Value source, TensorType type) -> Value {
-      auto top = ir::TopkOp::create(b_, type, indicesType, source, k, largest, /*sorted=*/true);
+      // Columns past the length rank last: they have the last value, and the highest indices.
+      if (lengths) {
+        Value columns =
+            ir::ColumnIndexOp::create(b_, tensorType(source).clone(elementType(lengths)));
+        source = keepIf(isBelow(columns, lengths), source,
+                        b_.getFloatAttr(elementType(source), largest ? -kInfinity : std::nan("")));
+      }
+      auto top =
+          ir::TopkOp::create(b_, type, indicesType, source, Value(), k, largest, /*sorted=*/true);
       indices = top.getIndices();
       return top.getValues();
     });
-    return {values, indices};
+    if (!lengths)
+      return {values, indices};
+    auto isPresent = [&](Value result) {
+      return isBelow(ir::ColumnIndexOp::create(b_, tensorType(result).clone(elementType(lengths))),
+                     lengths);
+    };
+    return {keepIf(isPresent(values), values, b_.getFloatAttr(elementType(values), -kInfinity)),
+            keepIf(isPresent(indices), indices, b_.getIntegerAttr(elementType(indices), -1))};
+  }
+
+  Value isBelow(Value columns, Value lengths) {
+    Value limits = ir::PerRowOp::create(b_, columns.getType(), lengths);
+    return arith::CmpIOp::create(b_, arith::CmpIPredicate::slt, columns, limits);
+  }
+
+  Value keepIf(Value condition, Value x, TypedAttr otherwise) {
+    Value filler = ir::SplatOp::create(b_, x.getType(), arith::ConstantOp::create(b_, otherwise));
+    return arith::SelectOp::create(b_, condition, x, filler);
   }
 
   Value largest(Value x, TensorType result) {
@@ -180,28 +215,39 @@ private:
     return innermost(first && first->hasOneUse() ? Value(first.getX()) : Value(op.getTarget()));
   }
 
-  Values gatherLogprobs(ir::GatherLogprobsOp op) {
-    Value logits = op.getLogits();
-    Value tokens = op.getTokens();
-    Value logprobs = op.getNormalize() ? normalize(logits, logits) : widen(logits);
+  Values sample(ir::SampleOp op) {
+    auto draw =
+        ir::SampleOp::create(b_, op.getTokens().getType(), op.getValid().getType(), TypeRange(),
+                             innermost(op.getLogits()), op.getSeed(), op.getPosition(),
+                             op.getTemperature(), op.getTopK(), op.getTopP(), op.getMinP(),
+                             op.getBitmask(), op.getJointAttr(), IntegerAttr());
+    Values results(draw.getResults());
+    if (const std::optional<uint64_t> k = op.getLogprobs())
+      results.append(gatherLogprobs(op.getLogits(), draw.getTokens(), *k, /*normalized=*/true,
+                                    op.getGathered().getTypes()));
+    return results;
+  }
+
+  /// `types` are those of the ids, the log-probabilities and the ranks.
+  Values gatherLogprobs(Value logits, Value tokens, uint64_t k, bool normalized, TypeRange types) {
+    Value logprobs = normalized ? normalize(logits, logits) : widen(logits);
     Type f32 = b_.getF32Type();
-    Type id = elementType(op.getIds());
+    Type id = cast<TensorType>(types[0]).getElementType();
     const int64_t rows = tensorType(logits).getDimSize(0);
     auto matrix = [&](uint64_t columns, Type element) {
       return RankedTensorType::get({rows, static_cast<int64_t>(columns)}, element);
     };
 
-    const Values top =
-        topk(logprobs, op.getK(), /*largest=*/true, matrix(op.getK(), f32), matrix(op.getK(), id));
+    const Values top = topk(logprobs, k, /*largest=*/true, matrix(k, f32), matrix(k, id));
     Value chosen = gather(logprobs, tokens, RankedTensorType::get({rows}, f32));
-    Value ranks = countGe(logprobs, chosen, op.getRanks().getType());
+    Value ranks = countGe(logprobs, chosen, types[2]);
 
     auto prepend = [&](Value first, Value rest, Type type) -> Value {
       Value column = ir::PerRowOp::create(b_, matrix(1, elementType(first)), first);
       return ir::ConcatOp::create(b_, type, ValueRange{column, rest});
     };
-    return {prepend(convertIds(tokens, id), top[1], op.getIds().getType()),
-            prepend(chosen, top[0], op.getLogprobs().getType()), ranks};
+    return {prepend(convertIds(tokens, id), top[1], types[0]), prepend(chosen, top[0], types[1]),
+            ranks};
   }
 
   Value convertIds(Value ids, Type id) {

@@ -87,6 +87,14 @@ Val KernelBuilder::load(int buffer, Val row, Val column, Val guard) {
   return decode(buffer, e_.make<row::LoadOp>(source, row, column, guard));
 }
 
+Val KernelBuilder::read(Value tensor, Val row, Val guard) {
+  return tensor ? load(program_.stored.at(tensor), row, e_.i32(0), guard) : Val();
+}
+
+Val KernelBuilder::loadOwn(Val buffer, Val column) {
+  return e_.make<row::LoadOp>(buffer, e_.index(0), column, Value());
+}
+
 Val KernelBuilder::loadColumn(int buffer, Val column) {
   const Val source = argument(buffer, /*asColumns=*/true, /*written=*/false);
   const Val first = outsideSweeps([&] { return Vals{e_.index(0)}; }).front();
@@ -113,7 +121,7 @@ Vals KernelBuilder::sweep(int64_t columns, TypeRange results, function_ref<void(
 
 Vals KernelBuilder::outsideSweeps(function_ref<Vals()> code) {
   const OpBuilder::InsertionGuard guard(e_);
-  if (auto open = dyn_cast<row::SweepOp>(e_.getBlock()->getParentOp()))
+  if (auto open = dyn_cast_if_present<row::SweepOp>(e_.getBlock()->getParentOp()))
     e_.setInsertionPoint(open);
   return code();
 }

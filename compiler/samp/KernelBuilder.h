@@ -32,6 +32,10 @@ public:
 
   /// One entry of a buffer. If a `guard` exists and is false, nothing is read and the result is 0.
   Val load(int buffer, Val row, Val column, Val guard = {});
+  /// A row's value of a stored tensor of one column. Does not exist if the tensor does not.
+  Val read(mlir::Value tensor, Val row, Val guard = {});
+  /// One entry of a buffer that a sweep gave the team.
+  Val loadOwn(Val buffer, Val column);
   /// The entry of a rank-1 buffer that belongs to a column.
   Val loadColumn(int buffer, Val column);
   void store(Val value, int buffer, Val row, Val column);

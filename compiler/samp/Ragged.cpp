@@ -1,18 +1,13 @@
 #include "compiler/samp/Ragged.h"
 
 #include "compiler/samp/RowEvaluator.h"
+#include "compiler/samp/Sampler.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
 
 namespace samp::compiler {
 namespace {
-
-bool hasLogits(ir::RejectGreedyOp op) { return ir::tensorType(op.getTarget()).getRank() == 2; }
-
-Val read(KernelBuilder &kernel, Value tensor, Val row, Val guard = {}) {
-  return kernel.load(kernel.program().stored.at(tensor), row, kernel.emitter().i32(0), guard);
-}
 
 /// The tokens that a request owns.
 struct Segment {
@@ -23,87 +18,197 @@ struct Segment {
   Segment(KernelBuilder &kernel, Value offsets, Val request, Val tokens) {
     Type index = kernel.emitter().getIndexType();
     const Val previous = request - 1;
-    begin = read(kernel, offsets, previous, request > 0).signedTo(index);
-    end = read(kernel, offsets, request).signedTo(index);
+    begin = kernel.read(offsets, previous, request > 0).signedTo(index);
+    end = kernel.read(offsets, request).signedTo(index);
     // As unsigned, a negative offset is too large.
     const Val ordered = begin <= end;
     wellFormed = ordered & (end <= tokens);
   }
 };
 
-/// A request of `reject_greedy`. Teams of requests that are not greedy exit.
-struct Draft {
-  Val begin;
-  /// An i32, and zero unless `valid`.
-  Val length;
-  Val valid;
+/// Verifies a chain of drafts for each request. What needs a row of logits is a first kernel with
+/// a team for each draft. It leaves its *verdict* in the draft's own place of `tokens`, so no
+/// scratch is needed. A second kernel finds where each chain stops.
+class Chain {
+public:
+  /// One position of a request's chain.
+  struct Link {
+    Val position;
+    Val row;
+    /// Whether the request has a draft there. If not, nothing of it may be read.
+    Val drafted;
+  };
 
-  Draft(KernelBuilder &kernel, ir::RejectGreedyOp op, Val request) {
+  /// What the chain does at a link: the token it emits, and whether it goes on or has failed.
+  struct Outcome {
+    Val token;
+    Val accepted;
+    Val failed;
+  };
+
+  template <class Op>
+  Chain(ProgramState &program, Op op, int tokens, Value isGreedy = {})
+      : program_(program), op_(op), draft_(op.getDraft()), bonus_(op.getBonus()),
+        offsets_(op.getOffsets()), isGreedy_(isGreedy), maxDraft_(op.getMaxDraftAttr().getInt()),
+        tokens_(tokens) {}
+
+  using Judge = function_ref<Val(KernelBuilder &, RowEvaluator &, Val request, const Link &)>;
+  LogicalResult buildVerdicts(Judge judge) {
+    if (maxDraft_ == 0)
+      return success();
+    KernelBuilder kernel(program_, op_->getLoc(), program_.extents.of(offsets_), maxDraft_,
+                         "judges each draft by its row of logits");
     Emitter &e = kernel.emitter();
-    const Segment segment(kernel, op.getOffsets(), request, kernel.rowsOf(op.getDraft()));
-    const Val size = segment.end - segment.begin;
-    begin = segment.begin;
-    valid = segment.wellFormed & (size <= op.getMaxDraft());
-    length = select(valid, size, 0).to(e.getI32Type());
-    if (op.getIsGreedy())
-      row::ExitIfOp::create(e, ~read(kernel, op.getIsGreedy(), request));
+    const Val request = kernel.index() / maxDraft_;
+    const Val position = (kernel.index() % maxDraft_).to(e.getI32Type());
+    const Link link = Request(*this, kernel, request).at(position);
+    row::ExitIfOp::create(e, ~link.drafted);
+    RowEvaluator row(kernel, link.row);
+    const Val verdict = judge(kernel, row, request, link);
+    kernel.store(verdict.signedTo(ir::elementType(op_->getResult(0))), tokens_, request, position);
+    if (row.exhausted())
+      return op_->emitOpError("has logits that are too large to inline");
+    return success();
   }
+
+  Val verdict(KernelBuilder &kernel, const Link &link) const {
+    return kernel.load(tokens_, kernel.index(), link.position, link.drafted);
+  }
+
+  void buildWalk(std::optional<int> valid,
+                 function_ref<Outcome(KernelBuilder &, const Link &)> outcome) {
+    KernelBuilder kernel(program_, op_->getLoc(), program_.extents.of(offsets_), 1,
+                         "walks each request's drafts, which span several rows");
+    Emitter &e = kernel.emitter();
+    Type token = ir::elementType(op_->getResult(0));
+    const Val bonus = kernel.read(bonus_, kernel.index()).signedTo(token);
+    const Request request(*this, kernel, kernel.index());
+
+    // Twice the first position that is not accepted, plus one unless it failed.
+    const Val stop = kernel.sweep(maxDraft_, e.getI32Type(), [&](Val position) {
+      const Link link = request.at(position);
+      const Outcome result = outcome(kernel, link);
+      Val code = position * 2 + 1;
+      if (result.failed.exists())
+        code = code - (link.drafted & result.failed).to(e.getI32Type());
+      row::ReduceOp::create(e, simt::Combiner::Min,
+                            select(~(link.drafted & result.accepted), code, -1));
+    })[0];
+    kernel.sweep(maxDraft_ + 1, {}, [&](Val position) {
+      const Link link = request.at(position);
+      const Val emitted = select(link.drafted, outcome(kernel, link).token.signedTo(token), bonus);
+      kernel.store(select(request.valid & (position <= stop / 2), emitted, -1), tokens_,
+                   kernel.index(), position);
+    });
+    if (valid)
+      kernel.store(request.valid & (stop % 2).differs(0), *valid, kernel.index(), e.i32(0));
+  }
+
+private:
+  /// The team of a request that is not greedy exits.
+  struct Request {
+    Val begin;
+    /// An i32, and zero unless `valid`.
+    Val length;
+    Val valid;
+
+    Request(const Chain &chain, KernelBuilder &kernel, Val index) {
+      Emitter &e = kernel.emitter();
+      const Segment segment(kernel, chain.offsets_, index, kernel.rowsOf(chain.draft_));
+      const Val size = segment.end - segment.begin;
+      begin = segment.begin;
+      valid = segment.wellFormed & (size <= chain.maxDraft_);
+      length = select(valid, size, 0).to(e.getI32Type());
+      if (chain.isGreedy_)
+        row::ExitIfOp::create(e, ~kernel.read(chain.isGreedy_, index));
+    }
+
+    [[nodiscard]] Link at(Val position) const {
+      return {position, begin + position.toIndex(), position < length};
+    }
+  };
+
+  ProgramState &program_;
+  Operation *op_;
+  Value draft_;
+  Value bonus_;
+  Value offsets_;
+  Value isGreedy_;
+  int64_t maxDraft_;
+  int tokens_;
 };
 
-/// Leaves each draft position's argmax in its own place of `tokens`, which so serves as scratch.
-LogicalResult buildTargets(ProgramState &program, ir::RejectGreedyOp op, int tokens) {
-  const auto positions = static_cast<int64_t>(op.getMaxDraft());
-  KernelBuilder kernel(program, op.getLoc(), program.extents.of(op.getTokens()), positions,
-                       "finds the argmax of each drafted row for reject_greedy");
-  Emitter &e = kernel.emitter();
-  const Val request = kernel.index() / positions;
-  const Val position = (kernel.index() % positions).to(e.getI32Type());
-  const Draft draft(kernel, op, request);
-  row::ExitIfOp::create(e, position >= draft.length);
-  RowEvaluator row(kernel, draft.begin + position.toIndex());
-  kernel.store(row.argmax(op.getTarget()), tokens, request, position);
-  if (row.exhausted())
-    return op.emitOpError("has logits that are too large to inline");
+bool hasLogits(ir::RejectGreedyOp op) { return ir::tensorType(op.getTarget()).getRank() == 2; }
+
+LogicalResult buildRejectGreedy(ProgramState &program, ir::RejectGreedyOp op, int tokens) {
+  Chain chain(program, op, tokens, op.getIsGreedy());
+  if (hasLogits(op) &&
+      failed(chain.buildVerdicts([&](KernelBuilder &, RowEvaluator &row, Val, const Chain::Link &) {
+        return row.argmax(op.getTarget());
+      })))
+    return failure();
+  chain.buildWalk(std::nullopt, [&](KernelBuilder &kernel, const Chain::Link &link) {
+    Type i64 = kernel.emitter().getI64Type();
+    const Val id = kernel.read(op.getDraft(), link.row, link.drafted).signedTo(i64);
+    const Val target = hasLogits(op) ? chain.verdict(kernel, link)
+                                     : kernel.read(op.getTarget(), link.row, link.drafted);
+    const Val matches = id.equals(target.signedTo(i64));
+    return Chain::Outcome{target, matches & ~id.isNegative()};
+  });
   return success();
 }
 
-void buildRejectGreedy(ProgramState &program, ir::RejectGreedyOp op, int tokens) {
-  KernelBuilder kernel(program, op.getLoc(), program.extents.of(op.getTokens()), 1,
-                       "reject_greedy walks each request's tokens, which span several rows");
+/// A verdict is the token if the draft is accepted, -1 for an invalid row, and else -2 - token.
+Val judgeRandomly(ir::RejectRandomOp op, KernelBuilder &kernel, RowEvaluator &row, Val request,
+                  const Chain::Link &link) {
   Emitter &e = kernel.emitter();
-  const auto maxDraft = static_cast<int64_t>(op.getMaxDraft());
   Type i64 = e.getI64Type();
-  Type token = ir::elementType(op.getTokens());
-  const Val request = kernel.index();
-  const Val bonus = read(kernel, op.getBonus(), request).signedTo(token);
-  const Draft draft(kernel, op, request);
-  auto targetAt = [&](Val position, Val drafted) {
-    return hasLogits(op) ? kernel.load(tokens, request, position, drafted)
-                         : read(kernel, op.getTarget(), draft.begin + position.toIndex(), drafted);
-  };
+  const Val position = kernel.read(op.getPosition(), request).signedTo(i64);
+  const Sampler::Parameters parameters{kernel.read(op.getSeed(), request),
+                                       position + link.position.to(i64),
+                                       kernel.read(op.getTemperature(), request),
+                                       kernel.read(op.getTopK(), request),
+                                       kernel.read(op.getTopP(), request),
+                                       kernel.read(op.getMinP(), request),
+                                       op.getJoint()};
+  const Val id = kernel.read(op.getDraft(), link.row).signedTo(i64);
+  const int64_t columns = ir::columnsOf(op.getLogits());
+  const Val draft = select(id < columns, id, -1).to(e.getI32Type());
+  Sampler sampler(kernel, op.getLogits(), parameters,
+                  [&](Val column) { return row.element(op.getLogits(), column); });
 
-  // The first position that does not match, which is the draft's length if all do.
-  const Val stop = kernel.sweep(maxDraft, e.getI32Type(), [&](Val position) {
-    const Val drafted = position < draft.length;
-    const Val id = read(kernel, op.getDraft(), draft.begin + position.toIndex(), drafted);
-    const Val target = targetAt(position, drafted).signedTo(i64);
-    const Val usable = drafted & ~id.isNegative();
-    const Val matches = usable & id.signedTo(i64).equals(target);
-    row::ReduceOp::create(e, simt::Combiner::Min, select(~matches, position, maxDraft));
-  })[0];
+  Sampler::Verdict verdict;
+  if (Value probabilities = op.getDraftProbs()) {
+    verdict = sampler.verify(draft, [&](Val column) {
+      return kernel.load(kernel.program().stored.at(probabilities), link.row, column);
+    });
+  } else {
+    // Against a certain draft, accepting with its probability or else drawing another is one draw.
+    verdict.token = sampler.draw(Stream::Recover);
+    verdict.accepted = verdict.token.equals(draft);
+  }
+  const Val code = select(verdict.accepted, verdict.token, e.i32(-2) - verdict.token);
+  return select(sampler.valid(), code, -1);
+}
 
-  kernel.sweep(maxDraft + 1, {}, [&](Val position) {
-    const Val drafted = position < draft.length;
-    const Val emitted = select(drafted, targetAt(position, drafted).signedTo(token), bonus);
-    kernel.store(select(draft.valid & (position <= stop), emitted, -1), tokens, request, position);
+LogicalResult buildRejectRandom(ProgramState &program, ir::RejectRandomOp op, int tokens,
+                                int valid) {
+  Chain chain(program, op, tokens);
+  if (failed(chain.buildVerdicts(std::bind_front(judgeRandomly, op))))
+    return failure();
+  chain.buildWalk(valid, [&](KernelBuilder &kernel, const Chain::Link &link) {
+    const Val code = chain.verdict(kernel, link);
+    const Val accepted = ~code.isNegative();
+    return Chain::Outcome{select(accepted, code, max(~code, 1) - 1), accepted, code.equals(-1)};
   });
+  return success();
 }
 
 void buildExpand(ProgramState &program, ir::ExpandOp op, int y) {
   KernelBuilder kernel(program, op.getLoc(), program.extents.of(op.getX()), 1,
                        "expand turns one row of each request into several");
   Emitter &e = kernel.emitter();
-  Val value = read(kernel, op.getX(), kernel.index());
+  Val value = kernel.read(op.getX(), kernel.index());
   const Segment segment(kernel, op.getOffsets(), kernel.index(), kernel.rowsOf(op.getY()));
   if (op.getReplaceFromAttr()) {
     const Val replaced = value.equals(e.make<arith::ConstantOp>(op.getReplaceFromAttr()));
@@ -113,7 +218,12 @@ void buildExpand(ProgramState &program, ir::ExpandOp op, int y) {
   kernel.fill(value, y, begin, select(segment.wellFormed, segment.end, 0));
 }
 
-void buildPrefill(ProgramState &program, Value result, int buffer, int value) {
+/// For a result that its kernel may leave partly untouched. An output is its owner's to fill.
+void prefill(ProgramState &program, Value result, int buffer, int value) {
+  if (program.plan.buffers[buffer].role == Role::Output) {
+    program.plan.buffers[buffer].fill = value;
+    return;
+  }
   KernelBuilder kernel(program, result.getLoc(), program.extents.of(result), 1,
                        "fills the entries that the next launch leaves untouched");
   kernel.sweep(ir::columnsOf(result), {}, [&](Val column) {
@@ -125,32 +235,26 @@ void buildPrefill(ProgramState &program, Value result, int buffer, int value) {
 } // namespace
 
 bool isInlinedOperand(OpOperand &operand) {
+  if (auto reject = dyn_cast<ir::RejectRandomOp>(operand.getOwner()))
+    return &operand == &reject.getLogitsMutable();
   auto reject = dyn_cast<ir::RejectGreedyOp>(operand.getOwner());
   return reject && hasLogits(reject) && &operand == &reject.getTargetMutable();
 }
 
-std::optional<int> untouchedValue(Operation *op) {
-  if (auto reject = dyn_cast<ir::RejectGreedyOp>(op))
-    return reject.getIsGreedy() ? std::optional(-1) : std::nullopt;
-  return 0;
-}
-
-LogicalResult buildRagged(ProgramState &program, Operation *op, int buffer) {
-  if (const std::optional<int> fill = untouchedValue(op)) {
-    if (program.plan.buffers[buffer].role == Role::Output)
-      program.plan.buffers[buffer].fill = fill;
-    else
-      buildPrefill(program, op->getResult(0), buffer, *fill);
+LogicalResult buildRagged(ProgramState &program, Operation *op, ArrayRef<int> buffers) {
+  if (auto reject = dyn_cast<ir::RejectRandomOp>(op))
+    return buildRejectRandom(program, reject, buffers[0], buffers[1]);
+  if (auto reject = dyn_cast<ir::RejectGreedyOp>(op)) {
+    if (reject.getIsGreedy())
+      prefill(program, reject, buffers[0], -1);
+    return buildRejectGreedy(program, reject, buffers[0]);
   }
   if (auto expand = dyn_cast<ir::ExpandOp>(op)) {
-    buildExpand(program, expand, buffer);
-    return success();
+    prefill(program, expand, buffers[0], 0);
+    buildExpand(program, expand, buffers[0]);
+  } else {
+    buildTreeWalk(program, cast<ir::RejectTreeGreedyOp>(op), buffers[0], buffers[1]);
   }
-  auto reject = cast<ir::RejectGreedyOp>(op);
-  if (hasLogits(reject) && reject.getMaxDraft() > 0 &&
-      failed(buildTargets(program, reject, buffer)))
-    return failure();
-  buildRejectGreedy(program, reject, buffer);
   return success();
 }
 

@@ -8,16 +8,17 @@
 namespace samp::compiler {
 
 inline bool isRagged(mlir::Operation *op) {
-  return llvm::isa<ir::RejectGreedyOp, ir::ExpandOp>(op);
+  return llvm::isa<ir::RejectGreedyOp, ir::RejectRandomOp, ir::RejectTreeGreedyOp, ir::ExpandOp>(
+      op);
 }
 
 /// Whether this operand of a ragged op is computed inside the op's own kernels.
 bool isInlinedOperand(mlir::OpOperand &operand);
 
-/// What a new buffer for the op's result must hold, if the op may leave part of it untouched.
-std::optional<int> untouchedValue(mlir::Operation *op);
+/// Builds the kernels that write the op's results to `buffers`.
+mlir::LogicalResult buildRagged(ProgramState &program, mlir::Operation *op,
+                                llvm::ArrayRef<int> buffers);
 
-/// Builds the kernels that write the op's result to `buffer`.
-mlir::LogicalResult buildRagged(ProgramState &program, mlir::Operation *op, int buffer);
+void buildTreeWalk(ProgramState &program, ir::RejectTreeGreedyOp op, int tokens, int nodes);
 
 } // namespace samp::compiler

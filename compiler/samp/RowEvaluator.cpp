@@ -1,7 +1,8 @@
 #include "compiler/samp/RowEvaluator.h"
 
+#include "compiler/samp/Sampler.h"
 #include "compiler/samp/Subset.h"
-#include "dialect/Samp/SampOps.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -28,7 +29,7 @@ bool isMatrix(Value value) {
 
 bool needsSweep(Operation *op) {
   return isa<ir::TopkOp, ir::ArgmaxOp, ir::CountGeOp, ir::SumOp, ir::MaxOp, ir::SoftmaxMeanOp,
-             row::SoftmaxStatsOp>(op);
+             ir::SampleOp, row::SoftmaxStatsOp>(op);
 }
 
 bool RowEvaluator::exhausted() const { return elements_.size() > kMaxInlined; }
@@ -128,17 +129,14 @@ Val RowEvaluator::concat(ValueRange parts, Val column) {
 Val RowEvaluator::selected(OpResult result, Val column) {
   auto top = cast<ir::TopkOp>(result.getOwner());
   const Vals buffers = swept(top);
-  auto read = [&](Val buffer) {
-    return e_.make<row::LoadOp>(buffer, e_.index(0), column, Value());
-  };
-  const Val index = read(buffers[1]);
+  const Val index = kernel_.loadOwn(buffers[1], column);
   if (result == top.getIndices())
     return index.to(elementType(result));
   auto stored = kernel_.program().stored.find(top.getX());
   if (stored == kernel_.program().stored.end())
     return element(top.getX(), index);
   // Only zeros and NaNs lose bits in selection, so only they are worth another trip to memory.
-  const Val canonical = read(buffers[0]);
+  const Val canonical = kernel_.loadOwn(buffers[0], column);
   const Val lossy = e_.make<arith::CmpFOp>(arith::CmpFPredicate::UEQ, canonical,
                                            e_.constant(canonical.type(), 0));
   return select(lossy, kernel_.load(stored->second, row_, index, lossy), canonical);
@@ -153,6 +151,24 @@ Vals RowEvaluator::swept(Operation *op) {
     sweeps_[op] = results;
   }
   return sweeps_.at(op);
+}
+
+Vals RowEvaluator::sample(ir::SampleOp op) {
+  auto optional = [&](Value tensor) { return tensor ? scalar(tensor) : Val(); };
+  const Sampler::Parameters parameters{
+      scalar(op.getSeed()),   scalar(op.getPosition()), optional(op.getTemperature()),
+      optional(op.getTopK()), optional(op.getTopP()),   optional(op.getMinP()),
+      op.getJoint()};
+  Sampler sampler(kernel_, op.getLogits(), parameters, [&](Val column) {
+    const Val logit = element(op.getLogits(), column);
+    if (!op.getBitmask())
+      return logit;
+    const Val index = min(column >> llvm::Log2_64(ir::kMaskBits), columnsOf(op.getBitmask()) - 1);
+    const Val word = element(op.getBitmask(), index);
+    const Val allowed = ((word >> (column & (ir::kMaskBits - 1))) & 1).differs(0);
+    return select(allowed, logit, -std::numeric_limits<double>::infinity());
+  });
+  return {sampler.draw(Stream::Sample), sampler.valid()};
 }
 
 Vals RowEvaluator::emitSweep(Operation *op) {
@@ -175,6 +191,7 @@ Vals RowEvaluator::emitSweep(Operation *op) {
             [&](Val value, Val) { row::SelectOp::create(e_, value, k, !top.getLargest()); });
       })
       .Case([&](ir::ArgmaxOp) { return Vals{argmax(x)}; })
+      .Case([&](ir::SampleOp draw) { return sample(draw); })
       .Case([&](ir::CountGeOp count) {
         return reduce(Combiner::Add, i32, [&](Val value) { return value >= scalar(count.getY()); });
       })
@@ -183,13 +200,15 @@ Vals RowEvaluator::emitSweep(Operation *op) {
       })
       .Case([&](ir::MaxOp) { return reduce(Combiner::Max, f32, [](Val value) { return value; }); })
       .Case([&](row::SoftmaxStatsOp) {
-        const Vals sums =
-            sweep({f32, f32}, [&](Val value, Val) { row::SoftmaxOp::create(e_, value, Value()); });
+        const Vals sums = sweep({f32, f32}, [&](Val value, Val) {
+          row::SoftmaxOp::create(e_, value, Value(), Value(), /*keep_slots=*/false);
+        });
         return Vals{sums[0], e_.make<math::LogOp>(sums[1])};
       })
       .Case([&](ir::SoftmaxMeanOp mean) {
         const Vals sums = sweep({f32, f32, f32}, [&](Val value, Val column) {
-          row::SoftmaxOp::create(e_, value, element(mean.getValues(), column).to(f32));
+          row::SoftmaxOp::create(e_, value, element(mean.getValues(), column).to(f32), Value(),
+                                 /*keep_slots=*/false);
         });
         return Vals{sums[2] / sums[1]};
       });

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "compiler/samp/KernelBuilder.h"
+#include "dialect/Samp/SampOps.h"
 
 namespace samp::compiler {
 
@@ -17,14 +18,16 @@ public:
   void store(mlir::Value tensor, int buffer);
   /// The first column of a matrix's row in the order, as an i32.
   Val argmax(mlir::Value matrix);
+  /// One entry. Of a rank-1 tensor it is the one that `column` indexes. The column is in range.
+  /// Inside a branch or loop, ask only for a tensor that a sweep outside it has asked for.
+  Val element(mlir::Value tensor, Val column);
   /// Whether inlining grew past its limit, which leaves the kernel meaningless.
   [[nodiscard]] bool exhausted() const;
 
 private:
   /// The row's value of a scalar, a rank-1 tensor or a matrix of one column.
   Val scalar(mlir::Value value);
-  /// One entry. Of a rank-1 tensor it is the one that `column` indexes. The column is in range.
-  Val element(mlir::Value tensor, Val column);
+
   /// Without a column, the row's value of a rank-1 tensor.
   Val compute(mlir::Value value, Val column);
   Val gather(mlir::Value x, Val id);
@@ -33,6 +36,7 @@ private:
   /// The results of the sweep for an op, emitted on first use.
   Vals swept(mlir::Operation *op);
   Vals emitSweep(mlir::Operation *op);
+  Vals sample(ir::SampleOp op);
 
   KernelBuilder &kernel_;
   Emitter &e_;

@@ -5,6 +5,7 @@
 #include "compiler/row/Schedule.h"
 #include "compiler/samp/Ragged.h"
 #include "compiler/samp/RowEvaluator.h"
+#include "compiler/samp/Sampler.h"
 #include "compiler/samp/Subset.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -25,6 +26,21 @@ bool isView(Operation *op) {
   return isa<arith::ConstantOp, ir::SplatOp, ir::PerRowOp, ir::PerColumnOp, ir::ColumnIndexOp>(
              op) ||
          !isa<TensorType>(op->getResult(0).getType());
+}
+
+bool isComposite(Operation *op) {
+  auto top = dyn_cast<ir::TopkOp>(op);
+  auto draw = dyn_cast<ir::SampleOp>(op);
+  return isa<ir::LogSumExpOp, ir::LogSoftmaxOp, ir::GatherLogprobsOp>(op) ||
+         (top && top.getLengths()) || (draw && draw.getLogprobs());
+}
+
+int sharedBytesOf(Operation *op) {
+  if (auto top = dyn_cast<ir::TopkOp>(op))
+    return sharedBytesOfSelection(top.getKAttr().getInt(), ir::columnsOf(top.getX()));
+  if (isa<ir::SampleOp>(op))
+    return Sampler::sharedBytes();
+  return needsSweep(op) ? sharedBytesOfReduction() : 0;
 }
 
 /// Ops are inlined into the kernels that need them, except for *cuts*: ops whose results other
@@ -109,17 +125,16 @@ private:
   void cut(Operation *op, StringRef reason) {
     cuts_.try_emplace(op, reason);
     for (Value result : op->getResults())
-      if (!result.use_empty())
+      if (!result.use_empty() || isRagged(op))
         require(result);
   }
 
   void findCuts() {
     // Rank-1 values whose entries can be computed one by one, for any index.
     DenseSet<Value> indexable(body().args_begin(), body().args_end());
-    int sharedBytes = 0;
+    int sharedBytes = kHistogramBytes;
     for (Operation &op : body().without_terminator()) {
-      auto top = dyn_cast<ir::TopkOp>(op);
-      const int needed = needsSweep(&op) ? sharedBytesBound(top ? top.getK() : 0) : 0;
+      const int needed = sharedBytesOf(&op);
       if (isRagged(&op)) {
         cut(&op, "");
         for (OpOperand &operand : op.getOpOperands())
@@ -161,13 +176,17 @@ private:
 
   LogicalResult buildCut(Operation *op, StringRef reason) {
     SmallVector<Store> stores = take([&](Value value) { return value.getDefiningOp() == op; });
-    if (!isRagged(op) || stores.empty())
+    if (!isRagged(op))
       return buildKernel(stores, reason);
-    // A result that is returned twice is copied from its first buffer.
-    pending_.append(stores.begin() + 1, stores.end());
-    const LogicalResult result = buildRagged(program_, op, stores.front().buffer);
-    program_.stored[op->getResult(0)] = stores.front().buffer;
-    return result;
+    SmallVector<int> buffers(op->getNumResults());
+    for (const Store &store : stores) {
+      // A result that is returned twice is copied from its first buffer.
+      if (program_.stored.try_emplace(store.value, store.buffer).second)
+        buffers[cast<OpResult>(store.value).getResultNumber()] = store.buffer;
+      else
+        pending_.push_back(store);
+    }
+    return buildRagged(program_, op, buffers);
   }
 
   LogicalResult buildKernel(SmallVector<Store> stores, StringRef reason) {
@@ -216,7 +235,7 @@ struct SampToRow : impl::SampToRowBase<SampToRow> {
       return module.emitOpError("expected one function");
     func::FuncOp function = *module.getOps<func::FuncOp>().begin();
     for (Operation &op : function.getOps())
-      if (isa<ir::LogSumExpOp, ir::LogSoftmaxOp, ir::GatherLogprobsOp>(op))
+      if (isComposite(&op))
         return op.emitOpError("must first go through samp-decompose");
     FailureOr<Extents> extents = Extents::infer(function);
     if (failed(extents))

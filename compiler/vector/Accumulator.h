@@ -40,7 +40,7 @@ protected:
   Emitter &e_;
 };
 
-/// For `row.select` and `row.argmax`.
+/// For `row.select`, `row.argmax` and `row.cut`.
 std::unique_ptr<Accumulator> makeSelection(const SweepContext &sweep, mlir::Operation *op);
 /// For ops that are `isFloatSum`.
 std::unique_ptr<Accumulator> makeFloatSum(const SweepContext &sweep, mlir::Operation *op);

@@ -13,6 +13,8 @@ using namespace mlir;
 namespace samp::compiler {
 namespace {
 
+using row::kSumSlots;
+
 constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
 
 /// Terms that are missing from the end count as zero.
@@ -25,7 +27,9 @@ Val treeSum(Vals terms) {
 
 class SlottedSum : public Accumulator {
 public:
-  SlottedSum(const SweepContext &sweep, bool shifted) : Accumulator(sweep), shifted_(shifted) {}
+  /// With a `rate`, the state starts with a shift.
+  SlottedSum(const SweepContext &sweep, Val rate, bool keepsSlots)
+      : Accumulator(sweep), rate_(rate), keepsSlots_(keepsSlots) {}
 
   Vals update(const Vals &state, const Tile &tile) override {
     Vals sums = sumTile(tile);
@@ -44,17 +48,23 @@ public:
   Vals merge(const Vals &state) override {
     if (isOneTileOfOneWarp())
       return state;
-    const SmallVector<Value> partials = Emitter::raw(state);
-    const int slots = std::clamp(powerOfTwoFrom(sweep_.map.tiles()), simt::kWarpSize, kSumSlots);
-    return e_(row::TeamSumOp::create(e_, ValueRange(partials).getTypes(), partials, slots, shifted_)
-                  .getResults());
+    const int slots =
+        keepsSlots_ ? kSumSlots
+                    : std::clamp(powerOfTwoFrom(sweep_.map.tiles()), simt::kWarpSize, kSumSlots);
+    SmallVector<Type> types(state.size(), e_.getF32Type());
+    types.append(state.size(), simt::sharedArray(e_.getF32Type(), slots));
+    Vals results =
+        e_(row::TeamSumOp::create(e_, types, Emitter::raw(state), rate_, slots).getResults());
+    results.truncate(state.size() + (keepsSlots_ ? 2 : 0));
+    return results;
   }
 
   Vals finish(const Vals &merged) override {
     // Whether padding turned a sum of -0 into +0 depends on the team, so always do.
     Vals results = merged;
-    for (Val &sum : llvm::drop_begin(results, shifted_ ? 1 : 0))
-      sum = sum + 0.0;
+    for (Val &sum : llvm::drop_begin(results, rate_.exists() ? 1 : 0))
+      if (sum.type().isF32())
+        sum = sum + 0.0;
     return results;
   }
 
@@ -68,17 +78,19 @@ protected:
     return e_.reduce(simt::Combiner::Add, treeSum(sums), sweep_.map.lanes());
   }
 
+  Val rate_;
+
 private:
   [[nodiscard]] bool isOneTileOfOneWarp() const {
-    return sweep_.map.warps() == 1 && sweep_.map.tiles() <= 1;
+    return !keepsSlots_ && sweep_.map.warps() == 1 && sweep_.map.tiles() <= 1;
   }
 
-  bool shifted_;
+  bool keepsSlots_;
 };
 
 class PlainSum : public SlottedSum {
 public:
-  PlainSum(const SweepContext &sweep, row::ReduceOp op) : SlottedSum(sweep, false), op_(op) {}
+  PlainSum(const SweepContext &sweep, row::ReduceOp op) : SlottedSum(sweep, {}, false), op_(op) {}
 
   Vals initial() override { return {e_.f32(0)}; }
 
@@ -97,10 +109,11 @@ private:
 /// A tile is shifted by its own largest value, so nothing is rescaled within it.
 class SoftmaxSum : public SlottedSum {
 public:
-  SoftmaxSum(const SweepContext &sweep, row::SoftmaxOp op) : SlottedSum(sweep, true), op_(op) {}
+  SoftmaxSum(const SweepContext &sweep, row::SoftmaxOp op)
+      : SlottedSum(sweep, rateOf(sweep.e, sweep.e(op.getScale())), op.getKeepSlots()), op_(op) {}
 
   Vals initial() override {
-    Vals state(op_->getNumOperands() + 1, e_.f32(0));
+    Vals state(op_.getValues() ? 3 : 2, e_.f32(0));
     state[0] = e_.f32(kLowestShift);
     return state;
   }
@@ -120,7 +133,7 @@ private:
 
     Vals weights, weighted;
     for (auto [pack, x] : llvm::zip_equal(tile.packs, logits)) {
-      weights.push_back(expRelative(x.to(f32), shift.splat(x.width())));
+      weights.push_back(expRelative(x.to(f32), shift.splat(x.width()), rate_.splat(x.width())));
       if (op_.getValues())
         weighted.push_back(weights.back() *
                            select(x.differs(kMinusInfinity), pack.valueOf(op_.getValues()), 0));
@@ -133,8 +146,8 @@ private:
 
   Vals add(const Vals &left, const Vals &right) override {
     Vals sums{max(left[0], right[0])};
-    const Val leftScale = expRelative(left[0], sums[0]);
-    const Val rightScale = expRelative(right[0], sums[0]);
+    const Val leftScale = expRelative(left[0], sums[0], rate_);
+    const Val rightScale = expRelative(right[0], sums[0], rate_);
     for (size_t index = 1; index < left.size(); ++index)
       sums.push_back(fma(left[index], leftScale, right[index] * rightScale));
     return sums;
@@ -143,9 +156,37 @@ private:
   row::SoftmaxOp op_;
 };
 
+/// The whole row is the first warp's one tile, and the state is its running sums.
+class Scan : public Accumulator {
+public:
+  Scan(const SweepContext &sweep, row::ScanOp op) : Accumulator(sweep), op_(op) {}
+
+  Vals initial() override { return Vals(sweep_.map.unroll, e_.f32(0)); }
+
+  Vals update(const Vals &, const Tile &tile) override {
+    Vals sums;
+    for (const Pack &pack : tile.packs) {
+      const Val term = select(pack.valid, pack.valueOf(op_.getValue()).lane(0), 0);
+      const Val sum = e_.runningSum(term, sweep_.member % simt::kWarpSize);
+      sums.push_back(sums.empty() ? sum : sum + e_.shuffle(sums.back(), simt::kWarpSize - 1));
+    }
+    return sums;
+  }
+
+  Vals merge(const Vals &state) override {
+    return {e_.make<row::TeamShareOp>(row::accumulatedTypes(op_).front(),
+                                      ValueRange(Emitter::raw(state)))};
+  }
+
+private:
+  row::ScanOp op_;
+};
+
 } // namespace
 
 std::unique_ptr<Accumulator> makeFloatSum(const SweepContext &sweep, Operation *op) {
+  if (auto scan = dyn_cast<row::ScanOp>(op))
+    return std::make_unique<Scan>(sweep, scan);
   if (auto softmax = dyn_cast<row::SoftmaxOp>(op))
     return std::make_unique<SoftmaxSum>(sweep, softmax);
   return std::make_unique<PlainSum>(sweep, cast<row::ReduceOp>(op));

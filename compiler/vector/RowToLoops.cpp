@@ -18,16 +18,12 @@ namespace {
 
 TileMap tileMapFor(row::SweepOp sweep, int threads, int depth) {
   TileMap map{static_cast<int>(sweep.getColumns()), packWidth(sweep), threads};
+  if (hasFloatSum(sweep))
+    return TileMap::forSums(map.columns, map.width, threads);
+  // Any tile will do, so take as few rounds of loads as the depth allows, all equally full.
   const int packs = std::max(map.packs(), 1);
-  if (!hasFloatSum(sweep)) {
-    // Any tile will do, so take as few rounds of loads as the depth allows, all equally full.
-    const int rounds = ceilDiv(packs, int64_t{threads} * kTileUnroll * depth);
-    map.unroll = ceilDiv(packs, int64_t{threads} * rounds);
-  } else if (threads < simt::kWarpSize) {
-    map.unroll = ceilDiv(packs, threads);
-  } else {
-    map.unroll = std::min(kTileUnroll, ceilDiv(packs, simt::kWarpSize));
-  }
+  const int rounds = ceilDiv(packs, int64_t{threads} * kTileUnroll * depth);
+  map.unroll = ceilDiv(packs, int64_t{threads} * rounds);
   return map;
 }
 
@@ -41,7 +37,7 @@ public:
         context_{e_, schedule, map_, reader_, e_(member)} {
     for (Operation &op : *sweep.getBody())
       if (row::isAccumulator(&op))
-        parts_.push_back({makeAccumulator(context_, &op), isa<row::SelectOp>(op)});
+        parts_.push_back({makeAccumulator(context_, &op), isa<row::SelectOp, row::CutOp>(op)});
   }
 
   void run(bool thenKeepLeader) {
@@ -206,29 +202,31 @@ struct RowToLoops : impl::RowToLoopsBase<RowToLoops> {
     const FailureOr<Schedule> schedule = Schedule::of(kernel);
     if (failed(schedule))
       return failure();
-    Operation *lastSplit = nullptr;
-    for (row::SweepOp sweep : kernel.getOps<row::SweepOp>()) {
-      if (!sweep.getWidth())
+    SmallVector<Operation *> work;
+    const WalkResult listed = kernel.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
+      auto sweep = dyn_cast<row::SweepOp>(op);
+      if (sweep && !sweep.getWidth())
         return sweep.emitOpError("must first go through row-vectorize");
-      if (schedule->cluster > 1 && isWide(sweep))
-        lastSplit = sweep;
-    }
+      if (!isa<row::SweepOp, row::StoreOp, row::FillOp>(op))
+        return WalkResult::advance();
+      work.push_back(op);
+      return WalkResult::skip();
+    });
+    if (listed.wasInterrupted())
+      return failure();
 
+    size_t split = schedule->cluster > 1 ? splittableSweeps(kernel.front()).size() : 0;
     Emitter e(&kernel.front().front());
     Value member = e.make<row::MemberOp>();
-    int threads = schedule->team * schedule->cluster;
-    for (Operation &op : llvm::make_early_inc_range(kernel.front())) {
+    for (Operation *op : work) {
+      const int threads = schedule->team * (split > 0 ? schedule->cluster : 1);
       if (auto sweep = dyn_cast<row::SweepOp>(op)) {
-        const bool isLastSplit = &op == lastSplit;
-        SweepLowering(sweep, *schedule, threads, member).run(isLastSplit);
-        if (isLastSplit) {
-          threads = schedule->team;
-          lastSplit = nullptr;
-        }
+        SweepLowering(sweep, *schedule, threads, member).run(/*thenKeepLeader=*/split == 1);
+        split -= split > 0 ? 1 : 0;
       } else if (auto store = dyn_cast<row::StoreOp>(op)) {
         lowerStore(store, member);
-      } else if (auto fill = dyn_cast<row::FillOp>(op)) {
-        lowerFill(fill, member, threads);
+      } else {
+        lowerFill(cast<row::FillOp>(op), member, threads);
       }
     }
     kernel.walk(lowerLoad);

@@ -1,8 +1,11 @@
 // What a thread remembers of its own packs for argmax and top-k.
 
+#include "compiler/emit/CandidateList.h"
 #include "compiler/emit/Order.h"
 #include "compiler/emit/SortingNetwork.h"
+#include "compiler/row/SweepShape.h"
 #include "compiler/vector/Accumulator.h"
+
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -42,12 +45,11 @@ protected:
     return best;
   }
 
-  Vals columnEntries(const Pack &pack) {
+  Vals columnEntries(const Pack &pack, const Ranking &ranking) {
     Vals entries = order_.keys(pack.valueOf(value_));
     for (int lane = 0; lane < sweep_.map.width; ++lane) {
       const Val inRow = pack.lanesInRow.exists() ? pack.lanesInRow.lane(lane) : pack.valid;
-      entries[lane] =
-          select(inRow, columnRanking().entry(entries[lane], pack.firstColumn + lane), 0);
+      entries[lane] = select(inRow, ranking.entry(entries[lane], pack.firstColumn + lane), 0);
     }
     return entries;
   }
@@ -57,12 +59,20 @@ protected:
     return sweep_.reader.evaluate(sweep_.reader.request(index, {0, sweep_.map.packs() - 1}));
   }
 
+  /// Gives a team op the region that visits a pack.
+  void addVisit(Operation *op, Value weights = {}) {
+    const OpBuilder::InsertionGuard guard(e_);
+    Block *visit = e_.createBlock(&op->getRegion(0), {}, e_.getI32Type(), e_.getLoc());
+    const Pack pack = revisit(e_(visit->getArgument(0)));
+    row::YieldOp::create(e_, pack.valueOf(value_), weights ? pack.valueOf(weights) : Val());
+  }
+
   Value value_;
   Order order_;
 };
 
-/// Finds the best pack, and then looks inside it. A team within a warp has too few packs for that
-/// to pay, and ranks columns at once.
+/// Finds the best pack, and then looks inside it. In a narrow row a thread has too few packs for
+/// that to pay, and ranks columns at once.
 class Argmax : public Selection {
 public:
   Argmax(const SweepContext &sweep, row::ArgmaxOp op) : Selection(sweep, op.getValue(), false) {}
@@ -90,10 +100,12 @@ public:
   }
 
 private:
-  [[nodiscard]] bool ranksPacks() const { return !sweep_.schedule.fitsInWarp(); }
+  [[nodiscard]] bool ranksPacks() const {
+    return sweep_.map.columns > kMaxNarrowColumns && sweep_.map.width > 1;
+  }
 
   Val bestColumn(Val best, const Pack &pack) {
-    for (const Val entry : columnEntries(pack))
+    for (const Val entry : columnEntries(pack, columnRanking()))
       best = max(best, entry);
     return best;
   }
@@ -106,34 +118,67 @@ public:
         algorithm_(sweep.schedule.algorithmFor(op.getK())) {}
 
   Vals initial() override {
+    if (algorithm_ == row::Algorithm::Estimate)
+      estimateBar();
     if (algorithm_ == row::Algorithm::Network)
       return none(columnRanking(), powerOfTwoFrom(op_.getK()));
     return none(packRanking(), algorithm_ == row::Algorithm::Threshold ? kRememberedPacks : 0);
   }
 
   Vals update(const Vals &state, const Tile &tile) override {
+    if (algorithm_ == row::Algorithm::Estimate)
+      filter(tile);
     return algorithm_ == row::Algorithm::Network ? keepBestColumns(state, tile)
                                                  : keepBestPacks(state, tile);
   }
 
   Vals merge(const Vals &state) override {
     const TileMap &map = sweep_.map;
-    const SmallVector<Type> types = row::accumulatedTypes(op_);
-    auto select = row::TeamSelectOp::create(e_, types[0], types[1], algorithm_, Emitter::raw(state),
-                                            map.columns, map.width, map.unroll, op_.getSmallest());
-    if (algorithm_ != row::Algorithm::Network) {
-      const OpBuilder::InsertionGuard guard(e_);
-      Block *visit = e_.createBlock(&select.getVisit(), {}, e_.getI32Type(), e_.getLoc());
-      row::YieldOp::create(e_, revisit(e_(visit->getArgument(0))).valueOf(value_));
-    }
+    const Vals operands = bar_.exists() ? Vals{list_.entries, list_.length} : state;
+    auto select = row::TeamSelectOp::create(e_, row::accumulatedTypes(op_), algorithm_,
+                                            Emitter::raw(operands), map.unroll, map.columns,
+                                            map.width, op_.getSmallest());
+    if (algorithm_ != row::Algorithm::Network)
+      addVisit(select);
     return e_(select.getResults());
   }
 
 private:
+  [[nodiscard]] Ranking listRanking() const { return Ranking::compact(order_, sweep_.map.columns); }
+
+  void estimateBar() {
+    const TileMap &map = sweep_.map;
+    Type entry = listRanking().type(e_);
+    const SmallVector<Type> types{
+        entry, simt::sharedArray(entry, Estimate(op_.getK(), map.columns).capacity),
+        simt::sharedArray(e_.getI32Type(), 1)};
+    auto estimate = row::TeamEstimateOp::create(e_, types, op_.getK(), map.columns, map.width,
+                                                op_.getSmallest());
+    addVisit(estimate);
+    bar_ = e_(estimate.getResult(0));
+    list_ = {e_(estimate.getResult(1)), e_(estimate.getResult(2))};
+  }
+
+  /// Lists the columns that reach the bar. Few packs have any, but nearly every warp has such a
+  /// pack in each stream. So lanes note theirs, and then all take one at a time from the cache.
+  void filter(const Tile &tile) {
+    Val promising = e_.i32(0);
+    for (auto [stream, pack] : llvm::enumerate(tile.packs)) {
+      const Val key = order_.bestKey(pack.valueOf(value_), pack.lanesInRow);
+      const Val reaches = both(listRanking().entry(key, pack.firstColumn) >= bar_, pack.valid);
+      promising = select(reaches, promising | (1 << stream), promising);
+    }
+    e_.forEachBit(promising, [&](Val stream) {
+      const Pack pack = revisit(tile.packs.front().index + stream * sweep_.map.streamLength());
+      const Vals entries = columnEntries(pack, listRanking());
+      list_.append(entries, llvm::map_to_vector(entries, [&](Val entry) { return entry >= bar_; }));
+    });
+  }
+
   Vals keepBestColumns(Vals best, const Tile &tile) {
     Vals entries;
     for (const Pack &pack : tile.packs)
-      entries.append(columnEntries(pack));
+      entries.append(columnEntries(pack, columnRanking()));
     const size_t size = best.size();
     entries.resize(llvm::alignTo(entries.size(), size), none(columnRanking(), 1)[0]);
     for (size_t first = 0; first < entries.size(); first += size) {
@@ -145,6 +190,23 @@ private:
 
   row::SelectOp op_;
   row::Algorithm algorithm_;
+  Val bar_;
+  CandidateList list_;
+};
+
+class Cut : public Selection {
+public:
+  Cut(const SweepContext &sweep, row::CutOp op) : Selection(sweep, op.getValue(), false), op_(op) {}
+
+  Vals merge(const Vals &) override {
+    auto cut = row::TeamCutOp::create(e_, row::accumulatedTypes(op_), op_.getTarget(),
+                                      sweep_.map.columns, sweep_.map.width, /*smallest=*/false);
+    addVisit(cut, op_.getWeights());
+    return e_(cut.getResults());
+  }
+
+private:
+  row::CutOp op_;
 };
 
 } // namespace
@@ -152,6 +214,8 @@ private:
 std::unique_ptr<Accumulator> makeSelection(const SweepContext &sweep, Operation *op) {
   if (auto argmax = dyn_cast<row::ArgmaxOp>(op))
     return std::make_unique<Argmax>(sweep, argmax);
+  if (auto cut = dyn_cast<row::CutOp>(op))
+    return std::make_unique<Cut>(sweep, cut);
   return std::make_unique<Topk>(sweep, cast<row::SelectOp>(op));
 }
 

@@ -5,6 +5,9 @@
 
 namespace samp::compiler {
 
+/// The packs that a lane takes from a tile, all in flight at once.
+inline constexpr int kTileUnroll = 4;
+
 /// Pack p always holds the columns from p * width on, wherever the row starts in memory.
 ///
 /// The packs form `unroll` equal streams. A *tile* is `lanes` neighbouring packs of each stream,
@@ -25,6 +28,14 @@ struct TileMap {
   [[nodiscard]] int streamLength() const { return tiles() * lanes(); }
   /// The most tiles that one warp takes.
   [[nodiscard]] int steps() const { return ceilDiv(tiles(), warps()); }
+
+  /// The tiles of a float sum, which are the same for every team of a warp or more.
+  static TileMap forSums(int columns, int width, int threads = simt::kWarpSize) {
+    TileMap map{columns, width, threads};
+    const int perLane = std::max(1, ceilDiv(map.packs(), map.lanes()));
+    map.unroll = threads < simt::kWarpSize ? perLane : std::min(kTileUnroll, perLane);
+    return map;
+  }
 };
 
 } // namespace samp::compiler

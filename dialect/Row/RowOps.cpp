@@ -16,6 +16,18 @@
 using namespace mlir;
 
 namespace samp::row {
+namespace {
+
+LogicalResult verifyVisit(Operation *op, unsigned results) {
+  Region &visit = op->getRegion(0);
+  if (visit.empty() || visit.getNumArguments() != 1 || !isa<YieldOp>(visit.front().back()))
+    return op->emitOpError("expected a region that takes a pack's index and yields its values");
+  if (op->getNumResults() != results)
+    return op->emitOpError("expected ") << results << " results, but got " << op->getNumResults();
+  return success();
+}
+
+} // namespace
 
 void RowDialect::initialize() {
   addAttributes<ScheduleAttr>();
@@ -25,12 +37,27 @@ void RowDialect::initialize() {
       >();
 }
 
+MutableArrayRef<OpOperand> columnOperands(Operation *accumulator) {
+  auto softmax = dyn_cast<SoftmaxOp>(accumulator);
+  auto cut = dyn_cast<CutOp>(accumulator);
+  const bool two = (softmax && softmax.getValues()) || (cut && cut.getWeights());
+  return accumulator->getOpOperands().take_front(two ? 2 : 1);
+}
+
 SmallVector<Type> accumulatedTypes(Operation *op) {
   Type i32 = IntegerType::get(op->getContext(), 32);
+  Type f32 = Float32Type::get(op->getContext());
   if (auto reduce = dyn_cast<ReduceOp>(op))
     return {getElementTypeOrSelf(reduce.getValue())};
-  if (isa<SoftmaxOp>(op))
-    return SmallVector<Type>(op->getNumOperands() + 1, Float32Type::get(op->getContext()));
+  if (auto softmax = dyn_cast<SoftmaxOp>(op)) {
+    SmallVector<Type> types(softmax.getValues() ? 3 : 2, f32);
+    types.append(softmax.getKeepSlots() ? 2 : 0, simt::sharedArray(f32, kSumSlots));
+    return types;
+  }
+  if (isa<ScanOp>(op))
+    return {simt::sharedArray(f32, cast<SweepOp>(op->getParentOp()).getColumns())};
+  if (isa<CutOp>(op))
+    return {f32, i32};
   if (isa<ArgmaxOp>(op))
     return {i32};
   if (auto select = dyn_cast<SelectOp>(op))
@@ -60,10 +87,12 @@ LogicalResult SweepOp::verifyRegions() {
       return store.emitOpError("expected to write the sweep's own column");
     if (!isAccumulator(&op))
       continue;
-    auto pack = dyn_cast<VectorType>(op.getOperand(0).getType());
-    if ((pack ? pack.getNumElements() : 0) != getWidth().value_or(0))
-      return op.emitOpError("expected a value of the sweep's width, but got ")
-             << op.getOperand(0).getType();
+    for (OpOperand &operand : columnOperands(&op)) {
+      auto pack = dyn_cast<VectorType>(operand.get().getType());
+      if ((pack ? pack.getNumElements() : 0) != getWidth().value_or(0))
+        return op.emitOpError("expected a value of the sweep's width, but got ")
+               << operand.get().getType();
+    }
   }
   if (!llvm::equal(expected, getResultTypes()))
     return emitOpError("expected the results of its accumulators, (")
@@ -84,23 +113,37 @@ LogicalResult ReduceOp::verify() {
   return success();
 }
 
+LogicalResult ScanOp::verify() {
+  const uint32_t columns = cast<SweepOp>((*this)->getParentOp()).getColumns();
+  if (columns > kMaxScanColumns)
+    return emitOpError("expected at most ") << kMaxScanColumns << " columns, but got " << columns;
+  return success();
+}
+
+LogicalResult CutOp::verify() {
+  if (!getTarget().getType().isInteger(getWeights() ? 64 : 32))
+    return emitOpError("expected an i64 target with weights, and an i32 without");
+  return success();
+}
+
 LogicalResult TeamSumOp::verify() {
-  if (getPartials().empty() || getPartials().size() != getTotals().size())
-    return emitOpError("expected one total for each of one or more partials");
+  if (getPartials().empty() || 2 * getPartials().size() != getNumResults())
+    return emitOpError("expected a total and a buffer for each of one or more partials");
   if (!llvm::isPowerOf2_32(getSlots()) || getSlots() < simt::kWarpSize)
     return emitOpError("expected a power of two from 32 slots on, but got ") << getSlots();
   return success();
 }
 
+LogicalResult TeamEstimateOp::verifyRegions() { return verifyVisit(*this, 3); }
+
+LogicalResult TeamCutOp::verifyRegions() { return verifyVisit(*this, 2); }
+
 LogicalResult TeamSelectOp::verifyRegions() {
-  const bool network = getAlgorithm() == Algorithm::Network;
-  if (getVisit().empty() != network)
-    return emitOpError("expected a region for threshold and radix selection, and for them only");
-  if (!network && (getVisit().getNumArguments() != 1 || !isa<YieldOp>(getVisit().front().back())))
-    return emitOpError("expected its region to take a pack's index and yield its values");
-  if (getBest().empty() != (getAlgorithm() == Algorithm::Radix))
-    return emitOpError("expected operands for network and threshold selection, and for them only");
-  return success();
+  if (getState().empty() != (getAlgorithm() == Algorithm::Radix))
+    return emitOpError("expected a state for every algorithm but radix");
+  if (getNumResults() != 2 || !llvm::all_of(getResultTypes(), llvm::IsaPred<MemRefType>))
+    return emitOpError("expected two buffers as results");
+  return getAlgorithm() == Algorithm::Network ? success() : verifyVisit(*this, 2);
 }
 
 } // namespace samp::row

@@ -12,7 +12,8 @@ def Row_Dialect : Dialect {
   let summary = "Sweeps over a row, and the merging of their accumulators";
   let description = [{
     A kernel is a `func.func` that describes the work for one row: scalar code, and sweeps. A team
-    of threads runs it. Values outside sweeps are the same in every thread of the team.
+    of threads runs it. Values outside sweeps are the same in every thread of the team, so sweeps
+    may be inside `scf` branches and loops.
 
     Its arguments are buffers, each a `memref<rows x columns>`, and then the program's extents.
   }];
@@ -138,10 +139,40 @@ def Row_ReduceOp : Row_SweepPart<"reduce"> {
   let hasVerifier = 1;
 }
 
-def Row_SoftmaxOp : Row_SweepPart<"softmax"> {
+def Row_SoftmaxOp : Row_SweepPart<"softmax", [AttrSizedOperandSegments]> {
   let summary = "Accumulates a finite shift, sum(exp(x - shift)), and that sum weighing `values`";
-  let arguments = (ins Row_Floats:$x, Optional<Row_ScalarOrPack<[F32]>>:$values);
-  let assemblyFormat = "operands attr-dict `:` type(operands)";
+  let description = [{
+    A `scale`, which is positive, multiplies each x - shift. With `keep_slots`, two more results
+    are buffers with the shift and the sum of each slot: a fixed part of the row.
+  }];
+  let arguments = (ins Row_Floats:$x, Optional<Row_ScalarOrPack<[F32]>>:$values,
+                       Optional<F32>:$scale, UnitAttr:$keep_slots);
+  let assemblyFormat = [{
+    $x (`scale` $scale^)? (`keep_slots` $keep_slots^)? attr-dict `:` type($x)
+    (`weighing` $values^ `:` type($values))?
+  }];
+}
+
+def Row_ScanOp : Row_SweepPart<"scan"> {
+  let summary = "Accumulates a buffer with the running sum at each column, of 128 at most";
+  let arguments = (ins Row_ScalarOrPack<[F32]>:$value);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
+  let hasVerifier = 1;
+}
+
+def Row_CutOp : Row_SweepPart<"cut"> {
+  let summary = "Finds the shortest prefix of the order whose weights, 1 by default, reach a target";
+  let description = [{
+    The results are an f32 and an i32. The prefix is the entries above that value, and those equal
+    to it whose column is below that number. It takes several more passes over the row.
+  }];
+  let arguments = (ins Row_Floats:$value, Optional<Row_ScalarOrPack<[I64]>>:$weights,
+                       AnyTypeOf<[I32, I64]>:$target);
+  let assemblyFormat = [{
+    $value `:` type($value) (`weighing` $weights^ `:` type($weights))?
+    `until` $target `:` type($target) attr-dict
+  }];
+  let hasVerifier = 1;
 }
 
 def Row_ArgmaxOp : Row_SweepPart<"argmax"> {
@@ -181,39 +212,65 @@ def Row_TeamReduceOp : Row_Op<"team_reduce", [AllTypesMatch<["value", "result"]>
   let assemblyFormat = "$combiner $value attr-dict `:` type($value)";
 }
 
-def Row_TeamSumOp : Row_Op<"team_sum"> {
+def Row_TeamSumOp : Row_Op<"team_sum", [AttrSizedOperandSegments]> {
   let summary = "Adds partial float sums in a fixed order";
   let description = [{
-    Of a team's W warps, lane j of warp w holds slot w + j W. If `shifted`, the first operand is a
-    shift and the sums are relative to its exponential.
+    Of a team's W warps, lane j of warp w holds slot w + j W. With a `rate`, the first partial is a
+    shift, and the others are relative to 2^(rate shift). The results are the total of each partial,
+    and then a buffer with the slots of each.
   }];
-  let arguments = (ins Variadic<F32>:$partials, I32Attr:$slots, UnitAttr:$shifted);
-  let results = (outs Variadic<F32>:$totals);
-  let assemblyFormat = [{
-    (`shifted` $shifted^)? $partials `slots` $slots attr-dict `:` type($totals)
-  }];
+  let arguments = (ins Variadic<F32>:$partials, Optional<F32>:$rate, I32Attr:$slots);
+  let results = (outs Variadic<AnyType>:$results);
+  let assemblyFormat = "$partials (`rate` $rate^)? `slots` $slots attr-dict `:` type($results)";
   let hasVerifier = 1;
 }
 
-def Row_TeamSelectOp : Row_Op<"team_select"> {
-  let summary = "Finishes a `row.select`";
-  let description = [{
-    The operands are each thread's best entries, best first: k columns for `network`, a few packs
-    for `threshold`, none for `radix`. The last two visit the row again through the region, which
-    gives the values of one pack. `unroll` is the packs that a thread takes from each tile.
-  }];
-  let arguments = (ins Row_Algorithm:$algorithm, Variadic<AnyTypeOf<[I32, I64]>>:$best,
-                       I32Attr:$columns, I32Attr:$width, I32Attr:$unroll, UnitAttr:$smallest);
-  let results = (outs Row_Buffer:$values, MemRefRankOf<[I32], [2]>:$indices);
+def Row_TeamShareOp : Row_Op<"team_share"> {
+  let summary = "A buffer of the first warp's values: lane j's value i is at 32 i + j";
+  let arguments = (ins Variadic<F32>:$values);
+  let results = (outs MemRefRankOf<[F32], [2]>:$result);
+  let assemblyFormat = "$values attr-dict `:` type($result)";
+}
+
+/// Its region gives the values of one pack, by which it visits the row again.
+class Row_VisitingOp<string mnemonic, dag own> : Row_Op<mnemonic> {
+  let arguments = !con(own, (ins I32Attr:$columns, I32Attr:$width, UnitAttr:$smallest));
+  let results = (outs Variadic<AnyType>:$results);
   let regions = (region MaxSizedRegion<1>:$visit);
   let assemblyFormat = [{
-    $algorithm `(` $best `)` attr-dict `:` functional-type($best, results) (`visit` $visit^)?
+    `(` operands `)` attr-dict `:` functional-type(operands, results) (`visit` $visit^)?
   }];
   let hasRegionVerifier = 1;
 }
 
-def Row_YieldOp : Row_Op<"yield", [Pure, Terminator, HasParent<"TeamSelectOp">]> {
-  let summary = "The values of the visited pack";
-  let arguments = (ins FixedVectorOfRankAndType<[1], [F32, F16, BF16]>:$values);
-  let assemblyFormat = "$values attr-dict `:` type($values)";
+def Row_TeamEstimateOp : Row_VisitingOp<"team_estimate", (ins I32Attr:$k)> {
+  let summary = "A bar that somewhat more than k entries are likely to reach, judging by a sample";
+  let description = [{
+    The other two results are this block's empty list of candidates, and its length.
+  }];
+}
+
+def Row_TeamSelectOp : Row_VisitingOp<"team_select",
+    (ins Row_Algorithm:$algorithm, Variadic<AnyType>:$state, I32Attr:$unroll)> {
+  let summary = "Finishes a `row.select`";
+  let description = [{
+    The state is the thread's k best columns for `network`, its few best packs for `threshold`, the
+    block's list and its length for `estimate`, and nothing for `radix`. `unroll` is the packs that
+    a thread takes from each tile.
+  }];
+  let assemblyFormat = [{
+    $algorithm `(` $state `)` attr-dict `:` functional-type($state, results) (`visit` $visit^)?
+  }];
+}
+
+def Row_TeamCutOp : Row_VisitingOp<"team_cut", (ins AnyTypeOf<[I32, I64]>:$target)> {
+  let summary = "Finishes a `row.cut`";
+}
+
+def Row_YieldOp : Row_Op<"yield",
+    [Pure, Terminator, ParentOneOf<["TeamEstimateOp", "TeamSelectOp", "TeamCutOp"]>]> {
+  let summary = "The values of the visited pack, and any weights";
+  let arguments = (ins FixedVectorOfRankAndType<[1], [F32, F16, BF16]>:$values,
+                       Optional<FixedVectorOfRankAndType<[1], [I64]>>:$weights);
+  let assemblyFormat = "operands attr-dict `:` type(operands)";
 }

@@ -12,6 +12,9 @@ using namespace mlir;
 namespace samp::ir {
 namespace {
 
+/// One more than a count that may be absurd, for a check that runs after the count's own.
+int64_t plusOne(uint64_t count) { return static_cast<int64_t>(count + 1); }
+
 /// Checks one op's operands and results against each other, and reports the first mismatch.
 class Checker {
 public:
@@ -44,6 +47,22 @@ public:
   Checker &columns(Named tensor, int64_t expected) {
     return expect(columnsOf(tensor.value) == expected, "'", tensor.name, "' to have ", expected,
                   expected == 1 ? " column" : " columns", ", but got ", columnsOf(tensor.value));
+  }
+
+  /// The results of `gather_logprobs`, wherever they appear.
+  Checker &logprobs(Named logits, int64_t k, ValueRange results) {
+    const Named ids{"ids", results[0]}, logprobs{"logprobs", results[1]},
+        ranks{"ranks", results[2]};
+    auto holdsIds = [](Named tensor, int64_t rank) {
+      return tensorType(tensor.value).getRank() == rank && elementType(tensor.value).isInteger();
+    };
+    return selects(k, logits)
+        .sameRows({logits, ids, logprobs, ranks})
+        .expect(holdsIds(ids, 2) && holdsIds(ranks, 1) && tensorType(results[1]).getRank() == 2,
+                "'ids' and 'logprobs' to be matrices and 'ids' and 'ranks' to hold i32 or i64")
+        .columns(ids, plusOne(k))
+        .columns(logprobs, plusOne(k))
+        .element(logprobs, Float32Type::get(op_->getContext()));
   }
 
   Checker &notEmpty(Named tensor) {
@@ -95,9 +114,6 @@ LogicalResult verifyName(Operation *op, NamedAttribute attribute) {
            << attribute.getValue();
   return success();
 }
-
-/// One more than a count that may be absurd, for a check that runs after the count's own.
-int64_t plusOne(uint64_t count) { return static_cast<int64_t>(count + 1); }
 
 } // namespace
 
@@ -155,7 +171,7 @@ LogicalResult TopkOp::verify() {
   const int64_t k = getKAttr().getInt();
   return Checker(*this)
       .selects(k, x)
-      .sameRows({x, values, indices})
+      .sameRows({x, {"lengths", getLengths()}, values, indices})
       .columns(values, k)
       .columns(indices, k)
       .element(values, elementType(getX()));
@@ -186,6 +202,44 @@ LogicalResult RejectGreedyOp::verify() {
       .sameRows({{"offsets", getOffsets()}, bonus, {"is_greedy", getIsGreedy()}, tokens})
       .columns(bonus, 1)
       .columns(tokens, plusOne(getMaxDraft()));
+}
+
+LogicalResult RejectTreeGreedyOp::verify() {
+  const Checker::Named draft{"draft", getDraft()}, target{"target", getTarget()},
+      firstChild{"first_child", getFirstChild()}, nextSibling{"next_sibling", getNextSibling()},
+      tokens{"tokens", getTokens()}, nodes{"nodes", getNodes()};
+  const int64_t size = columnsOf(getDraft());
+  return Checker(*this)
+      .within("max_draft", getMaxDraftAttr().getInt(), kMaxDraft)
+      .notEmpty(draft)
+      .sameRows({draft, target, firstChild, nextSibling, tokens, nodes})
+      .columns(target, size)
+      .columns(firstChild, size)
+      .columns(nextSibling, size)
+      .columns(tokens, plusOne(getMaxDraft()))
+      .columns(nodes, plusOne(getMaxDraft()));
+}
+
+LogicalResult RejectRandomOp::verify() {
+  const Checker::Named logits{"logits", getLogits()}, probs{"draft_probs", getDraftProbs()},
+      bonus{"bonus", getBonus()}, tokens{"tokens", getTokens()};
+  Checker checker(*this);
+  checker.within("max_draft", getMaxDraftAttr().getInt(), kMaxDraft)
+      .notEmpty(logits)
+      .sameRows({{"draft", getDraft()}, logits, probs})
+      .sameRows({{"offsets", getOffsets()},
+                 bonus,
+                 {"seed", getSeed()},
+                 {"position", getPosition()},
+                 {"temperature", getTemperature()},
+                 {"top_k", getTopK()},
+                 {"top_p", getTopP()},
+                 {"min_p", getMinP()},
+                 tokens,
+                 {"valid", getValid()}})
+      .columns(bonus, 1)
+      .columns(tokens, plusOne(getMaxDraft()));
+  return getDraftProbs() ? checker.columns(probs, columnsOf(getLogits())) : checker;
 }
 
 LogicalResult ExpandOp::verify() {
@@ -223,13 +277,34 @@ LogicalResult GatherOp::verify() {
 }
 
 LogicalResult GatherLogprobsOp::verify() {
-  const Checker::Named logits{"logits", getLogits()}, ids{"ids", getIds()},
-      logprobs{"logprobs", getLogprobs()};
+  const Checker::Named logits{"logits", getLogits()};
   return Checker(*this)
-      .selects(getKAttr().getInt(), logits)
-      .sameRows({logits, {"tokens", getTokens()}, ids, logprobs, {"ranks", getRanks()}})
-      .columns(ids, plusOne(getK()))
-      .columns(logprobs, plusOne(getK()));
+      .logprobs(logits, getKAttr().getInt(), getResults())
+      .sameRows({logits, {"tokens", getTokens()}, {"ranks", getRanks()}});
+}
+
+LogicalResult SampleOp::verify() {
+  const Checker::Named logits{"logits", getLogits()}, bitmask{"bitmask", getBitmask()};
+  const size_t gathered = getLogprobs() ? 3 : 0;
+  Checker checker(*this);
+  checker.notEmpty(logits)
+      .sameRows({logits,
+                 {"seed", getSeed()},
+                 {"position", getPosition()},
+                 {"temperature", getTemperature()},
+                 {"top_k", getTopK()},
+                 {"top_p", getTopP()},
+                 {"min_p", getMinP()},
+                 bitmask,
+                 {"tokens", getTokens()},
+                 {"valid", getValid()}})
+      .expect(getGathered().size() == gathered, gathered + 2, " results ",
+              gathered ? "with" : "without", " logprobs, but got ", getNumResults());
+  if (succeeded(checker) && getBitmask())
+    checker.columns(bitmask, llvm::divideCeilSigned(columnsOf(getLogits()), kMaskBits));
+  if (succeeded(checker) && getLogprobs())
+    checker.logprobs(logits, getLogprobsAttr().getInt(), getGathered());
+  return checker;
 }
 
 LogicalResult SumOp::verify() {

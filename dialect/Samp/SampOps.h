@@ -15,6 +15,8 @@ namespace samp::ir {
 inline constexpr int64_t kMaxColumns = int64_t{1} << 24;
 inline constexpr int64_t kMaxK = 4096;
 inline constexpr int64_t kMaxDraft = 128;
+/// The columns that one entry of a bitmask covers.
+inline constexpr int64_t kMaskBits = 32;
 
 /// The newest version of the text format that this build reads.
 inline constexpr int64_t kFormatVersion = 1;

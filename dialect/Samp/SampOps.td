@@ -32,7 +32,8 @@ class Samp_Vector<Type element> : TensorRankOf<[element], [1]>;
 class Samp_Matrix<Type element> : TensorRankOf<[element], [2]>;
 class Samp_Rows<Type element> : TensorRankOf<[element], [1, 2]>;
 
-class Samp_Op<string mnemonic> : Op<Samp_Dialect, mnemonic, [Pure]> {
+class Samp_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Samp_Dialect, mnemonic, !listconcat([Pure], traits)> {
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
   let hasVerifier = 1;
 }
@@ -45,19 +46,21 @@ def Samp_TopkOp : Samp_Op<"topk"> {
   let summary = "The first k entries of each row";
   let description = [{
     Values keep their exact bits, and ties go to the lower index. `largest = false` reverses the
-    order of values only. `sorted = false` allows any repeatable order.
+    order of values only. `sorted = false` allows any repeatable order. With `lengths`, a row ends
+    at its length, and the results that it lacks are index -1 and value -inf.
 
     ```mlir
     %values, %indices = samp.topk %x k = 8
         : (tensor<?x128256xbf16>) -> (tensor<?x8xbf16>, tensor<?x8xi64>)
     ```
   }];
-  let arguments = (ins Samp_Matrix<Samp_Float>:$x, I64Attr:$k,
+  let arguments = (ins Samp_Matrix<Samp_Float>:$x, Optional<Samp_Vector<Samp_Id>>:$lengths,
+                       I64Attr:$k,
                        DefaultValuedAttr<BoolAttr, "true">:$largest,
                        DefaultValuedAttr<BoolAttr, "true">:$sorted);
   let results = (outs Samp_Matrix<Samp_Float>:$values, Samp_Matrix<Samp_Id>:$indices);
   let assemblyFormat = [{
-    $x `k` `=` $k oilist(`largest` `=` $largest | `sorted` `=` $sorted)
+    $x (`lengths` `=` $lengths^)? `k` `=` $k oilist(`largest` `=` $largest | `sorted` `=` $sorted)
     attr-dict `:` functional-type(operands, results)
   }];
 }
@@ -96,6 +99,53 @@ def Samp_RejectGreedyOp : Samp_Op<"reject_greedy"> {
   let assemblyFormat = [{
     $draft `,` $target `,` $bonus `,` $offsets (`is_greedy` `=` $is_greedy^)?
     `max_draft` `=` $max_draft attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def Samp_RejectTreeGreedyOp : Samp_Op<"reject_tree_greedy"> {
+  let summary = "Walks each request's tree of drafts along the target's greedy choices";
+  let description = [{
+    ```mlir
+    %tokens, %nodes = samp.reject_tree_greedy %draft, %target, %first_child, %next_sibling
+        max_draft = 4
+        : (tensor<?x16xi32>, tensor<?x16xi32>, tensor<?x16xi32>, tensor<?x16xi32>)
+        -> (tensor<?x5xi32>, tensor<?x5xi32>)
+    ```
+  }];
+  let arguments = (ins Samp_Matrix<Samp_Id>:$draft, Samp_Matrix<Samp_Id>:$target,
+                       Samp_Matrix<Samp_Id>:$first_child, Samp_Matrix<Samp_Id>:$next_sibling,
+                       I64Attr:$max_draft);
+  let results = (outs Samp_Matrix<Samp_Id>:$tokens, Samp_Matrix<Samp_Id>:$nodes);
+  let assemblyFormat = [{
+    operands `max_draft` `=` $max_draft attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def Samp_RejectRandomOp : Samp_Op<"reject_random", [AttrSizedOperandSegments]> {
+  let summary = "Verifies each request's draft so that the tokens are distributed as `sample`'s";
+  let description = [{
+    ```mlir
+    %tokens, %valid = samp.reject_random %draft, %logits, %bonus, %offsets, %seed, %position
+        temperature = %temperature max_draft = 4
+        : (tensor<?xi32>, tensor<?x128256xf32>, tensor<?xi32>, tensor<?xi32>, tensor<?xi64>,
+           tensor<?xi64>, tensor<?xf32>) -> (tensor<?x5xi32>, tensor<?xi1>)
+    ```
+  }];
+  let arguments = (ins Samp_Vector<Samp_Id>:$draft, Samp_Matrix<Samp_Float>:$logits,
+                       Samp_Rows<Samp_Id>:$bonus, Samp_Vector<Samp_Id>:$offsets,
+                       Samp_Vector<Samp_Id>:$seed, Samp_Vector<Samp_Id>:$position,
+                       Optional<Samp_Matrix<Samp_Float>>:$draft_probs,
+                       Optional<Samp_Vector<Samp_Float>>:$temperature,
+                       Optional<Samp_Vector<Samp_Id>>:$top_k,
+                       Optional<Samp_Vector<Samp_Float>>:$top_p,
+                       Optional<Samp_Vector<Samp_Float>>:$min_p,
+                       I64Attr:$max_draft, DefaultValuedAttr<BoolAttr, "false">:$joint);
+  let results = (outs Samp_Matrix<Samp_Id>:$tokens, Samp_Vector<I1>:$valid);
+  let assemblyFormat = [{
+    $draft `,` $logits `,` $bonus `,` $offsets `,` $seed `,` $position
+    (`draft_probs` `=` $draft_probs^)? (`temperature` `=` $temperature^)? (`top_k` `=` $top_k^)?
+    (`top_p` `=` $top_p^)? (`min_p` `=` $min_p^)? `max_draft` `=` $max_draft (`joint` `=` $joint^)?
+    attr-dict `:` functional-type(operands, results)
   }];
 }
 
@@ -152,6 +202,40 @@ def Samp_GatherLogprobsOp : Samp_Op<"gather_logprobs"> {
                       Samp_Vector<Samp_Id>:$ranks);
   let assemblyFormat = [{
     $logits `,` $tokens `k` `=` $k (`normalize` `=` $normalize^)?
+    attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Sampling
+//===------------------------------------------------------------------------------------------===//
+
+def Samp_SampleOp : Samp_Op<"sample", [AttrSizedOperandSegments]> {
+  let summary = "Draws a token from each row, after its mask, temperature and filters";
+  let description = [{
+    With `logprobs = k`, three more results are those of `gather_logprobs` for the drawn token.
+
+    ```mlir
+    %tokens, %valid = samp.sample %logits, %seed, %position temperature = %t top_p = %p
+        : (tensor<?x151936xf32>, tensor<?xi64>, tensor<?xi64>, tensor<?xf32>, tensor<?xf32>)
+        -> (tensor<?xi64>, tensor<?xi1>)
+    ```
+  }];
+  let arguments = (ins Samp_Matrix<Samp_Float>:$logits, Samp_Vector<Samp_Id>:$seed,
+                       Samp_Vector<Samp_Id>:$position,
+                       Optional<Samp_Vector<Samp_Float>>:$temperature,
+                       Optional<Samp_Vector<Samp_Id>>:$top_k,
+                       Optional<Samp_Vector<Samp_Float>>:$top_p,
+                       Optional<Samp_Vector<Samp_Float>>:$min_p,
+                       Optional<Samp_Matrix<I32>>:$bitmask,
+                       DefaultValuedAttr<BoolAttr, "false">:$joint,
+                       OptionalAttr<I64Attr>:$logprobs);
+  let results = (outs Samp_Vector<Samp_Id>:$tokens, Samp_Vector<I1>:$valid,
+                      Variadic<Samp_Rows<Samp_Number>>:$gathered);
+  let assemblyFormat = [{
+    $logits `,` $seed `,` $position (`temperature` `=` $temperature^)? (`top_k` `=` $top_k^)?
+    (`top_p` `=` $top_p^)? (`min_p` `=` $min_p^)? (`bitmask` `=` $bitmask^)?
+    oilist(`joint` `=` $joint | `logprobs` `=` $logprobs)
     attr-dict `:` functional-type(operands, results)
   }];
 }

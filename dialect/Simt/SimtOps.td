@@ -16,6 +16,7 @@ def Simt_Dialect : Dialect {
 }
 
 def Simt_Word : AnyTypeOf<[I32, I64, F32]>;
+def Simt_Words : AnyTypeOf<[I32, FixedVectorOfRankAndType<[1], [I32]>]>;
 def Simt_Array : MemRefRankOf<[AnyType], [2]>;
 
 class Simt_Op<string mnemonic, list<Trait> traits = []> : Op<Simt_Dialect, mnemonic, traits> {
@@ -62,7 +63,9 @@ def Simt_ClusterWaitOp : Simt_Op<"cluster_wait"> {
 }
 
 def Simt_AwaitPredecessorOp : Simt_Op<"await_predecessor"> {
-  let summary = "Waits for the stream's previous kernel, and lets the next one start its launch";
+  let summary = "Waits for the stream's previous kernel, and may `release` the next one's launch";
+  let arguments = (ins UnitAttr:$release);
+  let assemblyFormat = "(`release` $release^)? attr-dict";
 }
 
 def Simt_SharedOp : Simt_Op<"shared", [Pure]> {
@@ -86,6 +89,15 @@ def Simt_AtomicAddOp : Simt_Op<"atomic_add"> {
   let arguments = (ins I32:$value, MemRefRankOf<[I32], [2]>:$array, I32:$position);
   let results = (outs I32:$result);
   let assemblyFormat = "$value `,` $array `[` $position `]` attr-dict `:` type($array)";
+}
+
+def Simt_PhiloxOp
+    : Simt_Op<"philox", !listconcat([Pure, SameOperandsAndResultType], ElementwiseMappable.traits)> {
+  let summary = "Philox4x32-10: four random words, from four of counter and two of key";
+  let arguments = (ins Simt_Words:$c0, Simt_Words:$c1, Simt_Words:$c2, Simt_Words:$c3,
+                       Simt_Words:$k0, Simt_Words:$k1);
+  let results = (outs Simt_Words:$r0, Simt_Words:$r1, Simt_Words:$r2, Simt_Words:$r3);
+  let assemblyFormat = "operands attr-dict `:` type($r0)";
 }
 
 def Simt_CanonicalOp : Simt_Op<"canonical", [Pure, SameOperandsAndResultType]> {

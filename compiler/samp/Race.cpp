@@ -1,0 +1,111 @@
+#include "compiler/samp/Race.h"
+
+#include "compiler/emit/ShiftedSum.h"
+#include "compiler/row/SweepShape.h"
+#include "compiler/vector/TileMap.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+
+namespace samp::compiler {
+namespace {
+
+/// Up to here, one race over all columns costs less than two.
+constexpr int kMaxDirectColumns = 2048;
+/// Sets slots apart from columns as contenders.
+constexpr uint32_t kSlotBit = 0x80000000;
+
+} // namespace
+
+Random::Random(Val seed, Val position, Stream stream, Val round) {
+  Emitter &e = seed.emitter();
+  const Val id = e.i32(static_cast<int>(stream));
+  words_.push_back(round.exists() ? (round << 8) | id : id);
+  for (const Val number : {position, seed}) {
+    const Val wide = number.signedTo(e.getI64Type());
+    words_.append({wide.to(e.getI32Type()), (wide >> 32).to(e.getI32Type())});
+  }
+}
+
+Val Random::uniform(Val contender) const {
+  Emitter &e = contender.emitter();
+  auto block =
+      simt::PhiloxOp::create(e, contender, words_[0], words_[1], words_[2], words_[3], words_[4]);
+  const Val bits = e.make<arith::UIToFPOp>(e.getF32Type(), block.getR0());
+  return min(fma(bits, 0x1p-32, 0x1p-33), 1 - 0x1p-24);
+}
+
+Val Random::score(Val logWeight, Val contender) const {
+  Emitter &e = contender.emitter();
+  // Winners have small values of E, so those must be the precise ones.
+  const Val exponential = e.make<math::Log1pOp>(uniform(contender) * -1) * -1;
+  return logWeight - log2(exponential);
+}
+
+WeightedRow::WeightedRow(KernelBuilder &kernel, int64_t columns, Val scale)
+    : kernel_(kernel), e_(kernel.emitter()), columns_(static_cast<int>(columns)), scale_(scale),
+      rate_(rateOf(e_, scale)) {}
+
+bool WeightedRow::hasSlots() const { return columns_ > kMaxDirectColumns; }
+
+SmallVector<Type> WeightedRow::massTypes() const {
+  SmallVector<Type> types(2, e_.getF32Type());
+  types.append(hasSlots() ? 2 : 0, simt::sharedArray(e_.getF32Type(), row::kSumSlots));
+  return types;
+}
+
+void WeightedRow::accumulate(Val logit) const {
+  row::SoftmaxOp::create(e_, logit, Value(), scale_, hasSlots());
+}
+
+Vals WeightedRow::weigh(const Logit &logit) const {
+  return kernel_.sweep(columns_, massTypes(), [&](Val column) { accumulate(logit(column)); });
+}
+
+int WeightedRow::widthOf(const Vals &masses) {
+  return packWidth(masses.front().get().getDefiningOp<row::SweepOp>());
+}
+
+Val WeightedRow::logWeight(Val logit, Val shift) const {
+  return (logit.to(e_.getF32Type()) - shift) * rate_;
+}
+
+Val WeightedRow::race(int64_t contenders, function_ref<Val(Val)> score) const {
+  return kernel_.sweep(contenders, e_.getI32Type(),
+                       [&](Val contender) { row::ArgmaxOp::create(e_, score(contender)); })[0];
+}
+
+Val WeightedRow::draw(const Logit &logit, const Vals &masses, int width,
+                      const Random &random) const {
+  const Val shift = masses[0];
+  auto scoreOf = [&](Val column) { return random.score(logWeight(logit(column), shift), column); };
+  if (!hasSlots())
+    return race(columns_, scoreOf);
+
+  const Val slot = race(row::kSumSlots, [&](Val each) {
+    const Val scale = logWeight(kernel_.loadOwn(masses[2], each), shift);
+    return random.score(scale + log2(kernel_.loadOwn(masses[3], each)), each | kSlotBit);
+  });
+
+  // A slot's contenders count through a run of one stream, the streams, and then its tiles.
+  const TileMap map = TileMap::forSums(columns_, width);
+  const int run = map.lanes() * width;
+  auto tileOf = [&](Val contender) {
+    return contender / (run * map.unroll) * row::kSumSlots + slot;
+  };
+  auto columnOf = [&](Val contender) {
+    const Val stream = contender / run % map.unroll * (map.streamLength() * width);
+    const Val start = stream + tileOf(contender) * run;
+    return start + contender % run;
+  };
+  const int contenders = ceilDiv(map.tiles(), row::kSumSlots) * map.unroll * run;
+  return columnOf(race(contenders, [&](Val contender) {
+    const Val column = columnOf(contender);
+    const Val exists = both(tileOf(contender) < map.tiles(), column < columns_);
+    return select(exists, scoreOf(min(column, columns_ - 1)),
+                  -std::numeric_limits<double>::infinity());
+  }));
+}
+
+} // namespace samp::compiler

@@ -1,0 +1,61 @@
+// Draws by an exponential race: the largest of log(weight) - log(E), for independent exponential
+// variables E, is each contender's with a chance in proportion to its weight. No cumulative sum is
+// searched, so no rounding can pick a token without mass.
+#pragma once
+
+#include "compiler/samp/KernelBuilder.h"
+
+namespace samp::compiler {
+
+/// Draws that share a seed and a position are independent if their streams differ.
+enum class Stream : uint8_t { Sample = 0, Accept = 1, Recover = 2 };
+
+/// Philox, keyed by the seed. Its counter is (contender, stream + 256 round, position).
+class Random {
+public:
+  Random(Val seed, Val position, Stream stream, Val round = {});
+
+  /// In (0, 1), with all 32 random bits near 0.
+  [[nodiscard]] Val uniform(Val contender) const;
+  /// A contender's score, given log2 of its weight. It is -inf for no weight.
+  [[nodiscard]] Val score(Val logWeight, Val contender) const;
+
+private:
+  Vals words_;
+};
+
+/// A row whose weights are exp(scale logit), and its sums.
+class WeightedRow {
+public:
+  using Logit = std::function<Val(Val column)>;
+
+  WeightedRow(KernelBuilder &kernel, int64_t columns, Val scale);
+
+  /// The types of a row's *masses*: its shift and sum, and for a long row those of its slots.
+  [[nodiscard]] llvm::SmallVector<mlir::Type> massTypes() const;
+  /// The accumulator for them, in a sweep that is being built.
+  void accumulate(Val logit) const;
+  [[nodiscard]] Vals weigh(const Logit &logit) const;
+
+  /// The pack width of the sweep that gave these masses, which decides the columns of a slot.
+  static int widthOf(const Vals &masses);
+  /// A column. In a long row the slots race first, and then the columns of the winner.
+  [[nodiscard]] Val draw(const Logit &logit, const Vals &masses, int width,
+                         const Random &random) const;
+
+  /// The winner among `contenders`, by their scores.
+  [[nodiscard]] Val race(int64_t contenders, llvm::function_ref<Val(Val)> score) const;
+  /// log2 of a logit's weight relative to the shift's.
+  [[nodiscard]] Val logWeight(Val logit, Val shift) const;
+
+private:
+  [[nodiscard]] bool hasSlots() const;
+
+  KernelBuilder &kernel_;
+  Emitter &e_;
+  int columns_;
+  Val scale_;
+  Val rate_;
+};
+
+} // namespace samp::compiler
