@@ -5,28 +5,37 @@ foreach(example logprobs softcap_topk moe_router entropy)
 endforeach()
 configure_file(Examples.h.in Examples.h @ONLY)
 
+find_package(Boost 1.74 REQUIRED CONFIG)
+
 add_executable(samp-execution-tests
   support/Array.cpp
   support/Builder.cpp
   support/Checks.cpp
   support/Data.cpp
   support/DeviceTest.cpp
+  support/Distribution.cpp
   support/Elementwise.cpp
   support/Reference.cpp
   support/Runner.cpp
+  support/Sampler.cpp
   CountGeTest.cpp
   ExamplesTest.cpp
   LayoutTest.cpp
+  LengthsTest.cpp
   LogprobsTest.cpp
   ProgramTest.cpp
   RandomProgramTest.cpp
+  RejectRandomTest.cpp
+  SampleTest.cpp
   SizesTest.cpp
   SpeculativeTest.cpp
+  StatisticsTest.cpp
   TopkTest.cpp
-  TourTest.cpp)
+  TourTest.cpp
+  TreeTest.cpp)
 target_include_directories(samp-execution-tests PRIVATE "${PROJECT_SOURCE_DIR}"
                            "${CMAKE_CURRENT_BINARY_DIR}")
-target_link_libraries(samp-execution-tests PRIVATE samp GTest::gtest_main)
+target_link_libraries(samp-execution-tests PRIVATE samp Boost::headers GTest::gtest_main)
 target_precompile_headers(samp-execution-tests PRIVATE <gtest/gtest.h> <random>)
 # Relative, so that bin/ and lib/ can be copied to a machine with a GPU.
 set_target_properties(samp-execution-tests PROPERTIES BUILD_RPATH_USE_ORIGIN ON)

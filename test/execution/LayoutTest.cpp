@@ -32,10 +32,9 @@ TEST_P(Placement, MisalignedWideOutputs) {
 }
 
 TEST_P(Placement, StridedAndRepeatedOperands) {
-  const Array x = logits(random, floatType(), 1, 1500).pickRows({0, 0, 0, 0});
-  const Array tokens = Array::ids(I64, {7, 7, 7, 7});
-  checkGatherLogprobs(on.reading({.repeatsRow = true}).writing({.padding = 3, .gap = 2}), x, tokens,
-                      3);
+  const Array x = logits(random, floatType(), 1, 1500).repeated(4);
+  const Array tokens = Array::ids(I64, {7}).repeated(4);
+  checkGatherLogprobs(on.writing({.padding = 3, .gap = 2}), x, tokens, 3);
   checkGatherLogprobs(on.reading({.gap = 4}), x, Array::ids(I64, {1, 20, 300, 1499}), 3);
 }
 

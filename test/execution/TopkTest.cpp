@@ -79,6 +79,24 @@ TEST_P(Topk, TheWholeRow) {
 
 TEST_P(Topk, TheLargestK) { checkTopk(on, mixedLogits(random, floatType(), 4, 20011), 4096); }
 
+TEST_P(Topk, PeriodicRowsMisleadASample) {
+  // Each period raises, or lowers, one 16-byte pack in so many: a strided sample sees all or none.
+  constexpr std::array kPeriods = {2, 3, 4, 8, 16, 32, 64, 128};
+  const Array x = reference::tabulate(
+      Array::matrix(floatType(), 4 * kPeriods.size(), 65536), [&](int64_t row, int64_t col) {
+        const int64_t pack = col * sizeOf(floatType()) / 16;
+        const double shift = row % 4 < 2 ? 20 : -20;
+        return random.normal() + (pack % kPeriods.at(row / 4) == row % 2 ? shift : 0);
+      });
+  checkTopk(on, x, std::array{1024, 300, 2048}.at(number()));
+}
+
+TEST_P(Topk, LargeKOnEveryPattern) {
+  const Array x = everyPattern(random, floatType(), 50257);
+  checkTopk(on, x, std::array{256, 2048, 1000}.at(number()));
+  checkTopk(on.scheduled("team=256,cluster=4"), x, 100, {.largest = false});
+}
+
 TEST_P(Topk, Unsorted) {
   const int64_t k = std::array{6, 40, 500}.at(number());
   const Array x = everyPattern(random, floatType(), 20 * k);

@@ -1,6 +1,7 @@
 // One small launch of every algorithm: the subset to run under compute-sanitizer.
 #include "test/execution/support/Builder.h"
 #include "test/execution/support/DeviceTest.h"
+#include "test/execution/support/Sampler.h"
 
 namespace samp::test {
 namespace {
@@ -45,6 +46,33 @@ TEST_P(Tour, Phases) {
   const Value in = b.input(x);
   const Value best = b.topk(in, 30).first;
   b.check(on, {b.countGe(in, b.topk(best, 1, false).first), b.logSumExp(best)});
+}
+
+TEST_P(Tour, LargeKAndLengths) {
+  const Array x =
+      everyPattern(random, BF16, 20001)
+          .pickRows({static_cast<int>(Pattern::Normal), static_cast<int>(Pattern::Crowded),
+                     static_cast<int>(Pattern::ThreeFinite)});
+  checkTopk(on, x, 300);
+  checkTopkWithLengths(on, x, Array::ids(I32, {15000, 100, 0}), 300);
+}
+
+TEST_P(Tour, Samplers) {
+  const std::vector<Setting> settings(kSettings.begin(), kSettings.end());
+  const Array x = flatLogits(random, F32, 3001).repeated(std::ssize(settings));
+  checkSample(on.scheduled("team=128,cluster=1"), samplingOf(random, x, settings));
+  checkSample(on.scheduled("team=64,cluster=2"), samplingOf(random, x, settings, true));
+}
+
+TEST_P(Tour, Verifiers) {
+  const std::vector<Setting> settings(kSettings.begin(), kSettings.end());
+  const Array offsets = offsetsFor(random, I32, std::ssize(settings), 2);
+  const Array x = flatLogits(random, F32, 3001).repeated(tokenCount(offsets));
+  Speculation speculation = speculationOf(random, x, offsets, settings);
+  checkRejectRandom(on, speculation, 2);
+  speculation.draftProbs.reset();
+  checkRejectRandom(on, speculation, 2);
+  checkRejectTreeGreedy(on, treesOf(random, 9, 40), 5);
 }
 
 TEST_P(Tour, Ragged) {

@@ -127,6 +127,18 @@ Array Array::pickRows(const std::vector<int64_t> &rows) const {
   return picked;
 }
 
+Array Array::repeated(int64_t rows) const {
+  Array result = pickRows({0});
+  result.rows_ = rows;
+  result.repeated_ = true;
+  return result;
+}
+
+std::string Array::tensorType() const {
+  return "tensor<?x" + (rank_ == 2 ? std::to_string(cols_) + "x" : "") +
+         (dtype_ == Bool ? "i1" : nameOf(dtype_)) + ">";
+}
+
 std::string Array::describe() const {
   return std::to_string(rows_) + "x" + (rank_ == 2 ? std::to_string(cols_) + "x" : "") +
          nameOf(dtype_);

@@ -38,13 +38,18 @@ public:
   /// A vector as a matrix of one column.
   [[nodiscard]] Array asColumn() const;
   [[nodiscard]] Array pickRows(const std::vector<int64_t> &rows) const;
+  /// The first row `rows` times, stored once. On a device it has a stride of zero.
+  [[nodiscard]] Array repeated(int64_t rows) const;
 
+  [[nodiscard]] bool isRepeated() const { return repeated_; }
   [[nodiscard]] DType dtype() const { return dtype_; }
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int64_t rows() const { return rows_; }
   [[nodiscard]] int64_t cols() const { return cols_; }
   /// As in "3x1000xbf16".
   [[nodiscard]] std::string describe() const;
+  /// Its MLIR type, with dynamic rows.
+  [[nodiscard]] std::string tensorType() const;
 
   [[nodiscard]] uint64_t bits(int64_t row, int64_t col = 0) const;
   [[nodiscard]] int64_t integer(int64_t row, int64_t col = 0) const;
@@ -56,19 +61,19 @@ public:
   void setReal(int64_t row, int64_t col, double value);
 
   [[nodiscard]] int64_t rowBytes() const { return cols_ * sizeOf(dtype_); }
-  [[nodiscard]] uint8_t *rowData(int64_t row) { return bytes_.data() + (row * rowBytes()); }
-  [[nodiscard]] const uint8_t *rowData(int64_t row) const {
-    return bytes_.data() + (row * rowBytes());
-  }
+  [[nodiscard]] uint8_t *rowData(int64_t row) { return bytes_.data() + startOf(row); }
+  [[nodiscard]] const uint8_t *rowData(int64_t row) const { return bytes_.data() + startOf(row); }
 
 private:
   Array(DType type, int rank, int64_t rows, int64_t cols);
+  [[nodiscard]] int64_t startOf(int64_t row) const { return repeated_ ? 0 : row * rowBytes(); }
 
   DType dtype_;
   int rank_;
   int64_t rows_;
   int64_t cols_;
   std::vector<uint8_t> bytes_;
+  bool repeated_ = false;
 };
 
 struct Tolerance {

@@ -9,11 +9,6 @@ namespace {
 
 std::string elementName(DType type) { return type == Bool ? "i1" : nameOf(type); }
 
-std::string typeOf(const Array &array) {
-  return "tensor<?x" + (array.rank() == 2 ? std::to_string(array.cols()) + "x" : "") +
-         elementName(array.dtype()) + ">";
-}
-
 std::string namesOf(const std::vector<Value> &values) {
   std::string text;
   for (const Value value : values)
@@ -24,7 +19,7 @@ std::string namesOf(const std::vector<Value> &values) {
 std::string typesOf(const std::vector<Value> &values) {
   std::string text;
   for (const Value value : values)
-    text += (text.empty() ? "" : ", ") + typeOf(value->expected);
+    text += (text.empty() ? "" : ", ") + value->expected.tensorType();
   return text;
 }
 
@@ -67,7 +62,7 @@ Node &Builder::emit(const std::string &op, const std::vector<Value> &operands, A
                     const std::string &clauses) {
   Node &node = define(std::move(expected), operands);
   body_ += "  " + node.name + " = " + op + " " + namesOf(operands) + clauses + " : (" +
-           typesOf(operands) + ") -> " + typeOf(node.expected) + "\n";
+           typesOf(operands) + ") -> " + node.expected.tensorType() + "\n";
   return node;
 }
 
@@ -87,7 +82,7 @@ std::string Builder::argument(Array array, const std::string &type) {
 
 Value Builder::input(Array array) {
   Node &node = define(std::move(array), {});
-  node.name = argument(node.expected, typeOf(node.expected));
+  node.name = argument(node.expected, node.expected.tensorType());
   return &node;
 }
 
@@ -96,7 +91,7 @@ Value Builder::splat(double value, Value like) {
   const Node &node = define(filled(like->expected, value), {});
   body_ += "  " + node.name + "_scalar = arith.constant " + literal(Array::reals(type, {value})) +
            "\n  " + node.name + " = samp.splat " + node.name + "_scalar : (" + elementName(type) +
-           ") -> " + typeOf(node.expected) + "\n";
+           ") -> " + node.expected.tensorType() + "\n";
   return &node;
 }
 
@@ -113,14 +108,14 @@ Value Builder::perColumn(Array values, Value like) {
   const std::string type =
       "tensor<" + std::to_string(values.rows()) + "x" + elementName(values.dtype()) + ">";
   body_ += "  " + node.name + " = samp.per_column " + argument(std::move(values), type) + " : (" +
-           type + ") -> " + typeOf(node.expected) + "\n";
+           type + ") -> " + node.expected.tensorType() + "\n";
   return &node;
 }
 
 Value Builder::columnIndex(DType type, Value like) {
   const Array columns =
       reference::tabulate(like->expected.like(type), [](int64_t, int64_t col) { return col; });
-  return &emitElementwise("samp.column_index", {}, columns, typeOf(columns));
+  return &emitElementwise("samp.column_index", {}, columns, columns.tensorType());
 }
 
 Value Builder::apply(const std::string &op, Value x) {
@@ -157,7 +152,7 @@ Value Builder::cast(Value x, DType type) {
     return cast(cast(x, F32), type);
   const Array converted = reference::convert(x->expected, type);
   return &emitElementwise(castOp(from, type), {x}, converted,
-                          typesOf({x}) + " to " + typeOf(converted));
+                          typesOf({x}) + " to " + converted.tensorType());
 }
 
 std::pair<Value, Value> Builder::topk(Value x, int64_t k, bool largest, DType indexType) {
@@ -203,7 +198,7 @@ Value Builder::rejectGreedy(Value draft, Value target, Value bonus, Value offset
   const Node &node = define(reference::rejectGreedy(drafts, untouched), operands);
   body_ += "  " + node.name + " = samp.reject_greedy " + names +
            " max_draft = " + std::to_string(maxDraft) + " : (" + typesOf(operands) + ") -> " +
-           typeOf(untouched) + "\n";
+           untouched.tensorType() + "\n";
   return &node;
 }
 

@@ -23,19 +23,35 @@ Selection inColumnOrder(const Selection &selection) {
   return {reference::gather(selection.values, places), reference::gather(indices, places)};
 }
 
-} // namespace
-
-void checkTopk(const Runner &on, const Array &x, int64_t k, TopkOptions options, DType indexType) {
-  SCOPED_TRACE(context(on, "topk", x)
-               << "; k " << k << ", largest " << options.largest << ", sorted " << options.sorted);
-  Selection got = on.topk(x, k, options, indexType);
-  Selection expected = reference::topk(x, k, options.largest, indexType);
-  if (!options.sorted) {
+void expectSame(Selection got, Selection expected, bool sorted) {
+  if (!sorted) {
     got = inColumnOrder(got);
     expected = inColumnOrder(expected);
   }
   EXPECT_TRUE(sameBits(got.indices, expected.indices));
   EXPECT_TRUE(sameBits(got.values, expected.values));
+}
+
+} // namespace
+
+void checkTopk(const Runner &on, const Array &x, int64_t k, TopkOptions options, DType indexType) {
+  SCOPED_TRACE(context(on, "topk", x)
+               << "; k " << k << ", largest " << options.largest << ", sorted " << options.sorted);
+  expectSame(on.topk(x, k, options, indexType), reference::topk(x, k, options.largest, indexType),
+             options.sorted);
+}
+
+void checkTopkWithLengths(const Runner &on, const Array &x, const Array &lengths, int64_t k,
+                          TopkOptions options, DType indexType) {
+  SCOPED_TRACE(context(on, "topk", x));
+  const std::string clauses = "k = " + std::to_string(k) +
+                              (options.largest ? "" : " largest = false") +
+                              (options.sorted ? "" : " sorted = false");
+  const Array values = Array::matrix(x.dtype(), x.rows(), k);
+  const auto got = on.runOp("topk", {{"", x}, {"lengths =", lengths}}, clauses,
+                            {values, values.like(indexType)});
+  expectSame({got[0], got[1]}, reference::topk(x, k, options.largest, indexType, lengths),
+             options.sorted);
 }
 
 void checkArgmax(const Runner &on, const Array &x, DType indexType) {
@@ -52,6 +68,14 @@ void checkRejectGreedy(const Runner &on, const Drafts &drafts, int64_t maxDraft,
   SCOPED_TRACE(context(on, "reject_greedy", drafts.target) << "; max_draft " << maxDraft);
   const Array got = on.rejectGreedy(drafts, maxDraft, tokenType);
   EXPECT_TRUE(sameBits(got, reference::rejectGreedy(drafts, got.like(tokenType))));
+}
+
+void checkRejectTreeGreedy(const Runner &on, const Trees &trees, int64_t maxDraft, DType type) {
+  SCOPED_TRACE(context(on, "reject_tree_greedy", trees.draft));
+  const Walks got = on.rejectTreeGreedy(trees, maxDraft, type);
+  const Walks expected = reference::rejectTreeGreedy(trees, maxDraft, type);
+  EXPECT_TRUE(sameBits(got.tokens, expected.tokens));
+  EXPECT_TRUE(sameBits(got.nodes, expected.nodes));
 }
 
 void checkExpand(const Runner &on, const Array &x, const Array &offsets, int64_t tokens) {
@@ -115,6 +139,21 @@ Drafts draftsFor(Random &random, const Array &offsets, const std::optional<Array
     start = end;
   }
   return drafts;
+}
+
+Trees treesOf(Random &random, int64_t requests, int64_t nodes) {
+  const auto ids = [&](int64_t low, int64_t high) {
+    return reference::tabulate(Array::matrix(random.pick(kIdTypes), requests, nodes),
+                               [&](int64_t, int64_t) { return random.between(low, high); });
+  };
+  Trees trees{ids(70, 71), ids(70, 71), ids(-1, -1), ids(-1, -1)};
+  for (int64_t row = 0; row < requests; ++row)
+    for (int64_t node = 1; node < nodes; ++node) {
+      const int64_t parent = node - random.sizeUpTo(node);
+      trees.nextSibling.setBits(row, node, trees.firstChild.integer(row, parent));
+      trees.firstChild.setBits(row, parent, node);
+    }
+  return trees;
 }
 
 } // namespace samp::test

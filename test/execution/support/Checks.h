@@ -7,10 +7,14 @@ namespace samp::test {
 
 void checkTopk(const Runner &on, const Array &x, int64_t k, TopkOptions options = {},
                DType indexType = I64);
+void checkTopkWithLengths(const Runner &on, const Array &x, const Array &lengths, int64_t k,
+                          TopkOptions options = {}, DType indexType = I64);
 void checkArgmax(const Runner &on, const Array &x, DType indexType = I64);
 void checkCountGe(const Runner &on, const Array &x, const Array &y, DType countType = I64);
 void checkRejectGreedy(const Runner &on, const Drafts &drafts, int64_t maxDraft,
                        DType tokenType = I32);
+void checkRejectTreeGreedy(const Runner &on, const Trees &trees, int64_t maxDraft,
+                           DType type = I32);
 void checkExpand(const Runner &on, const Array &x, const Array &offsets, int64_t tokens);
 void checkLogSumExp(const Runner &on, const Array &x);
 void checkLogSoftmax(const Runner &on, const Array &x);
@@ -24,5 +28,8 @@ Array entriesOf(Random &random, const Array &x);
 /// Drafts for well-formed offsets, about half of them accepted in full, with ids of random
 /// types. With `logits`, that is the target, and it must have a row for each token.
 Drafts draftsFor(Random &random, const Array &offsets, const std::optional<Array> &logits = {});
+
+/// Trees of random shapes over so few distinct tokens that walks get far and siblings tie.
+Trees treesOf(Random &random, int64_t requests, int64_t nodes);
 
 } // namespace samp::test

@@ -32,19 +32,6 @@ double shiftedLogSum(const std::vector<double> &values, double shift) {
   return std::log(total);
 }
 
-struct Segment {
-  int64_t start;
-  int64_t end;
-};
-
-std::optional<Segment> segmentOf(const Array &offsets, int64_t request, int64_t tokens) {
-  const int64_t start = request == 0 ? 0 : offsets.integer(request - 1);
-  const int64_t end = offsets.integer(request);
-  if (0 <= start && start <= end && end <= tokens)
-    return Segment{start, end};
-  return std::nullopt;
-}
-
 template <class Reduce>
 Array reduceRows(const Array &x, DType type, Reduce reduce) {
   return tabulate(Array::vector(type, x.rows()),
@@ -53,21 +40,28 @@ Array reduceRows(const Array &x, DType type, Reduce reduce) {
 
 } // namespace
 
-Selection topk(const Array &x, int64_t k, bool largest, DType indexType) {
-  Array indices = Array::matrix(indexType, x.rows(), k);
+Selection topk(const Array &x, int64_t k, bool largest, DType indexType,
+               const std::optional<Array> &lengths) {
+  Selection best{
+      tabulate(Array::matrix(x.dtype(), x.rows(), k), [](int64_t, int64_t) { return -kInf; }),
+      tabulate(Array::matrix(indexType, x.rows(), k), [](int64_t, int64_t) { return -1; })};
   for (int64_t row = 0; row < x.rows(); ++row) {
     const std::vector<double> values = rowOf(x, row);
     const auto ahead = [&](int a, int b) {
       return largest ? above(values[a], values[b]) : above(values[b], values[a]);
     };
-    std::vector<int> order(x.cols());
+    std::vector<int> order(lengths ? std::clamp<int64_t>(lengths->integer(row), 0, x.cols())
+                                   : x.cols());
     std::iota(order.begin(), order.end(), 0);
-    std::partial_sort(order.begin(), order.begin() + k, order.end(),
+    const int64_t found = std::min(k, std::ssize(order));
+    std::partial_sort(order.begin(), order.begin() + found, order.end(),
                       [&](int a, int b) { return ahead(a, b) || (!ahead(b, a) && a < b); });
-    for (int64_t place = 0; place < k; ++place)
-      indices.setBits(row, place, order[place]);
+    for (int64_t place = 0; place < found; ++place) {
+      best.values.setBits(row, place, x.bits(row, order[place]));
+      best.indices.setBits(row, place, order[place]);
+    }
   }
-  return {gather(x, indices), indices};
+  return best;
 }
 
 Array argmax(const Array &x, DType indexType) {
@@ -104,6 +98,40 @@ Array rejectGreedy(const Drafts &drafts, Array tokens) {
       tokens.setBits(request, col, drafts.bonus.integer(request));
   }
   return tokens;
+}
+
+Walks rejectTreeGreedy(const Trees &trees, int64_t maxDraft, DType type) {
+  const int64_t size = trees.draft.cols();
+  const Array padding = tabulate(Array::matrix(type, trees.draft.rows(), maxDraft + 1),
+                                 [](int64_t, int64_t) { return -1; });
+  Walks walks{padding, padding};
+  for (int64_t row = 0; row < padding.rows(); ++row) {
+    const auto childWith = [&](int64_t parent, int64_t token) -> int64_t {
+      int64_t child = trees.firstChild.integer(row, parent);
+      // A list with more entries than there are nodes has begun to repeat itself.
+      for (int64_t seen = 0; seen < size && child >= 0 && child < size; ++seen) {
+        if (trees.draft.integer(row, child) == token)
+          return child;
+        child = trees.nextSibling.integer(row, child);
+      }
+      return -1;
+    };
+    for (int64_t col = 0, node = 0; col <= maxDraft && node >= 0; ++col) {
+      const int64_t token = trees.target.integer(row, node);
+      walks.tokens.setBits(row, col, token);
+      walks.nodes.setBits(row, col, node);
+      node = childWith(node, token);
+    }
+  }
+  return walks;
+}
+
+std::optional<Segment> segmentOf(const Array &offsets, int64_t request, int64_t tokens) {
+  const int64_t start = request == 0 ? 0 : offsets.integer(request - 1);
+  const int64_t end = offsets.integer(request);
+  if (0 <= start && start <= end && end <= tokens)
+    return Segment{start, end};
+  return std::nullopt;
 }
 
 std::vector<std::vector<int64_t>> owners(const Array &offsets, int64_t tokens) {

@@ -22,6 +22,18 @@ struct Drafts {
   std::optional<Array> isGreedy;
 };
 
+struct Trees {
+  Array draft;
+  Array target;
+  Array firstChild;
+  Array nextSibling;
+};
+
+struct Walks {
+  Array tokens;
+  Array nodes;
+};
+
 struct Logprobs {
   Array ids;
   Array logprobs;
@@ -30,12 +42,24 @@ struct Logprobs {
 
 namespace reference {
 
-Selection topk(const Array &x, int64_t k, bool largest = true, DType indexType = I64);
+Selection topk(const Array &x, int64_t k, bool largest = true, DType indexType = I64,
+               const std::optional<Array> &lengths = {});
 Array argmax(const Array &x, DType indexType = I64);
 Array countGe(const Array &x, const Array &y, DType countType = I64);
 
 /// `tokens` holds what the output held before.
 Array rejectGreedy(const Drafts &drafts, Array tokens);
+
+Walks rejectTreeGreedy(const Trees &trees, int64_t maxDraft, DType type = I32);
+
+/// The tokens from `start` up to `end`.
+struct Segment {
+  int64_t start;
+  int64_t end;
+};
+
+/// Empty for a malformed request.
+std::optional<Segment> segmentOf(const Array &offsets, int64_t request, int64_t tokens);
 
 /// For each token, the well-formed requests that own it.
 std::vector<std::vector<int64_t>> owners(const Array &offsets, int64_t tokens);

@@ -11,12 +11,12 @@ class Placed {
 public:
   Placed(const Array &array, Layout layout, Device device, Stream stream)
       : start_(kGuardBytes + (layout.offset * sizeOf(array.dtype()))),
-        stride_(layout.repeatsRow
+        stride_(array.isRepeated()
                     ? 0
                     : array.cols() + (array.rank() == 2 ? layout.padding : layout.gap)),
         image_(rowStart(array, array.rows()) + array.rowBytes() + kGuardBytes, kGuard),
         memory_(unwrap(Tensor::vector(Bool, device, std::ssize(image_)))), stream_(stream) {
-    for (int64_t row = 0; row < array.rows(); ++row)
+    for (int64_t row = 0; row < (array.isRepeated() ? 1 : array.rows()); ++row)
       std::copy_n(array.rowData(row), array.rowBytes(), &image_[rowStart(array, row)]);
     require(memory_.copyFromHost(image_.data(), stream_));
   }
@@ -164,6 +164,33 @@ std::vector<Array> Runner::run(const Program &program, const std::vector<Array> 
   });
 }
 
+std::vector<Array> Runner::runOp(const std::string &op, const std::vector<Operand> &operands,
+                                 const std::string &clauses, std::vector<Array> outputs) const {
+  const auto append = [](std::string &list, const std::string &item) {
+    list += (list.empty() ? "" : ", ") + item;
+  };
+  std::vector<Array> inputs;
+  std::string arguments, uses, types, results, resultTypes;
+  for (const auto &[syntax, array] : operands) {
+    const std::string name = "%in" + std::to_string(inputs.size());
+    append(arguments, name + ": " + array.tensorType());
+    append(types, array.tensorType());
+    uses += syntax + " " + name + " ";
+    inputs.push_back(array);
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    append(results, "%out" + std::to_string(i));
+    append(resultTypes, outputs[i].tensorType());
+  }
+  const std::string text = "func.func @" + op + "(" + arguments + ") -> (" + resultTypes + ") {\n" +
+                           results + " = samp." + op + uses + clauses + " : (" + types + ") -> (" +
+                           resultTypes + ")\nreturn " + results + " : " + resultTypes + "\n}\n";
+  SCOPED_TRACE(text);
+  const Program program = unwrap(Program::compile(text));
+  EXPECT_EQ(launchesOf(program, device), 1);
+  return run(program, inputs, std::move(outputs));
+}
+
 Selection Runner::topk(const Array &x, int64_t k, TopkOptions options, DType indexType) const {
   const Array values = Array::matrix(x.dtype(), x.rows(), k);
   const auto results =
@@ -199,6 +226,15 @@ Array Runner::rejectGreedy(const Drafts &drafts, int64_t maxDraft, DType tokenTy
                  views.is_greedy = in[4];
                return reject_greedy(views, out[0], launch);
              })[0];
+}
+
+Walks Runner::rejectTreeGreedy(const Trees &trees, int64_t maxDraft, DType type) const {
+  const Array tokens = Array::matrix(type, trees.draft.rows(), maxDraft + 1);
+  const auto results = runOp(
+      "reject_tree_greedy",
+      {{"", trees.draft}, {",", trees.target}, {",", trees.firstChild}, {",", trees.nextSibling}},
+      "max_draft = " + std::to_string(maxDraft), {tokens, tokens});
+  return {results[0], results[1]};
 }
 
 Array Runner::expand(const Array &x, const Array &offsets, int64_t tokens,

@@ -17,8 +17,6 @@ struct Layout {
   int64_t padding = 0;
   /// After each element of a vector.
   int64_t gap = 0;
-  /// A stride of zero, for inputs whose rows are all the same.
-  bool repeatsRow = false;
 };
 
 /// Ends the test at a failed call.
@@ -56,12 +54,23 @@ struct Runner {
   [[nodiscard]] std::vector<Array> run(const Program &program, const std::vector<Array> &inputs,
                                        std::vector<Array> outputs) const;
 
+  /// An operand, after the syntax that introduces it, such as "," or "top_p =".
+  using Operand = std::pair<std::string, Array>;
+
+  /// Runs one op from its MLIR syntax. `clauses` follow the operands.
+  [[nodiscard]] std::vector<Array> runOp(const std::string &op,
+                                         const std::vector<Operand> &operands,
+                                         const std::string &clauses,
+                                         std::vector<Array> outputs) const;
+
   [[nodiscard]] Selection topk(const Array &x, int64_t k, TopkOptions options = {},
                                DType indexType = I64) const;
   [[nodiscard]] Array argmax(const Array &x, DType indexType = I64) const;
   [[nodiscard]] Array countGe(const Array &x, const Array &y, DType countType = I64) const;
   [[nodiscard]] Array rejectGreedy(const Drafts &drafts, int64_t maxDraft,
                                    DType tokenType = I32) const;
+  [[nodiscard]] Walks rejectTreeGreedy(const Trees &trees, int64_t maxDraft,
+                                       DType type = I32) const;
   [[nodiscard]] Array expand(const Array &x, const Array &offsets, int64_t tokens,
                              const std::optional<Replacement> &replace = {}) const;
   [[nodiscard]] Array logSumExp(const Array &x) const;
