@@ -20,7 +20,14 @@ COLUMNS = [
     "schedule",
 ]
 # What a word of the variant adds to the command line. Words with a value are handled in place.
-VARIANT_WORDS = {"unsorted": ["--sorted=false"], "peaked": ["--data", "peaked"]}
+VARIANT_WORDS = {
+    "unsorted": ["--sorted=false"],
+    "peaked": ["--data", "peaked"],
+    "draft_probs": ["draft_probs=f32"],
+}
+# The settings that are operands. Any other is an attribute.
+PARAMETERS = {"top_k", "top_p", "min_p"}
+FLOOR_MULTIPLE = 1.5
 
 
 @dataclass(frozen=True)
@@ -30,7 +37,8 @@ class Workload:
     cols: str
     dtype: str
     variant: str
-    required_us: float
+    # None if the goal is FLOOR_MULTIPLE times the floor of the same run.
+    required_us: float | None
     has_yardstick: bool
 
     @property
@@ -45,8 +53,12 @@ class Workload:
         words = [self.op, "--rows", self.rows, "--dtype", self.dtype]
         if self.cols:
             words += ["--cols", self.cols]
+        if self.op in ("sample", "reject_random"):
+            words += ["temperature=0.8", "seed=i64", "position=i64"]
         for name, value in self.settings.items():
-            if name != "S":
+            if name in PARAMETERS:
+                words += [f"{name}={value}"]
+            elif name != "S":
                 words += [f"--{name}", value]
             elif self.op == "expand":
                 words += ["--num-tokens", str(int(self.rows) * int(value))]
@@ -55,6 +67,12 @@ class Workload:
         for word in self.variant.split():
             words += VARIANT_WORDS.get(word, [])
         return words
+
+
+RELATIVE_WORKLOADS = [
+    Workload("reject_random", "64", "128256", "f32", variant, None, has_yardstick=False)
+    for variant in ("S=4", "S=4 draft_probs")
+]
 
 
 def read_workloads() -> list[Workload]:
@@ -113,7 +131,7 @@ def main() -> int:
     arguments = parse_arguments()
     workloads = [
         workload
-        for workload in read_workloads()
+        for workload in read_workloads() + RELATIVE_WORKLOADS
         if not arguments.patterns or any(each.search(workload.name) for each in arguments.patterns)
     ]
     if not workloads:
@@ -140,12 +158,13 @@ def main() -> int:
             yardstick_us = time_yardstick(arguments.yardstick, workload)
         for each in measurements:
             devices.add(each.device)
+            required_us = workload.required_us or FLOOR_MULTIPLE * each.floor_us
             table.add(
                 workload.name,
                 each.time_us,
                 each.floor_us,
-                workload.required_us,
-                each.time_us / workload.required_us,
+                required_us,
+                each.time_us / required_us,
                 yardstick_us,
                 f"{each.first_launch_ms:.0f}",
                 each.schedule,

@@ -63,6 +63,7 @@ struct LaunchConfig {
   X(deviceAttribute, cuDeviceGetAttribute, int *, DeviceAttribute, int)                            \
   X(retainPrimaryContext, cuDevicePrimaryCtxRetain, Handle *, int)                                 \
   X(currentDevice, cuCtxGetDevice, int *)                                                          \
+  X(contextId, cuCtxGetId, Handle, unsigned long long *)                                           \
   X(pushContext, cuCtxPushCurrent_v2, Handle)                                                      \
   X(popContext, cuCtxPopCurrent_v2, Handle *)                                                      \
   X(createLink, cuLinkCreate_v2, unsigned, JitOption *, void **, Handle *)                         \

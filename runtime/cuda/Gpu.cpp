@@ -4,6 +4,7 @@
 
 #include <map>
 #include <mutex>
+#include <shared_mutex>
 
 namespace samp::cuda {
 namespace {
@@ -42,8 +43,13 @@ Result<std::unique_ptr<Gpu>> query(const Driver &driver, int index) {
 Result<const Gpu *> Gpu::get(int index) {
   const Result<Driver> &driver = Driver::get();
   SAMP_TRY(driver);
-  static std::mutex mutex;
+  static std::shared_mutex mutex;
   static auto &known = *new std::map<int, std::unique_ptr<Gpu>>;
+  {
+    const std::shared_lock lock(mutex);
+    if (const auto found = known.find(index); found != known.end())
+      return found->second.get();
+  }
   const std::scoped_lock lock(mutex);
   if (!known.contains(index)) {
     Result<std::unique_ptr<Gpu>> gpu = query(*driver, index);

@@ -13,6 +13,9 @@ struct Lowering {
   std::vector<RowType> outputs;
 };
 
+/// The words of a bitmask's row.
+constexpr int64_t maskWords(int64_t cols) { return (cols + 31) / 32; }
+
 /// The element type as MLIR writes it.
 inline std::string mlirName(DType type) { return type == DType::Bool ? "i1" : nameOf(type); }
 

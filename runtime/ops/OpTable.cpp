@@ -44,11 +44,40 @@ std::string clauseIfFalse(const Request &request, std::string_view name) {
   return integer(request, name) != 0 ? "" : concat(" ", name, " = false");
 }
 
-Status checkK(int64_t k, int64_t cols) {
+/// The syntax for each of these optional inputs that is given.
+std::string clausesOf(const Request &request, std::initializer_list<std::string_view> names) {
+  std::string text;
+  for (const std::string_view name : names)
+    if (optionalInput(request, name))
+      text += concat(" ", name, " = %", name);
+  return text;
+}
+
+std::string jointClause(const Request &request) {
+  return integer(request, "joint") != 0 ? " joint = true" : "";
+}
+
+/// Met by an input that is absent.
+Status checkColumns(const Request &request, std::string_view name, int64_t cols,
+                    std::string_view reason) {
+  const auto &type = optionalInput(request, name);
+  if (type && type->cols != cols)
+    return invalid(name, ": expected ", cols, " columns, ", reason, ", got ", type->cols);
+  return {};
+}
+
+Result<int64_t> maxDraftOf(const Request &request) {
+  const int64_t maxDraft = integer(request, "max_draft");
+  if (maxDraft < 0 || maxDraft > kMaxDraft)
+    return invalid("max_draft: expected 0 to ", kMaxDraft, ", got ", maxDraft);
+  return maxDraft;
+}
+
+Status checkK(int64_t k, int64_t cols, std::string_view name = "k") {
   if (k < 0 || k > cols)
-    return invalid("k: expected 0 to the number of columns, ", cols, ", got ", k);
+    return invalid(name, ": expected 0 to the number of columns, ", cols, ", got ", k);
   if (k > kMaxK)
-    return invalid("k: expected at most ", kMaxK, ", got ", k);
+    return invalid(name, ": expected at most ", kMaxK, ", got ", k);
   return {};
 }
 
@@ -94,9 +123,16 @@ Result<std::string> typedLiteral(std::string_view name, Scalar value, DType type
 
 constexpr std::array kOnlyX{InputSpec{"x", Elements::Float, Shape::Vocabulary}};
 constexpr std::array kOnlyY{OutputSpec{"y"}};
+constexpr AttributeSpec kMaxDraftAttribute{
+    "max_draft", AttributeKind::Integer, true, {}, "The longest draft of a request"};
+constexpr AttributeSpec kJointAttribute{"joint", AttributeKind::Flag, false, int64_t{0},
+                                        "If true, top_p measures the mass before min_p and top_k"};
 
 // topk, argmax and count_ge
 
+constexpr std::array kTopkInputs{
+    InputSpec{"x", Elements::Float, Shape::Vocabulary},
+    InputSpec{"lengths", Elements::Id, Shape::Vector, Axis::Tokens, true}};
 constexpr std::array kTopkOutputs{OutputSpec{"values"},
                                   OutputSpec{"indices", Axis::Tokens, DType::I64}};
 constexpr std::array kTopkAttributes{
@@ -110,9 +146,9 @@ Result<Lowering> lowerTopk(const Request &request) {
   const RowType x = input(request, "x");
   const int64_t k = integer(request, "k");
   SAMP_TRY(checkK(k, x.cols));
-  return Lowering{
-      concat("%x k = ", k, clauseIfFalse(request, "largest"), clauseIfFalse(request, "sorted")),
-      {matrixOf(x.dtype, k), matrixOf(DType::I64, k)}};
+  return Lowering{concat("%x", clausesOf(request, {"lengths"}), " k = ", k,
+                         clauseIfFalse(request, "largest"), clauseIfFalse(request, "sorted")),
+                  {matrixOf(x.dtype, k), matrixOf(DType::I64, k)}};
 }
 
 constexpr std::array kArgmaxOutputs{OutputSpec{"indices", Axis::Tokens, DType::I64}};
@@ -127,7 +163,7 @@ Result<Lowering> lowerCountGe(const Request &) {
   return Lowering{"%x, %y", {vectorOf(DType::I64)}};
 }
 
-// reject_greedy and expand
+// Speculative decoding
 
 constexpr std::array kRejectGreedyInputs{
     InputSpec{"draft", Elements::Id, Shape::Vector},
@@ -137,20 +173,62 @@ constexpr std::array kRejectGreedyInputs{
     InputSpec{"offsets", Elements::Id, Shape::Vector, Axis::Requests},
     InputSpec{"is_greedy", Elements::Bool, Shape::Vector, Axis::Requests, true}};
 constexpr std::array kRejectGreedyOutputs{OutputSpec{"tokens", Axis::Requests, DType::I32}};
-constexpr std::array kRejectGreedyAttributes{
-    AttributeSpec{"max_draft", AttributeKind::Integer, true, {}, "The longest draft of a request"}};
+constexpr std::array kOnlyMaxDraft{kMaxDraftAttribute};
 
 Result<Lowering> lowerRejectGreedy(const Request &request) {
   const bool fromLogits = optionalInput(request, "logits").has_value();
   if (fromLogits == optionalInput(request, "target").has_value())
     return invalid("expected either target or logits, got ", fromLogits ? "both" : "neither");
-  const int64_t maxDraft = integer(request, "max_draft");
-  if (maxDraft < 0 || maxDraft > kMaxDraft)
-    return invalid("max_draft: expected 0 to ", kMaxDraft, ", got ", maxDraft);
+  const Result<int64_t> maxDraft = maxDraftOf(request);
+  SAMP_TRY(maxDraft);
   return Lowering{concat("%draft, ", fromLogits ? "%logits" : "%target", ", %bonus, %offsets",
-                         optionalInput(request, "is_greedy") ? " is_greedy = %is_greedy" : "",
-                         " max_draft = ", maxDraft),
-                  {matrixOf(DType::I32, maxDraft + 1)}};
+                         clausesOf(request, {"is_greedy"}), " max_draft = ", *maxDraft),
+                  {matrixOf(DType::I32, *maxDraft + 1)}};
+}
+
+constexpr std::array kRejectTreeInputs{
+    InputSpec{"draft", Elements::Id, Shape::Nodes, Axis::Requests},
+    InputSpec{"target", Elements::Id, Shape::Nodes, Axis::Requests},
+    InputSpec{"first_child", Elements::Id, Shape::Nodes, Axis::Requests},
+    InputSpec{"next_sibling", Elements::Id, Shape::Nodes, Axis::Requests}};
+constexpr std::array kRejectTreeOutputs{OutputSpec{"tokens", Axis::Requests, DType::I32},
+                                        OutputSpec{"nodes", Axis::Requests, DType::I32}};
+
+Result<Lowering> lowerRejectTree(const Request &request) {
+  for (const InputSpec &spec : kRejectTreeInputs)
+    SAMP_TRY(checkColumns(request, spec.name, input(request, "draft").cols, "as draft has"));
+  const Result<int64_t> maxDraft = maxDraftOf(request);
+  SAMP_TRY(maxDraft);
+  const RowType path = matrixOf(DType::I32, *maxDraft + 1);
+  return Lowering{concat("%draft, %target, %first_child, %next_sibling max_draft = ", *maxDraft),
+                  {path, path}};
+}
+
+constexpr std::array kRejectRandomInputs{
+    InputSpec{"draft", Elements::Id, Shape::Vector},
+    InputSpec{"logits", Elements::Float, Shape::Vocabulary},
+    InputSpec{"bonus", Elements::Id, Shape::Column, Axis::Requests},
+    InputSpec{"offsets", Elements::Id, Shape::Vector, Axis::Requests},
+    InputSpec{"seed", Elements::Id, Shape::Vector, Axis::Requests},
+    InputSpec{"position", Elements::Id, Shape::Vector, Axis::Requests},
+    InputSpec{"draft_probs", Elements::Float, Shape::Vocabulary, Axis::Tokens, true},
+    InputSpec{"temperature", Elements::Float, Shape::Vector, Axis::Requests, true},
+    InputSpec{"top_k", Elements::Id, Shape::Vector, Axis::Requests, true},
+    InputSpec{"top_p", Elements::Float, Shape::Vector, Axis::Requests, true},
+    InputSpec{"min_p", Elements::Float, Shape::Vector, Axis::Requests, true}};
+constexpr std::array kRejectRandomOutputs{OutputSpec{"tokens", Axis::Requests, DType::I32},
+                                          OutputSpec{"valid", Axis::Requests}};
+constexpr std::array kRejectRandomAttributes{kMaxDraftAttribute, kJointAttribute};
+
+Result<Lowering> lowerRejectRandom(const Request &request) {
+  SAMP_TRY(checkColumns(request, "draft_probs", input(request, "logits").cols, "as logits has"));
+  const Result<int64_t> maxDraft = maxDraftOf(request);
+  SAMP_TRY(maxDraft);
+  return Lowering{
+      concat("%draft, %logits, %bonus, %offsets, %seed, %position",
+             clausesOf(request, {"draft_probs", "temperature", "top_k", "top_p", "min_p"}),
+             " max_draft = ", *maxDraft, jointClause(request)),
+      {matrixOf(DType::I32, *maxDraft + 1), vectorOf(DType::Bool)}};
 }
 
 constexpr std::array kExpandInputs{
@@ -214,8 +292,49 @@ Result<Lowering> lowerGatherLogprobs(const Request &request) {
                   {matrixOf(DType::I64, k + 1), matrixOf(DType::F32, k + 1), vectorOf(DType::I64)}};
 }
 
+// Sampling
+
+constexpr std::array kSampleInputs{
+    InputSpec{"logits", Elements::Float, Shape::Vocabulary},
+    InputSpec{"seed", Elements::Id, Shape::Vector},
+    InputSpec{"position", Elements::Id, Shape::Vector},
+    InputSpec{"temperature", Elements::Float, Shape::Vector, Axis::Tokens, true},
+    InputSpec{"top_k", Elements::Id, Shape::Vector, Axis::Tokens, true},
+    InputSpec{"top_p", Elements::Float, Shape::Vector, Axis::Tokens, true},
+    InputSpec{"min_p", Elements::Float, Shape::Vector, Axis::Tokens, true},
+    InputSpec{"bitmask", Elements::I32, Shape::Mask, Axis::Tokens, true}};
+constexpr std::array kSampleOutputs{OutputSpec{"tokens", Axis::Tokens, DType::I64},
+                                    OutputSpec{"valid"}, kGatherLogprobsOutputs[0],
+                                    kGatherLogprobsOutputs[1], kGatherLogprobsOutputs[2]};
+constexpr std::array kSampleAttributes{
+    kJointAttribute, AttributeSpec{"logprobs",
+                                   AttributeKind::Integer,
+                                   false,
+                                   {},
+                                   "Adds ids, logprobs and ranks: gather_logprobs with this k"}};
+
+Result<Lowering> lowerSample(const Request &request) {
+  const int64_t cols = input(request, "logits").cols;
+  SAMP_TRY(checkColumns(request, "bitmask", maskWords(cols), "a bit for each column of logits"));
+  Lowering lowering{
+      concat("%logits, %seed, %position",
+             clausesOf(request, {"temperature", "top_k", "top_p", "min_p", "bitmask"}),
+             jointClause(request)),
+      {vectorOf(DType::I64), vectorOf(DType::Bool)}};
+  if (!attribute(request, "logprobs"))
+    return lowering;
+  const int64_t k = integer(request, "logprobs");
+  SAMP_TRY(checkK(k, cols, "logprobs"));
+  lowering.syntax += concat(" logprobs = ", k);
+  lowering.outputs.insert(
+      lowering.outputs.end(),
+      {matrixOf(DType::I64, k + 1), matrixOf(DType::F32, k + 1), vectorOf(DType::I64)});
+  return lowering;
+}
+
 constexpr std::array kOps{
-    Op{"topk", "The first k entries of each row", kOnlyX, kTopkOutputs, kTopkAttributes, lowerTopk},
+    Op{"topk", "The first k entries of each row", kTopkInputs, kTopkOutputs, kTopkAttributes,
+       lowerTopk},
     Op{"argmax", "The index of each row's largest entry", kOnlyX, kArgmaxOutputs, {}, lowerArgmax},
     Op{"count_ge",
        "How many entries of each row are at least y",
@@ -224,7 +343,11 @@ constexpr std::array kOps{
        {},
        lowerCountGe},
     Op{"reject_greedy", "Verifies drafts against the target's greedy choices", kRejectGreedyInputs,
-       kRejectGreedyOutputs, kRejectGreedyAttributes, lowerRejectGreedy},
+       kRejectGreedyOutputs, kOnlyMaxDraft, lowerRejectGreedy},
+    Op{"reject_tree_greedy", "Walks a tree of drafts along the target's greedy choices",
+       kRejectTreeInputs, kRejectTreeOutputs, kOnlyMaxDraft, lowerRejectTree},
+    Op{"reject_random", "Verifies drafts so that the tokens are distributed as sample's",
+       kRejectRandomInputs, kRejectRandomOutputs, kRejectRandomAttributes, lowerRejectRandom},
     Op{"expand", "Repeats each request's value over its tokens", kExpandInputs, kOnlyY,
        kExpandAttributes, lowerExpand},
     Op{"logsumexp", "log(sum(exp(x))) of each row", kOnlyX, kOnlyY, {}, lowerLogSumExp},
@@ -237,7 +360,9 @@ constexpr std::array kOps{
        lowerGather},
     Op{"gather_logprobs", "A token's log-probability and rank, beside the top k of its row",
        kGatherLogprobsInputs, kGatherLogprobsOutputs, kGatherLogprobsAttributes,
-       lowerGatherLogprobs}};
+       lowerGatherLogprobs},
+    Op{"sample", "Draws a token from each row, after its mask, temperature and filters",
+       kSampleInputs, kSampleOutputs, kSampleAttributes, lowerSample}};
 
 static_assert(std::ranges::all_of(kOps, [](const Op &op) {
   return op.inputs.size() <= kMaxInputs && op.outputs.size() <= kMaxOutputs &&

@@ -25,7 +25,8 @@ enum class Elements {
   Float,
   /// i32 or i64.
   Id,
-  /// Either of those.
+  I32,
+  /// A float or an id.
   Number,
   Bool,
   /// The type of the op's first input.
@@ -41,7 +42,15 @@ enum class Shape {
   Rows,
   /// `[rows, V]`
   Vocabulary,
+  /// `[rows, N]`
+  Nodes,
+  /// `[rows, ceil(V / 32)]`
+  Mask,
 };
+
+constexpr bool isMatrix(Shape shape) {
+  return shape == Shape::Vocabulary || shape == Shape::Nodes || shape == Shape::Mask;
+}
 
 struct InputSpec {
   std::string_view name;
@@ -51,6 +60,9 @@ struct InputSpec {
   bool optional = false;
   /// The input that a call gives if it does not give this one.
   std::string_view alternative;
+
+  /// Whether it adjusts what the op does with its main inputs, whatever type those have.
+  [[nodiscard]] constexpr bool isParameter() const { return optional && alternative.empty(); }
 };
 
 struct OutputSpec {
@@ -123,7 +135,8 @@ struct SAMP_API Request {
   void setIndexType(DType type) { indexTypes.fill(type); }
 
   /// Gives a type to each needed input that has none, as when compiling with no tensors at hand:
-  /// `dtype` for values, i32 for ids, and `[rows, *cols]` for a vocabulary.
+  /// `dtype` for values and i32 for ids. `cols` is V or N, and also completes a matrix that has
+  /// been given only its element type.
   Status assumeInputs(DType dtype, std::optional<int64_t> cols);
 };
 

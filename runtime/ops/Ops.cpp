@@ -1,6 +1,10 @@
 // The functions of samp/ops.h. Each lists its tensors and attributes in the op table's order.
+#include "runtime/jit/Constants.h"
 #include "runtime/launch/Errors.h"
 #include "runtime/ops/OpTable.h"
+
+#include <algorithm>
+#include <bit>
 
 namespace samp {
 namespace {
@@ -28,13 +32,101 @@ Status checkGivesAttribute(const ops::Op *op, std::string_view name, const Tenso
   });
 }
 
+/// The inputs of a call in the table's order, where numbers become views with a stride of zero.
+class Inputs {
+public:
+  /// A number stands for as many rows as `model` has, on its device.
+  Inputs(const ops::Op *op, const TensorView &model) : op_(*op), model_(model) {}
+
+  template <class... Operands>
+  Status set(const Operands &...operands) {
+    return guarded([&] {
+      Status status;
+      const auto addNext = [&](const auto &operand) {
+        if (status.ok())
+          status = add(operand);
+        ++count_;
+      };
+      (addNext(operands), ...);
+      return status;
+    });
+  }
+
+  Status run(std::initializer_list<TensorView> outputs, const ops::Attributes &attributes,
+             const Launch &launch) const {
+    return ops::run(op_, {given_.data(), count_}, outputs, attributes, launch);
+  }
+
+private:
+  template <class T>
+  Status add(const std::optional<T> &operand) {
+    return operand ? add(*operand) : Status();
+  }
+
+  Status add(const TensorView &view) {
+    given_[count_] = &view;
+    return {};
+  }
+
+  Status add(const PerRow &operand) {
+    if (const auto *view = std::get_if<TensorView>(&operand))
+      return add(*view);
+    const ops::InputSpec &spec = op_.inputs[count_];
+    const auto *integer = std::get_if<int64_t>(&operand);
+    if (spec.elements == ops::Elements::Float) {
+      const auto real =
+          integer ? static_cast<float>(*integer) : static_cast<float>(std::get<double>(operand));
+      return addNumber(DType::F32, std::bit_cast<uint32_t>(real));
+    }
+    if (!integer)
+      return invalid(op_.name, ": ", spec.name,
+                     ": expected an integer, got a floating-point number");
+    // The types that engines' tensors have, so that both forms of a call share their kernels.
+    if (spec.name == "top_k")
+      return addNumber(DType::I32, std::clamp<int64_t>(*integer, 0, INT32_MAX));
+    return addNumber(DType::I64, *integer);
+  }
+
+  Status addNumber(DType dtype, uint64_t bits) {
+    static_assert(std::endian::native == std::endian::little);
+    void *data = &(numbers_[count_] = bits);
+    if (model_.device.kind == Device::Kind::Cuda) {
+      const Result<void *> address = jit::constantOnGpu(model_.device.index, bits);
+      SAMP_TRY(address);
+      data = *address;
+    }
+    return add(views_[count_] = {data, dtype, model_.device, 1, model_.rows, 1, 0});
+  }
+
+  const ops::Op &op_;
+  const TensorView &model_;
+  size_t count_ = 0;
+  std::array<const TensorView *, ops::kMaxInputs> given_{};
+  std::array<TensorView, ops::kMaxInputs> views_;
+  /// The emulator reads them here, since it is done before the call returns.
+  std::array<uint64_t, ops::kMaxInputs> numbers_{};
+};
+
+const ops::Op *sampleOp() {
+  static const ops::Op *const op = ops::findOp("sample");
+  return op;
+}
+
+Status runSample(const SampleInputs &given, std::initializer_list<TensorView> outputs,
+                 const ops::Attributes &attributes, const Launch &launch) {
+  Inputs inputs(sampleOp(), given.logits);
+  SAMP_TRY(inputs.set(given.logits, given.seed, given.position, given.temperature, given.top_k,
+                      given.top_p, given.min_p, given.bitmask));
+  return inputs.run(outputs, attributes, launch);
+}
+
 } // namespace
 
 Status topk(const TensorView &x, const TensorView &values, const TensorView &indices,
             const TopkOptions &options, const Launch &launch) {
   static const ops::Op *const op = ops::findOp("topk");
   SAMP_TRY(checkGivesAttribute(op, "values", values, 0));
-  return run(op, {&x}, {values, indices},
+  return run(op, {&x, orNull(options.lengths)}, {values, indices},
              {values.cols, flag(options.largest), flag(options.sorted)}, launch);
 }
 
@@ -57,6 +149,25 @@ Status reject_greedy(const RejectGreedyInputs &inputs, const TensorView &tokens,
              {&inputs.draft, orNull(inputs.target), orNull(inputs.logits), &inputs.bonus,
               &inputs.offsets, orNull(inputs.is_greedy)},
              {tokens}, {tokens.cols - 1}, launch);
+}
+
+Status reject_tree_greedy(const RejectTreeGreedyInputs &inputs, const TensorView &tokens,
+                          const TensorView &nodes, const Launch &launch) {
+  static const ops::Op *const op = ops::findOp("reject_tree_greedy");
+  SAMP_TRY(checkGivesAttribute(op, "tokens", tokens, 1));
+  return run(op, {&inputs.draft, &inputs.target, &inputs.first_child, &inputs.next_sibling},
+             {tokens, nodes}, {tokens.cols - 1}, launch);
+}
+
+Status reject_random(const RejectRandomInputs &inputs, const TensorView &tokens,
+                     const TensorView &valid, const SampleOptions &options, const Launch &launch) {
+  static const ops::Op *const op = ops::findOp("reject_random");
+  SAMP_TRY(checkGivesAttribute(op, "tokens", tokens, 1));
+  Inputs all(op, inputs.offsets);
+  SAMP_TRY(all.set(inputs.draft, inputs.logits, inputs.bonus, inputs.offsets, inputs.seed,
+                   inputs.position, inputs.draft_probs, inputs.temperature, inputs.top_k,
+                   inputs.top_p, inputs.min_p));
+  return all.run({tokens, valid}, {tokens.cols - 1, flag(options.joint)}, launch);
 }
 
 Status expand(const TensorView &x, const TensorView &offsets, const TensorView &y,
@@ -91,6 +202,19 @@ Status gather_logprobs(const TensorView &logits, const TensorView &tokens, const
   SAMP_TRY(checkGivesAttribute(op, "ids", ids, 1));
   return run(op, {&logits, &tokens}, {ids, logprobs, ranks},
              {ids.cols - 1, flag(options.normalize)}, launch);
+}
+
+Status sample(const SampleInputs &inputs, const TensorView &tokens, const TensorView &valid,
+              const SampleOptions &options, const Launch &launch) {
+  return runSample(inputs, {tokens, valid}, {flag(options.joint)}, launch);
+}
+
+Status sample(const SampleInputs &inputs, const TensorView &tokens, const TensorView &valid,
+              const TensorView &ids, const TensorView &logprobs, const TensorView &ranks,
+              const SampleOptions &options, const Launch &launch) {
+  SAMP_TRY(checkGivesAttribute(sampleOp(), "ids", ids, 1));
+  return runSample(inputs, {tokens, valid, ids, logprobs, ranks},
+                   {flag(options.joint), ids.cols - 1}, launch);
 }
 
 } // namespace samp

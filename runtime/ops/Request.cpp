@@ -40,6 +40,8 @@ Status checkElements(const InputSpec &spec, DType type, const Request &request) 
     return expect(isFloat(type), "f32, f16 or bf16");
   case Elements::Id:
     return expect(isId(type), "i32 or i64");
+  case Elements::I32:
+    return expect(type == DType::I32, "i32");
   case Elements::Number:
     return expect(isFloat(type) || isId(type), "f32, f16, bf16, i32 or i64");
   case Elements::Bool:
@@ -52,7 +54,7 @@ Status checkElements(const InputSpec &spec, DType type, const Request &request) 
 }
 
 Status checkShape(const InputSpec &spec, RowType type) {
-  const int lowest = spec.shape == Shape::Vocabulary ? 2 : 1;
+  const int lowest = isMatrix(spec.shape) ? 2 : 1;
   const int highest = spec.shape == Shape::Vector ? 1 : 2;
   if (type.rank < lowest || type.rank > highest)
     return invalid(spec.name, ": expected rank ", lowest == highest ? concat(lowest) : "1 or 2",
@@ -196,19 +198,18 @@ Status Request::assumeInputs(DType dtype, std::optional<int64_t> cols) {
     // Of two alternatives, a column count chooses the vocabulary.
     const bool chosen = other != op->inputs.end() && !inputs[other - op->inputs.begin()] &&
                         (spec.shape == Shape::Vocabulary) == cols.has_value();
-    if (inputs[i] || (spec.optional && !chosen))
+    if (!inputs[i] && spec.optional && !chosen)
       continue;
-    RowType type{dtype};
+    RowType type{dtype, spec.shape == Shape::Rows ? 2 : 1};
     if (spec.elements == Elements::Id)
       type.dtype = DType::I32;
     if (spec.elements == Elements::Bool)
       type.dtype = DType::Bool;
-    if (spec.shape == Shape::Rows)
-      type.rank = 2;
-    if (spec.shape == Shape::Vocabulary) {
+    type = inputs[i].value_or(type);
+    if (isMatrix(spec.shape) && type.rank == 1) {
       if (!cols)
         return invalid(op->name, ": missing the number of columns of ", spec.name);
-      type = {type.dtype, 2, *cols};
+      type = {type.dtype, 2, spec.shape == Shape::Mask ? maskWords(*cols) : *cols};
     }
     inputs[i] = type;
   }

@@ -40,7 +40,7 @@ COMMANDS = {
     "run topk x=absent.npy --k 2": "absent.npy: No such file",
     "run topk z=x.npy --k 2": "there is no operand 'z'",
     "run topk x=x.npy x=x.npy --k 2": "given twice",
-    "run topk x.npy x.npy --k 2": "one operand too many",
+    "run argmax x.npy x.npy": "one operand too many",
     "run topk x=3 --k 1": "expected a .npy file",
     "run topk x=x.npy --k 9 -o out": "got 9",
     "run topk x=ids.npy --k 1": "got i32",

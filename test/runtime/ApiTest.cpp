@@ -95,6 +95,14 @@ TEST_F(ApiTest, RefusesMismatchedOperands) {
   EXPECT_INVALID(reject_greedy({ids, ids, {}, ids, ids}, ids), "tokens: expected rank 2");
 }
 
+TEST_F(ApiTest, ANumberStandsForATensorOfIt) {
+  expectNumbersActAsTensors(kHost, nullptr, [](const auto &call) { return call(); });
+  const TopkCase problem(kHost, 1, 107, 1);
+  EXPECT_INVALID(
+      sample({.logits = problem.x, .seed = 0.5, .position = 0}, problem.indices, problem.values),
+      "sample: seed: expected an integer");
+}
+
 TEST_F(ApiTest, RunsAProgramFusedAndThroughScratch) {
   const std::array<float, 8> logits{1, 5, 5, 2, 7, 7, 0, 7};
   for (const bool fuse : {true, false}) {

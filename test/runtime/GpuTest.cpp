@@ -75,6 +75,14 @@ TEST_F(GpuTest, AGraphOutlivesItsProgramAndKeepsItsLaunchesInOrder) {
   }
 }
 
+TEST_F(GpuTest, ANumberThatIsNewDuringACaptureStandsForATensorOfIt) {
+  expectNumbersActAsTensors(kGpu, stream.get(), [&](const auto &call) {
+    const cuda::Owned graph = capture(call);
+    SAMP_TRY(replay(graph));
+    return synchronize(kGpu, stream.get());
+  });
+}
+
 TEST_F(GpuTest, EightThreadsOnEightStreamsGiveTheSerialResults) {
   std::latch start(8);
   std::vector<std::jthread> threads;

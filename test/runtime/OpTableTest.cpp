@@ -66,7 +66,8 @@ TEST(OpTableTest, ListsWhatAnOpTakes) {
   ops::Request request = assumed("topk", 50);
   EXPECT_INVALID(request.setAttribute("n", int64_t{1}),
                  "topk has no attribute 'n'; it takes k, largest, sorted");
-  EXPECT_INVALID(request.setInput("y", ops::RowType{}), "topk has no operand 'y'; it takes x");
+  EXPECT_INVALID(request.setInput("y", ops::RowType{}),
+                 "topk has no operand 'y'; it takes x, lengths");
   EXPECT_EQ(ops::findOp("sort"), nullptr);
 }
 
@@ -85,6 +86,42 @@ TEST(OpTableTest, NamesTheLimitThatWasPassed) {
   EXPECT_INVALID(with(assumed("expand", {}), "replace_to", 1.0), "got only replace_to");
   EXPECT_INVALID(ops::signatureOf(assumed("argmax", (1 << 24) + 1)),
                  "(2^24) columns, got 16777217");
+}
+
+TEST(OpTableTest, ChecksColumnsThatMustAgree) {
+  const auto with = [](ops::Request request, std::string_view name, DType dtype, int64_t cols) {
+    EXPECT_OK(request.setInput(name, {dtype, 2, cols}));
+    return ops::signatureOf(request);
+  };
+  EXPECT_OK(with(assumed("sample", 65), "bitmask", DType::I32, 3));
+  EXPECT_INVALID(with(assumed("sample", 65), "bitmask", DType::I32, 2),
+                 "sample: bitmask: expected 3 columns");
+  EXPECT_INVALID(with(assumed("sample", 65), "bitmask", DType::I64, 3),
+                 "bitmask: expected i32, got i64");
+  EXPECT_INVALID(with(assumed("reject_random", 65), "draft_probs", DType::F32, 64),
+                 "draft_probs: expected 65 columns, as logits has, got 64");
+  EXPECT_INVALID(with(assumed("reject_tree_greedy", 8), "next_sibling", DType::I32, 7),
+                 "next_sibling: expected 8 columns, as draft has, got 7");
+}
+
+TEST(OpTableTest, TheCompilerTakesEveryOptionalOperandAndAttribute) {
+  for (const ops::Op &op : ops::allOps()) {
+    SCOPED_TRACE(op.name);
+    ops::Request request(op);
+    for (size_t i = 0; i < op.inputs.size(); ++i)
+      if (op.inputs[i].isParameter())
+        request.inputs[i] = {op.inputs[i].elements == ops::Elements::Float  ? DType::F32
+                             : op.inputs[i].elements == ops::Elements::Bool ? DType::Bool
+                                                                            : DType::I32};
+    for (size_t i = 0; i < op.attributes.size(); ++i)
+      request.attributes[i] = int64_t{op.attributes[i].fallback != Scalar(int64_t{1})};
+    ASSERT_OK(request.assumeInputs(DType::BF16, 5000));
+    const std::string text = valueOf(ops::programText(request));
+    const auto module = valueOf(compiler::Module::parse(text, {}));
+    EXPECT_NE(module->plan().buffers.back().role, compiler::Role::Scratch);
+    expectSameOperands(valueOf(ops::signatureOf(request)).outputs,
+                       valueOf(Program::compile(text)).outputs());
+  }
 }
 
 TEST(OpTableTest, AStatedRowCountMustMatchTheOutput) {

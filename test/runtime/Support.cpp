@@ -126,4 +126,32 @@ testing::AssertionResult TopkCase::isRight(Stream stream) const {
   return testing::AssertionSuccess();
 }
 
+void expectNumbersActAsTensors(Device device, Stream stream,
+                               const std::function<Status(const std::function<Status()> &)> &wrap) {
+  constexpr int64_t kRows = 32;
+  const auto filled = [&](DType dtype, auto value) {
+    const Tensor tensor = valueOf(Tensor::vector(dtype, device, kRows));
+    EXPECT_OK(tensor.copyFromHost(std::vector(kRows, value).data()));
+    return tensor;
+  };
+  const TopkCase problem(device, kRows, 200, 8);
+  const auto draw = [&](const SampleInputs &inputs) {
+    const Tensor tokens = filled(DType::I64, int64_t{-1}), valid = filled(DType::Bool, char{0});
+    EXPECT_OK(wrap([&] { return sample(inputs, tokens, valid, {}, stream); }));
+    std::vector<int64_t> drawn(kRows);
+    EXPECT_OK(tokens.copyToHost(drawn.data(), stream));
+    return drawn;
+  };
+  const auto drawn =
+      draw({.logits = problem.x, .seed = -7, .position = 3, .temperature = 9.5, .top_k = 4});
+  EXPECT_EQ(drawn, draw({.logits = problem.x,
+                         .seed = filled(DType::I64, int64_t{-7}),
+                         .position = filled(DType::I64, int64_t{3}),
+                         .temperature = filled(DType::F32, 9.5F),
+                         .top_k = filled(DType::I32, 4)}));
+  for (int64_t row = 0; row < kRows; ++row)
+    EXPECT_THAT(drawn[row], testing::AnyOf(problem.peak(row, 0), problem.peak(row, 1),
+                                           problem.peak(row, 2), problem.peak(row, 3)));
+}
+
 } // namespace samp::test

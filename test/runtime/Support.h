@@ -109,4 +109,8 @@ struct TopkCase {
   Tensor x, values, indices;
 };
 
+/// Checks on `device` that numbers draw what tensors of them do. `wrap` runs each call.
+void expectNumbersActAsTensors(Device device, Stream stream,
+                               const std::function<Status(const std::function<Status()> &)> &wrap);
+
 } // namespace samp::test

@@ -122,7 +122,7 @@ std::string report(const std::vector<Measurement> &measurements, double floor, i
 } // namespace
 
 Status benchCommand(const Options &options) {
-  SAMP_ASSIGN(const Distribution distribution, distributionNamed(options.data));
+  SAMP_TRY(distributionNamed(options.data));
   SAMP_ASSIGN(const Subject subject, subjectToTime(options));
   for (const std::optional<int64_t> &rows : subject.extents) {
     if (!rows)
@@ -141,7 +141,7 @@ Status benchCommand(const Options &options) {
   for (auto [given, measurement] : llvm::zip(overrides, measurements)) {
     SAMP_ASSIGN(measurement.schedule, resolveSchedule(subject, info.target, given));
   }
-  SAMP_ASSIGN(const BenchInputs inputs, makeBenchInputs(subject, distribution, device));
+  SAMP_ASSIGN(const BenchInputs inputs, makeBenchInputs(subject, options, device));
   for (auto [given, measurement] : llvm::zip(overrides, measurements))
     SAMP_TRY(timeProgram(subject, given, inputs, device, measurement));
   // Last, so that the first program pays for starting the compiler, as it does in a user's process.

@@ -4,6 +4,7 @@
 #include "compiler/Plan.h"
 #include "compiler/tools/sampc/Array.h"
 
+#include <map>
 #include <string_view>
 
 namespace samp::cli {
@@ -21,6 +22,8 @@ struct Scenario {
   int64_t tokens = 0;
   /// Whether there are drafts, which then all win their rows of logits.
   bool hasDrafts = false;
+  /// The inputs that hold one given number in every row.
+  std::map<std::string, Scalar> numbers;
 };
 
 /// Whether an input is rows of logits: those are rotated, and count toward the read floor.

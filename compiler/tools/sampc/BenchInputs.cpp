@@ -4,6 +4,7 @@
 #include "compiler/tools/sampc/Support.h"
 #include "runtime/bench/Timing.h"
 
+#include "llvm/ADT/StringRef.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <algorithm>
@@ -32,8 +33,14 @@ int64_t bytesOf(const Subject &subject, const Buffer &buffer) {
   return rowsOf(subject, buffer) * buffer.cols * sizeOf(buffer.dtype);
 }
 
-Scenario scenarioOf(const Subject &subject, Distribution distribution) {
-  Scenario scenario{distribution};
+Result<Scenario> scenarioOf(const Subject &subject, const Options &options) {
+  Scenario scenario;
+  SAMP_ASSIGN(scenario.distribution, distributionNamed(options.data));
+  for (const llvm::StringRef word : options.operands) {
+    const auto [name, value] = word.split('=');
+    if (const std::optional<Scalar> number = parseNumber(value))
+      scenario.numbers[name.str()] = *number;
+  }
   std::optional<int> requests;
   for (const Buffer &buffer : subject.plan().buffers) {
     if (buffer.role != compiler::Role::Input)
@@ -126,13 +133,12 @@ Result<Rotation> planRotation(const Sizes &sizes, Device device) {
 
 } // namespace
 
-Result<BenchInputs> makeBenchInputs(const Subject &subject, Distribution distribution,
-                                    Device device) {
+Result<BenchInputs> makeBenchInputs(const Subject &subject, const Options &options, Device device) {
   const std::vector<Buffer> &buffers = subject.plan().buffers;
   const std::span inputs(buffers.begin(), std::ranges::find_if(buffers, [](const Buffer &buffer) {
                            return buffer.role != compiler::Role::Input;
                          }));
-  const Scenario scenario = scenarioOf(subject, distribution);
+  SAMP_ASSIGN(const Scenario scenario, scenarioOf(subject, options));
   SAMP_ASSIGN(const Sizes sizes, measure(subject, inputs));
   SAMP_ASSIGN(Rotation rotation, planRotation(sizes, device));
   SAMP_ASSIGN(const Tensor arena,

@@ -22,7 +22,6 @@ struct BenchInputs {
 };
 
 /// Every extent of `subject` is known.
-Result<BenchInputs> makeBenchInputs(const Subject &subject, Distribution distribution,
-                                    Device device);
+Result<BenchInputs> makeBenchInputs(const Subject &subject, const Options &options, Device device);
 
 } // namespace samp::cli

@@ -45,6 +45,12 @@ std::string describe(const ops::Op &op, const ops::InputSpec &input) {
   case ops::Shape::Vocabulary:
     text = concat("[", rows, ", V]");
     break;
+  case ops::Shape::Nodes:
+    text = concat("[", rows, ", N]");
+    break;
+  case ops::Shape::Mask:
+    text = concat("[", rows, ", ceil(V / 32)]");
+    break;
   }
   switch (input.elements) {
   case ops::Elements::Float:
@@ -52,6 +58,9 @@ std::string describe(const ops::Op &op, const ops::InputSpec &input) {
     break;
   case ops::Elements::Id:
     text += " of i32 or i64";
+    break;
+  case ops::Elements::I32:
+    text += " of i32";
     break;
   case ops::Elements::Number:
     text += " of floats or integers";

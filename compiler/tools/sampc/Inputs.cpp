@@ -61,8 +61,8 @@ Result<Array> loadFile(const Slot &slot, const std::string &path, std::optional<
   // No .npy file holds bf16, so a program that states it needs no --dtype.
   if (slot.dtype && slot.dtype != roundTo)
     roundTo = slot.dtype == DType::BF16 ? slot.dtype : std::nullopt;
-  if (!roundTo || roundTo == array.dtype || slot.elements == ops::Elements::Id ||
-      slot.elements == ops::Elements::Bool)
+  if (!roundTo || roundTo == array.dtype || slot.isParameter ||
+      slot.elements == ops::Elements::Id || slot.elements == ops::Elements::Bool)
     return array;
   if (!isFloat(array.dtype) || !isFloat(*roundTo))
     return invalid(path, ": expected ", *roundTo, ", got ", array.dtype);
@@ -95,6 +95,8 @@ DType scalarType(const Slot &slot, Scalar value, const Inputs &inputs, const Opt
     return DType::Bool;
   if (slot.elements == ops::Elements::Id)
     return idType;
+  if (slot.isParameter)
+    return DType::F32;
   if (slot.elements == ops::Elements::LikeFirst && inputs.arrays.front())
     return inputs.arrays.front()->dtype;
   return options.dtype.value_or(slot.elements == ops::Elements::Number && integer ? idType
@@ -102,7 +104,7 @@ DType scalarType(const Slot &slot, Scalar value, const Inputs &inputs, const Opt
 }
 
 Result<Array> repeatScalar(const Slot &slot, Scalar value, DType type, int64_t rows) {
-  if (slot.shape == ops::Shape::Vocabulary)
+  if (ops::isMatrix(slot.shape))
     return invalid("expected a .npy file, got a number");
   const auto *integer = std::get_if<int64_t>(&value);
   const bool fits =
@@ -127,8 +129,14 @@ int64_t rowsOf(const Slot &slot, const std::vector<Slot> &slots, const Inputs &i
 std::vector<Slot> slotsOf(const ops::Op &op) {
   std::vector<Slot> slots;
   for (const ops::InputSpec &input : op.inputs)
-    slots.push_back({std::string(input.name), input.shape, input.elements,
-                     static_cast<int>(input.axis), input.optional});
+    slots.push_back({std::string(input.name),
+                     input.shape,
+                     input.elements,
+                     static_cast<int>(input.axis),
+                     input.optional,
+                     {},
+                     {},
+                     input.isParameter()});
   return slots;
 }
 

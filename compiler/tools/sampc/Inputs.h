@@ -18,6 +18,8 @@ struct Slot {
   /// What a program states.
   std::optional<DType> dtype;
   std::optional<int64_t> rows;
+  /// A parameter, such as a temperature, which --dtype does not round.
+  bool isParameter = false;
 };
 
 std::vector<Slot> slotsOf(const ops::Op &op);

@@ -27,9 +27,26 @@ void fillDynamicExtents(Subject &subject, const Options &options) {
       extent = options.rows;
 }
 
-/// NAME=i64, or NAME=4xi32 for four columns.
-Status setTypedInput(ops::Request &request, llvm::StringRef word) {
+/// NAME=NUMBER, which gives an input the type that engines use for it.
+Status setNumberInput(ops::Request &request, std::string_view name, Scalar number) {
+  SAMP_TRY(request.setInput(name, ops::RowType{}));
+  const ops::InputSpec &spec = *std::ranges::find(request.op->inputs, name, &ops::InputSpec::name);
+  const auto *integer = std::get_if<int64_t>(&number);
+  if (spec.shape != ops::Shape::Vector ||
+      (spec.elements != ops::Elements::Float && spec.elements != ops::Elements::Id))
+    return invalid(name, ": expected a type, got a number");
+  if (spec.elements == ops::Elements::Float)
+    return {};
+  if (!integer)
+    return invalid(name, ": expected an integer, got a floating-point number");
+  return request.setInput(name, {std::in_range<int32_t>(*integer) ? DType::I32 : DType::I64});
+}
+
+/// NAME=i64, or NAME=4xi32 for four columns. A command that makes up data also takes NAME=NUMBER.
+Status setTypedInput(ops::Request &request, llvm::StringRef word, bool takesNumbers) {
   auto [name, type] = word.split('=');
+  if (const std::optional<Scalar> number = parseNumber(type); number && takesNumbers)
+    return setNumberInput(request, name, *number);
   ops::RowType row;
   if (!type.consumeInteger(10, row.cols))
     row.rank = type.consume_front("x") ? 2 : 0;
@@ -71,10 +88,8 @@ Result<ops::Request> assumedRequestOf(const Options &options) {
   const ops::Op &op = *options.op;
   ops::Request request = requestOf(options);
   for (const std::string &word : options.operands)
-    SAMP_TRY(setTypedInput(request, word));
-  if (options.cols &&
-      !llvm::is_contained(llvm::map_range(op.inputs, std::mem_fn(&ops::InputSpec::shape)),
-                          ops::Shape::Vocabulary))
+    SAMP_TRY(setTypedInput(request, word, options.command == Bench));
+  if (options.cols && std::ranges::none_of(op.inputs, ops::isMatrix, &ops::InputSpec::shape))
     return invalid("--cols: ", op.name, " takes no logits");
   if (const Status status = request.assumeInputs(options.dtype.value_or(DType::F32), options.cols);
       !status.ok())

@@ -2,7 +2,7 @@
 //
 // Inputs come first, then outputs, whose shapes and types give k, S, the token count and the
 // index type. A call checks its operands, compiles a kernel if this shape is new, and launches it
-// on the caller's stream. It allocates no device memory and is safe from many threads.
+// on the caller's stream. It needs no scratch memory and is safe from many threads.
 #pragma once
 
 #include "samp/tensor.h"
@@ -16,6 +16,8 @@ namespace samp {
 struct TopkOptions {
   bool largest = true;
   bool sorted = true;
+  /// Where each row ends. The results that a short row lacks are index -1 and value -inf.
+  std::optional<TensorView> lengths;
 };
 
 /// A number that keeps all the bits of an i64.
@@ -24,6 +26,15 @@ using Scalar = std::variant<int64_t, double>;
 struct Replacement {
   Scalar from;
   Scalar to;
+};
+
+/// A tensor with a value for each row, or one number for all of them. The first use of a number on
+/// a GPU waits for its upload, and its 8 bytes stay there: pass what keeps changing as a tensor.
+using PerRow = std::variant<TensorView, int64_t, double>;
+
+struct SampleOptions {
+  /// Whether `top_p` measures the mass from before `min_p` and `top_k`, rather than what they left.
+  bool joint = false;
 };
 
 struct GatherLogprobsOptions {
@@ -76,6 +87,35 @@ struct RejectGreedyInputs {
 SAMP_API Status reject_greedy(const RejectGreedyInputs &inputs, const TensorView &tokens,
                               const Launch &launch = {});
 
+struct RejectTreeGreedyInputs {
+  TensorView draft;
+  TensorView target;
+  TensorView first_child;
+  TensorView next_sibling;
+};
+
+SAMP_API Status reject_tree_greedy(const RejectTreeGreedyInputs &inputs, const TensorView &tokens,
+                                   const TensorView &nodes, const Launch &launch = {});
+
+/// Each `PerRow` has a value for each request.
+struct RejectRandomInputs {
+  TensorView draft;
+  TensorView logits;
+  TensorView bonus;
+  TensorView offsets;
+  PerRow seed;
+  PerRow position;
+  std::optional<TensorView> draft_probs;
+  std::optional<PerRow> temperature;
+  std::optional<PerRow> top_k;
+  std::optional<PerRow> top_p;
+  std::optional<PerRow> min_p;
+};
+
+SAMP_API Status reject_random(const RejectRandomInputs &inputs, const TensorView &tokens,
+                              const TensorView &valid, const SampleOptions &options = {},
+                              const Launch &launch = {});
+
 SAMP_API Status expand(const TensorView &x, const TensorView &offsets, const TensorView &y,
                        const std::optional<Replacement> &replace = {}, const Launch &launch = {});
 
@@ -90,5 +130,26 @@ SAMP_API Status gather_logprobs(const TensorView &logits, const TensorView &toke
                                 const TensorView &ids, const TensorView &logprobs,
                                 const TensorView &ranks, const GatherLogprobsOptions &options = {},
                                 const Launch &launch = {});
+
+struct SampleInputs {
+  TensorView logits;
+  PerRow seed;
+  PerRow position;
+  std::optional<PerRow> temperature;
+  std::optional<PerRow> top_k;
+  std::optional<PerRow> top_p;
+  std::optional<PerRow> min_p;
+  std::optional<TensorView> bitmask;
+};
+
+SAMP_API Status sample(const SampleInputs &inputs, const TensorView &tokens,
+                       const TensorView &valid, const SampleOptions &options = {},
+                       const Launch &launch = {});
+
+/// Also gives the results of `gather_logprobs` for the drawn tokens.
+SAMP_API Status sample(const SampleInputs &inputs, const TensorView &tokens,
+                       const TensorView &valid, const TensorView &ids, const TensorView &logprobs,
+                       const TensorView &ranks, const SampleOptions &options = {},
+                       const Launch &launch = {});
 
 } // namespace samp

@@ -40,7 +40,7 @@ def topk(
     out: tuple[Array, Array] | None = None,
 ) -> TopK:
     """The first k entries of each row. NaN is above +inf, and ties go to the lower index."""
-    return TopK(*_topk((x,), (k, largest, sorted), index_type, out))
+    return TopK(*_topk((x, None), (k, largest, sorted), index_type, out))
 
 
 def argmax(x: Array, *, index_type: IndexType = "i64", out: Array | None = None) -> Array:

@@ -181,6 +181,32 @@ TEST_F(MockJitTest, AMillionLaunchesAllocateNothing) {
 #endif
 }
 
+TEST_F(MockJitTest, NumbersAreUploadedOnceEvenDuringACapture) {
+  const Argmax call(mock::kSm90, 3, 128048);
+  const auto valid =
+      TensorView::vector(reinterpret_cast<void *>(8192), DType::Bool, call.x.device, 3);
+  const auto seedOf = [&](int64_t seed) {
+    EXPECT_OK(sample({call.x, seed, 5, 0.8}, call.indices, valid));
+    const auto &parameters = lastLaunch().parameters;
+    // The mock's device memory is the host's, and a number has a stride of zero.
+    for (size_t i = 0; i < parameters.size(); i += 2)
+      if (const auto *number = reinterpret_cast<const int64_t *>(parameters[i]);
+          parameters[i] > 8192 && parameters[i + 1] == 0 && *number == seed)
+        return number;
+    throw std::runtime_error("the kernel did not get the seed");
+  };
+  const cuda::ContextScope context(*valueOf(cuda::Gpu::get(mock::kSm90)));
+  const int64_t *first = nullptr;
+  ASSERT_OK(cuda::capture(driver(), nullptr, cuda::CaptureMode::Global, [&] {
+    first = seedOf(-1);
+    return Status();
+  }));
+  setStrict(true);
+  for (int64_t seed = 100; seed < 10000; ++seed)
+    seedOf(seed);
+  EXPECT_EQ(seedOf(-1), first);
+}
+
 TEST_F(MockJitTest, TensorsCopyBothWays) {
   const Tensor tensor = valueOf(Tensor::vector(DType::I32, Device::cuda(mock::kSm80), 2));
   std::array<int32_t, 2> sent{4, 5}, received{};

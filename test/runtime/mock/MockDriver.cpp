@@ -135,6 +135,9 @@ Outcome cuDevicePrimaryCtxRetain(Handle *context, int device) {
   return give(context, &gpus[device]);
 }
 Outcome cuCtxGetDevice(int *device) { return give(device, currentDevice(), needContext()); }
+Outcome cuCtxGetId(Handle, unsigned long long *id) {
+  return give(id, currentDevice(), needContext());
+}
 Outcome cuCtxPushCurrent_v2(Handle context) {
   return give(&contexts.at(depth++), static_cast<Gpu *>(context));
 }
@@ -260,7 +263,9 @@ Outcome cuMemcpyDtoDAsync_v2(DevicePointer to, DevicePointer from, size_t bytes,
 
 Outcome cuStreamCreate(Handle *stream, unsigned) { return give(stream, &anyHandle, needContext()); }
 Outcome cuStreamDestroy_v2(Handle) { return kOk; }
-Outcome cuStreamSynchronize(Handle) { return capturing ? kBreaksCapture : needContext(); }
+Outcome cuStreamSynchronize(Handle stream) {
+  return capturing && !stream ? kBreaksCapture : needContextAndNoCapture();
+}
 Outcome cuThreadExchangeStreamCaptureMode(CaptureMode *mode) {
   return give(mode, std::exchange(captureMode, *mode));
 }
