@@ -15,7 +15,8 @@ def SampToRow : Pass<"samp-to-row", "::mlir::ModuleOp"> {
   let summary = "Splits a program into kernels: a sweep for each op, with its producers inlined";
   let options = [Option<"fuse", "fuse", "bool", "true", "If false, each op is a kernel">];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
-                           "::samp::row::RowDialect"];
+                           "::mlir::scf::SCFDialect", "::samp::row::RowDialect",
+                           "::samp::simt::SimtDialect"];
 }
 
 def RowFuse : Pass<"row-fuse", "::mlir::func::FuncOp"> {

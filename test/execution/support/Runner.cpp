@@ -187,7 +187,8 @@ std::vector<Array> Runner::runOp(const std::string &op, const std::vector<Operan
                            resultTypes + ")\nreturn " + results + " : " + resultTypes + "\n}\n";
   SCOPED_TRACE(text);
   const Program program = unwrap(Program::compile(text));
-  EXPECT_EQ(launchesOf(program, device), 1);
+  // Drafts are judged row by row, and a second launch walks each request.
+  EXPECT_LE(launchesOf(program, device), op == "reject_random" ? 2 : 1);
   return run(program, inputs, std::move(outputs));
 }
 
