@@ -1,5 +1,6 @@
 find_package(GTest REQUIRED)
 
+add_subdirectory(bench)
 add_subdirectory(cli)
 add_subdirectory(emulator)
 add_subdirectory(execution)

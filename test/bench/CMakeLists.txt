@@ -1,0 +1,1 @@
+samp_add_pytest_folder(bench)
