@@ -24,7 +24,9 @@ add_library(SampLaunch STATIC
   store/Bundle.cpp
   store/DiskCache.cpp
   store/Envelope.cpp
-  store/Files.cpp)
+  store/Environment.cpp
+  store/Files.cpp
+  store/TuningFile.cpp)
 find_package(Threads REQUIRED)
 target_include_directories(SampLaunch PUBLIC "${PROJECT_SOURCE_DIR}" ${public_includes})
 target_link_libraries(SampLaunch PUBLIC SampSanitizers Threads::Threads ${CMAKE_DL_LIBS})
@@ -56,6 +58,7 @@ samp_shared_library(samp samp samp.map
   jit/EmulatorBackend.cpp
   jit/KernelSource.cpp
   jit/Program.cpp
+  jit/Schedules.cpp
   jit/Tensor.cpp
   ops/OpTable.cpp
   ops/Ops.cpp

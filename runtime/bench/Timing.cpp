@@ -72,6 +72,14 @@ Result<Program> readFloor() {
   });
 }
 
+Result<Program> withSchedules(std::shared_ptr<const compiler::Module> module, bool fused,
+                              std::vector<std::string> schedules) {
+  if (schedules.size() != module->plan().kernels.size())
+    return invalid("expected ", module->plan().kernels.size(), " schedules, got ",
+                   schedules.size());
+  return Program::Impl::wrap({std::move(module), fused, std::move(schedules)});
+}
+
 Result<DeviceInfo> describe(Device device) {
   const auto backend = guarded([&] { return jit::Backend::of(device); });
   SAMP_TRY(backend);

@@ -11,6 +11,10 @@ namespace samp::bench {
 /// `compiler::Module::readFloor()` as a program.
 SAMP_API Result<Program> readFloor();
 
+/// A program whose kernels have exactly these complete schedules, one each.
+SAMP_API Result<Program> withSchedules(std::shared_ptr<const compiler::Module> module, bool fused,
+                                       std::vector<std::string> schedules);
+
 struct DeviceInfo {
   std::string name;
   compiler::Target target;

@@ -19,6 +19,9 @@ public:
 
   [[nodiscard]] const compiler::Target &target() const { return target_; }
 
+  /// The GPU's name, or "emulator".
+  [[nodiscard]] virtual std::string name() const = 0;
+
   /// Whatever machine code depends on, besides the request and this library.
   [[nodiscard]] virtual std::string identity() const = 0;
 

@@ -26,6 +26,8 @@ class CudaBackend final : public Backend {
 public:
   CudaBackend(const cuda::Gpu &gpu, const compiler::Target &target) : Backend(target), gpu_(gpu) {}
 
+  [[nodiscard]] std::string name() const override { return gpu_.name; }
+
   [[nodiscard]] std::string identity() const override {
     return concat("cuda sm_", gpu_.arch, " driver ", gpu_.driver->version);
   }

@@ -1,6 +1,7 @@
 #include "runtime/jit/Dispatcher.h"
 
 #include "runtime/jit/Counters.h"
+#include "runtime/jit/Schedules.h"
 
 #include <algorithm>
 #include <limits>
@@ -10,14 +11,14 @@ namespace {
 
 constexpr int64_t kAnyRows = std::numeric_limits<int64_t>::max();
 
-Result<std::vector<compiler::Variant>> variantsOf(const compiler::Module &module, size_t kernel,
-                                                  const compiler::Target &target,
-                                                  std::string_view overrides) {
-  auto variants = module.variants(static_cast<int>(kernel), target, overrides);
-  if (variants.ok() && (variants->empty() || variants->back().maxRows != kAnyRows))
-    return failure(ErrorCode::Internal, "the schedules of ", module.plan().name,
-                   " do not cover every row count");
-  return variants;
+Result<Schedules> schedulesOf(const KernelSource &source, Device device,
+                              std::string_view overrides) {
+  if (source.pinned.empty())
+    return schedulesOn(device, *source.module, overrides);
+  Schedules schedules;
+  for (const std::string &schedule : source.pinned)
+    schedules.push_back({{kAnyRows, schedule}});
+  return schedules;
 }
 
 } // namespace
@@ -27,12 +28,13 @@ Result<Dispatcher> Dispatcher::create(const KernelSource &source, Device device,
   const Result<const Backend *> backend = Backend::of(device);
   SAMP_TRY(backend);
   Dispatcher dispatcher(source, **backend, device, overrides);
-  for (size_t kernel = 0; kernel < source.module->plan().kernels.size(); ++kernel) {
-    const auto variants = variantsOf(*source.module, kernel, (*backend)->target(), overrides);
-    SAMP_TRY(variants);
-    std::vector<Slot> &slots = dispatcher.slots_.emplace_back(variants->size());
+  // Fixed from here on, so that a later change to the tuning file cannot undo a warm-up.
+  const Result<Schedules> schedules = schedulesOf(source, device, overrides);
+  SAMP_TRY(schedules);
+  for (const std::vector<compiler::Variant> &variants : *schedules) {
+    std::vector<Slot> &slots = dispatcher.slots_.emplace_back(variants.size());
     for (size_t i = 0; i < slots.size(); ++i)
-      slots[i].variant = (*variants)[i];
+      slots[i].variant = variants[i];
   }
   return dispatcher;
 }
@@ -112,7 +114,7 @@ Result<KernelPointer> Dispatcher::fetchFitting(size_t kernel, const compiler::Va
     if (!fetched.ok() || (*fetched)->fitsDevice())
       return fetched;
     const int cluster = (*fetched)->entry().cluster;
-    if (cluster > request.target.maxCluster)
+    if (cluster > request.target.maxCluster || !source_->pinned.empty())
       return failure(ErrorCode::DeviceError, deviceName(device_), " cannot place a cluster of ",
                      cluster, " blocks");
     request.target.maxCluster = cluster / 2;

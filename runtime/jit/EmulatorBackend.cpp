@@ -57,6 +57,7 @@ public:
       identity_ += " " + feature;
   }
 
+  [[nodiscard]] std::string name() const override { return deviceName(Device::emulator()); }
   [[nodiscard]] std::string identity() const override { return identity_; }
   [[nodiscard]] bool keepsKernels() const override { return false; }
 

@@ -2,18 +2,15 @@
 
 #include "runtime/launch/Errors.h"
 #include "runtime/launch/Limits.h"
+#include "runtime/store/Environment.h"
 #include "runtime/store/Files.h"
 #include "runtime/store/PlanFields.h"
 
 #include <algorithm>
 #include <charconv>
 #include <chrono>
-#include <cstdio>
-#include <cstdlib>
 #include <fcntl.h>
 #include <filesystem>
-#include <mutex>
-#include <set>
 #include <sys/stat.h>
 
 namespace samp::store {
@@ -27,19 +24,6 @@ constexpr uint32_t kDefaultMegabytes = 256;
 constexpr size_t kMaxEntryBytes = size_t{256} << 20;
 /// A temporary file of this age was left by a writer that died.
 constexpr std::chrono::minutes kAbandonedAfter{10};
-
-std::string_view variable(const char *name) {
-  const char *value = std::getenv(name);
-  return value ? value : "";
-}
-
-void warnOnce(const std::string &topic, const std::string &message) {
-  static std::mutex mutex;
-  static auto &warned = *new std::set<std::string>;
-  const std::scoped_lock lock(mutex);
-  if (warned.insert(topic).second)
-    std::fprintf(stderr, "samp: warning: %s\n", message.c_str());
-}
 
 uint32_t megabytesFromEnvironment() {
   const std::string_view text = variable("SAMP_CACHE_MAX_MB");
@@ -85,15 +69,10 @@ std::optional<compiler::Code> decodeCacheEntry(const std::string &key, std::stri
 
 std::optional<DiskCache> DiskCache::fromEnvironment() {
   const uint64_t maxBytes = uint64_t{megabytesFromEnvironment()} << 20;
-  if (maxBytes == 0)
+  std::string folder = cacheFolder();
+  if (maxBytes == 0 || folder.empty())
     return std::nullopt;
-  if (const auto directory = variable("SAMP_CACHE_DIR"); !directory.empty())
-    return DiskCache(std::string(directory), maxBytes);
-  if (const auto caches = variable("XDG_CACHE_HOME"); caches.starts_with('/'))
-    return DiskCache(concat(caches, "/samp"), maxBytes);
-  if (const auto home = variable("HOME"); !home.empty())
-    return DiskCache(concat(home, "/.cache/samp"), maxBytes);
-  return std::nullopt;
+  return DiskCache(std::move(folder), maxBytes);
 }
 
 std::string DiskCache::pathOf(const std::string &key) const {
@@ -111,12 +90,7 @@ std::optional<compiler::Code> DiskCache::find(const std::string &key) const {
 }
 
 Status DiskCache::insert(const std::string &key, const compiler::Code &code) const {
-  std::error_code error;
-  // Entries are run as code, so a folder that is made here is its owner's alone.
-  if (fs::create_directories(directory_, error))
-    fs::permissions(directory_, fs::perms::owner_all, error);
-  else if (error)
-    return invalid("cannot create ", directory_, ": ", error.message());
+  SAMP_TRY(createPrivateFolder(directory_));
   SAMP_TRY(writeFileAtomically(pathOf(key), encodeCacheEntry(key, code)));
   trim();
   return {};

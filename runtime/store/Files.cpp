@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <fcntl.h>
+#include <filesystem>
 #include <random>
 #include <sys/stat.h>
 #include <system_error>
@@ -67,6 +68,15 @@ Result<std::string> readFile(const std::string &path, size_t maxBytes) {
       return systemError("read", path);
   }
   return bytes;
+}
+
+Status createPrivateFolder(const std::string &path) {
+  std::error_code error;
+  if (std::filesystem::create_directories(path, error))
+    std::filesystem::permissions(path, std::filesystem::perms::owner_all, error);
+  else if (error)
+    return invalid("cannot create ", path, ": ", error.message());
+  return {};
 }
 
 Status writeFileAtomically(const std::string &path, std::string_view bytes) {

@@ -10,6 +10,9 @@ namespace samp::store {
 /// Only a regular file of at most `maxBytes`.
 Result<std::string> readFile(const std::string &path, size_t maxBytes);
 
+/// Cached kernels are run as code, so a folder that this makes is its owner's alone.
+Status createPrivateFolder(const std::string &path);
+
 /// Follows `path` in the name of a file that is still being written.
 inline constexpr std::string_view kTemporaryMark = ".tmp-";
 

@@ -21,7 +21,7 @@ function(samp_fuzzer name)
 endfunction()
 
 set(stored launch/Call.cpp launch/Footprint.cpp launch/Limits.cpp store/Bundle.cpp
-           store/DiskCache.cpp store/Envelope.cpp store/Files.cpp)
+           store/DiskCache.cpp store/Envelope.cpp store/Environment.cpp store/Files.cpp)
 list(TRANSFORM stored PREPEND "${PROJECT_SOURCE_DIR}/runtime/")
 add_library(SampFuzzedStore STATIC EXCLUDE_FROM_ALL ${stored})
 target_link_libraries(SampFuzzedStore PRIVATE SampFuzzing)

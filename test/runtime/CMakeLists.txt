@@ -15,7 +15,7 @@ function(samp_runtime_test name)
 endfunction()
 
 samp_runtime_test(runtime ApiTest.cpp BundleTest.cpp CallTest.cpp DiskCacheTest.cpp GpuTest.cpp
-                  OpTableTest.cpp)
+                  OpTableTest.cpp TuningFileTest.cpp)
 
 # It has a folder of its own, so that only what links it finds it in place of the real driver.
 add_library(SampMockCuda SHARED mock/MockDriver.cpp)
@@ -23,7 +23,7 @@ target_include_directories(SampMockCuda PRIVATE "${PROJECT_SOURCE_DIR}")
 set_target_properties(SampMockCuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/mock-cuda")
 
-samp_runtime_test(mock-cuda mock/JitTest.cpp mock/LoaderTest.cpp)
+samp_runtime_test(mock-cuda mock/JitTest.cpp mock/LoaderTest.cpp mock/TuningTest.cpp)
 target_link_libraries(samp-mock-cuda-tests PRIVATE SampMockCuda)
 # An RPATH, unlike a RUNPATH, wins over a real driver on LD_LIBRARY_PATH.
 target_link_options(samp-mock-cuda-tests PRIVATE LINKER:--disable-new-dtags)

@@ -72,6 +72,7 @@ protected:
 
 private:
   ScopedVariable folder_{"SAMP_CACHE_DIR", cache.path().c_str()};
+  ScopedVariable tuning_{"SAMP_TUNING_FILE", nullptr};
   ScopedVariable size_{"SAMP_CACHE_MAX_MB", nullptr};
 };
 

@@ -1,10 +1,10 @@
 // `sampc bench`: times a program by CUDA-graph replay over rotating inputs, beside the read floor.
-#include "compiler/tools/sampc/BenchInputs.h"
+#include "compiler/tools/sampc/BenchTiming.h"
 #include "compiler/tools/sampc/Commands.h"
 #include "compiler/tools/sampc/Devices.h"
 #include "compiler/tools/sampc/Files.h"
 #include "compiler/tools/sampc/Support.h"
-#include "runtime/bench/Timing.h"
+#include "runtime/jit/Schedules.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -15,8 +15,6 @@ namespace samp::cli {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-
-constexpr int kReplays = 5;
 
 struct Measurement {
   std::string schedule;
@@ -29,45 +27,14 @@ double millisecondsSince(Clock::time_point start) {
   return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
 }
 
-Result<Subject> subjectToTime(const Options &options) {
-  if (!options.op) {
-    SAMP_TRY(checkNoTypesGiven(options));
-    return subjectOfFile(options);
-  }
-  SAMP_ASSIGN(ops::Request request, assumedRequestOf(options));
-  // Each request has the longest draft. The first call checks that number.
-  SAMP_TRY(subjectOf(request, options));
-  for (const auto &[attribute, value] : llvm::zip(options.op->attributes, options.attributes))
-    if (attribute.name == "max_draft" && value && options.rows)
-      request.rows[static_cast<size_t>(ops::Axis::Tokens)] =
-          *options.rows * std::get<int64_t>(*value);
-  return subjectOf(request, options);
-}
-
 /// The complete schedule of each launch.
-Result<std::string> resolveSchedule(const Subject &subject, const compiler::Target &target,
+Result<std::string> resolveSchedule(const Subject &subject, Device device,
                                     std::string_view overrides) {
+  SAMP_ASSIGN(const jit::Schedules all, jit::schedulesOn(device, *subject.module, overrides));
   std::vector<std::string> schedules;
-  for (const auto &[index, kernel] : llvm::enumerate(subject.plan().kernels)) {
-    SAMP_ASSIGN(const auto variants,
-                subject.module->variants(static_cast<int>(index), target, overrides));
+  for (const auto &[kernel, variants] : llvm::zip(subject.plan().kernels, all))
     schedules.push_back(variantFor(variants, *subject.launchedRows(kernel)).schedule);
-  }
   return joined(schedules, ";", std::identity());
-}
-
-using Call = std::function<Status(const BenchInputs::Copy &, Stream)>;
-
-Result<double> medianMicroseconds(const BenchInputs &inputs, Device device, const Call &call) {
-  const int replays = device.kind == Device::Kind::Cuda ? kReplays : 1;
-  const auto replay = [&](Stream stream) -> Status {
-    for (int64_t i = 0; i < inputs.calls; ++i)
-      SAMP_TRY(call(inputs.copies[i % inputs.copies.size()], stream));
-    return {};
-  };
-  SAMP_ASSIGN(std::vector<double> times, bench::timeReplays(device, replays, replay));
-  std::ranges::sort(times);
-  return times[times.size() / 2] / static_cast<double>(inputs.calls);
 }
 
 Status timeProgram(const Subject &subject, std::string_view overrides, const BenchInputs &inputs,
@@ -78,7 +45,7 @@ Status timeProgram(const Subject &subject, std::string_view overrides, const Ben
 
   SAMP_ASSIGN(const Outputs outputs,
               allocateOutputs(program, inputs.copies.front().inputs, subject.outputRows(), device));
-  const Call call = [&](const BenchInputs::Copy &copy, Stream stream) {
+  const TimedCall call = [&](const BenchInputs::Copy &copy, Stream stream) {
     Launch launch(stream);
     launch.schedule = overrides;
     return program.run(copy.inputs, outputs.views, launch, outputs.scratch);
@@ -95,7 +62,7 @@ Status timeProgram(const Subject &subject, std::string_view overrides, const Ben
 Result<double> timeFloor(const BenchInputs &inputs, Device device) {
   SAMP_ASSIGN(const Program floor, bench::readFloor());
   SAMP_ASSIGN(const Tensor sink, Tensor::vector(DType::I32, device, 1));
-  const Call call = [&](const BenchInputs::Copy &copy, Stream stream) {
+  const TimedCall call = [&](const BenchInputs::Copy &copy, Stream stream) {
     return floor.run({&copy.packs, 1}, {&sink.view(), 1}, stream);
   };
   SAMP_TRY(call(inputs.copies.front(), nullptr));
@@ -122,24 +89,13 @@ std::string report(const std::vector<Measurement> &measurements, double floor, i
 } // namespace
 
 Status benchCommand(const Options &options) {
-  SAMP_TRY(distributionNamed(options.data));
-  SAMP_ASSIGN(const Subject subject, subjectToTime(options));
-  for (const std::optional<int64_t> &rows : subject.extents) {
-    if (!rows)
-      return invalid("bench needs --rows");
-    if (*rows == 0)
-      return invalid("there is nothing to time with 0 rows");
-  }
-  SAMP_ASSIGN(const Device device, chooseDevice(options.device));
-  SAMP_ASSIGN(const bench::DeviceInfo info, bench::describe(device));
-  if (device.kind == Device::Kind::Emulator)
-    std::fputs("sampc: the emulator's times say nothing about a GPU's\n", stderr);
-
+  SAMP_ASSIGN(const Workload workload, workloadOf(options));
+  const auto &[subject, device, info] = workload;
   const auto overrides =
       options.schedules.empty() ? std::vector<std::string>(1) : options.schedules;
   std::vector<Measurement> measurements(overrides.size());
   for (auto [given, measurement] : llvm::zip(overrides, measurements)) {
-    SAMP_ASSIGN(measurement.schedule, resolveSchedule(subject, info.target, given));
+    SAMP_ASSIGN(measurement.schedule, resolveSchedule(subject, device, given));
   }
   SAMP_ASSIGN(const BenchInputs inputs, makeBenchInputs(subject, options, device));
   for (auto [given, measurement] : llvm::zip(overrides, measurements))

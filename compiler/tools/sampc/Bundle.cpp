@@ -56,13 +56,17 @@ Status bundleCommand(const Options &options) {
     return invalid("--emit: a bundle holds ptx or cubin, got '", printable(options.stage), "'");
   SAMP_ASSIGN(const auto targets, targetsNamed(options.arch));
   SAMP_ASSIGN(const Subject subject, subjectToBundle(options));
+  store::Tunings tunings;
+  if (!options.tuning.empty()) {
+    SAMP_ASSIGN(tunings, store::readTunings(options.tuning));
+  }
   store::Bundle bundle;
   if (options.append && llvm::sys::fs::exists(*options.output)) {
     SAMP_ASSIGN(bundle, store::readBundle(*options.output));
   }
 
   SAMP_ASSIGN(store::BundledProgram program,
-              jit::bundleProgram(*subject.module, targets, options.schedule()));
+              jit::bundleProgram(*subject.module, targets, options.schedule(), tunings));
   if (!options.name.empty())
     program.plan.name = options.name;
   if (options.stage == "cubin")

@@ -3,6 +3,7 @@ add_executable(sampc
   Bench.cpp
   BenchData.cpp
   BenchInputs.cpp
+  BenchTiming.cpp
   Bundle.cpp
   Devices.cpp
   Emit.cpp
@@ -17,7 +18,8 @@ add_executable(sampc
   Ptx.cpp
   Run.cpp
   Subject.cpp
-  Support.cpp)
+  Support.cpp
+  Tune.cpp)
 target_include_directories(sampc PRIVATE "${PROJECT_SOURCE_DIR}")
 target_compile_definitions(sampc PRIVATE SAMP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sampc PRIVATE samp SampLaunch SampLLVMHeaders LLVMSupport)

@@ -66,19 +66,19 @@ Status setIndexType(Options &options, std::string_view value) {
 }
 
 Status addSchedule(Options &options, std::string_view value) {
-  if (options.command != Bench && !options.schedules.empty())
-    return invalid("only 'sampc bench' takes more than one");
+  if ((options.command & (Bench | Tune)) == 0 && !options.schedules.empty())
+    return invalid("only 'sampc bench' and 'sampc tune' take more than one");
   options.schedules.emplace_back(value);
   return {};
 }
 
-constexpr unsigned kAll = Emit | Run | Bench | Bundle;
+constexpr unsigned kAll = Emit | Run | Bench | Tune | Bundle;
 
 constexpr Flag kFlags[] = {
-    {"--rows", "N", Emit | Run | Bench, Subjects::Any, "The row count, where it is dynamic",
+    {"--rows", "N", Emit | Run | Bench | Tune, Subjects::Any, "The row count, where it is dynamic",
      setCount<&Options::rows>},
-    {"--cols", "N", Emit | Bench | Bundle, Subjects::OnlyOps, "The columns of an OP's logits",
-     setCount<&Options::cols>},
+    {"--cols", "N", Emit | Bench | Tune | Bundle, Subjects::OnlyOps,
+     "The columns of an OP's logits", setCount<&Options::cols>},
     {"--dtype", "TYPE", kAll, Subjects::Any,
      "The type of an OP's values: f32 (default), f16, bf16; run rounds to it", setDType},
     {"--index-type", "TYPE", kAll, Subjects::OnlyOps,
@@ -88,8 +88,8 @@ constexpr Flag kFlags[] = {
     {"--fuse", "", kAll, Subjects::Any, "With =false, every op is a launch of its own",
      setSwitch<&Options::fuse>},
     {"--schedule", "TEXT", kAll, Subjects::Any,
-     "Overrides choices, as in team=256,cluster=8; bench takes several", addSchedule},
-    {"-o", "PATH", Emit | Run | Bundle, Subjects::Any,
+     "Overrides choices, as in team=256,cluster=8; bench and tune take several", addSchedule},
+    {"-o", "PATH", Emit | Run | Tune | Bundle, Subjects::Any,
      "The output file; for run, a folder for NAME.npy", setText<&Options::output>},
     {"--arch", "ARCH", Emit | Bundle, Subjects::Any,
      "sm_80 to sm_120 (default sm_90); bundle takes a list, as in sm_80,sm_90",
@@ -99,15 +99,18 @@ constexpr Flag kFlags[] = {
     {"--explain", "", Emit, Subjects::Any,
      "Prints the launches, reads and schedules, and what prevented a merge",
      setSwitch<&Options::explain>},
-    {"--device", "DEVICE", Run | Bench, Subjects::Any, "auto (default), cuda or emulator",
+    {"--device", "DEVICE", Run | Bench | Tune, Subjects::Any, "auto (default), cuda or emulator",
      setText<&Options::device>},
-    {"--data", "KIND", Bench, Subjects::Any,
+    {"--data", "KIND", Bench | Tune, Subjects::Any,
      "random (default), ascending, descending, equal, masked or peaked", setText<&Options::data>},
-    {"--tsv", "", Bench, Subjects::Any, "Prints tab-separated values", setSwitch<&Options::tsv>},
+    {"--tsv", "", Bench | Tune, Subjects::Any, "Prints tab-separated values",
+     setSwitch<&Options::tsv>},
     {"--name", "NAME", Bundle, Subjects::Any, "What a bundle calls the program",
      setText<&Options::name>},
     {"--append", "", Bundle, Subjects::Any, "Keeps the other programs that the bundle has",
      setSwitch<&Options::append>},
+    {"--tuning", "FILE", Bundle, Subjects::Any,
+     "Bundles the schedules that sampc tune stored there", setText<&Options::tuning>},
     {"--help", "", kAll, Subjects::Any, "Prints this; after an OP, its operands and flags",
      setSwitch<&Options::help>},
     {"--version", "", kAll, Subjects::Any, "Prints the version", setSwitch<&Options::version>}};

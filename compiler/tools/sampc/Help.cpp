@@ -14,6 +14,7 @@ Usage:
   sampc run OP NAME=FILE.npy|NUMBER ...      Run it, and print or save the results
   sampc run FILE.mlir A.npy B.npy ...
   sampc bench OP|FILE.mlir --rows N [flags]  Time it beside a kernel that only reads the input
+  sampc tune OP|FILE.mlir --rows N [flags]   Find and store its fastest schedule on this GPU
   sampc bundle OP|FILE.mlir -o FILE [flags]  Precompile it for the loader library
 
 Examples:
@@ -106,7 +107,8 @@ std::string helpText(const Options &options) {
   text += "\nFlags:\n";
   for (const Flag &flag : allFlags())
     text += line(concat(flag.name, " ", flag.placeholder), flag.summary);
-  return text + "\nEnvironment:\n" + line("SAMP_CACHE_DIR", "Where compiled kernels are kept");
+  return text + "\nEnvironment:\n" + line("SAMP_CACHE_DIR", "Where compiled kernels are kept") +
+         line("SAMP_TUNING_FILE", "Where tuned schedules are kept");
 }
 
 } // namespace samp::cli

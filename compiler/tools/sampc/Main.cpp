@@ -23,6 +23,8 @@ Status execute(std::span<const std::string_view> words) {
     return runCommand(options);
   case Bench:
     return benchCommand(options);
+  case Tune:
+    return tuneCommand(options);
   case Bundle:
     return bundleCommand(options);
   }

@@ -11,7 +11,7 @@ namespace samp::cli {
 namespace {
 
 constexpr std::pair<std::string_view, Command> kCommands[] = {
-    {"run", Run}, {"bench", Bench}, {"bundle", Bundle}};
+    {"run", Run}, {"bench", Bench}, {"tune", Tune}, {"bundle", Bundle}};
 
 struct GivenFlag {
   std::string name;

@@ -11,7 +11,7 @@
 namespace samp::cli {
 
 /// One bit each, so that a flag can list the commands that take it.
-enum Command : unsigned { Emit = 1, Run = 2, Bench = 4, Bundle = 8 };
+enum Command : unsigned { Emit = 1, Run = 2, Bench = 4, Bundle = 8, Tune = 16 };
 
 struct Options {
   Command command = Emit;
@@ -31,7 +31,7 @@ struct Options {
   std::optional<DType> indexType;
   std::string function;
   bool fuse = true;
-  /// Only `bench` takes more than one.
+  /// Only `bench` and `tune` take more than one.
   std::vector<std::string> schedules;
 
   std::string arch = "sm_90";
@@ -42,6 +42,7 @@ struct Options {
   std::string data = "random";
   bool tsv = false;
   std::string name;
+  std::string tuning;
   bool append = false;
 
   [[nodiscard]] std::string_view schedule() const {

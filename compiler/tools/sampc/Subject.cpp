@@ -88,7 +88,7 @@ Result<ops::Request> assumedRequestOf(const Options &options) {
   const ops::Op &op = *options.op;
   ops::Request request = requestOf(options);
   for (const std::string &word : options.operands)
-    SAMP_TRY(setTypedInput(request, word, options.command == Bench));
+    SAMP_TRY(setTypedInput(request, word, (options.command & (Bench | Tune)) != 0));
   if (options.cols && std::ranges::none_of(op.inputs, ops::isMatrix, &ops::InputSpec::shape))
     return invalid("--cols: ", op.name, " takes no logits");
   if (const Status status = request.assumeInputs(options.dtype.value_or(DType::F32), options.cols);

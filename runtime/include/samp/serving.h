@@ -8,7 +8,7 @@
 namespace samp {
 
 /// In strict mode a call whose kernel is not loaded fails with `ErrorCode::NotCompiled`, and
-/// neither compiles nor reads the disk. Warm-up calls still do. It holds for the whole process.
+/// neither compiles nor loads one. Warm-up calls still do. It holds for the whole process.
 SAMP_API void setStrict(bool strict);
 SAMP_API bool isStrict();
 

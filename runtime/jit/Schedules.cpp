@@ -1,0 +1,90 @@
+#include "runtime/jit/Schedules.h"
+
+#include "runtime/jit/Backend.h"
+#include "runtime/store/Environment.h"
+#include "runtime/store/PlanFields.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/SHA256.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace samp::jit {
+namespace {
+
+constexpr size_t kKeyBytes = 12;
+
+compiler::Variant &variantFor(std::vector<compiler::Variant> &variants, int64_t rows) {
+  return *std::ranges::lower_bound(variants, rows, {}, &compiler::Variant::maxRows);
+}
+
+store::Tunings tuningsOn(const Backend &backend) {
+  const std::string path = store::tuningPath();
+  Result<store::Tunings> tunings = store::readTuningsIfAny(path);
+  if (!tunings.ok()) {
+    store::warnOnce(path, "using the default schedules: " + tunings.status().message());
+    return {};
+  }
+  std::erase_if(*tunings, [&](const store::Tuning &tuning) {
+    return tuning.device != backend.name() || tuning.arch != backend.target().arch ||
+           tuning.multiprocessors != backend.target().multiprocessors;
+  });
+  return *std::move(tunings);
+}
+
+} // namespace
+
+std::string tuningKeyOf(const compiler::Module &module) {
+  store::Writer writer;
+  writer(module.source(), module.plan().name, module.plan().kernels.size());
+  const auto hash = llvm::SHA256::hash(llvm::arrayRefFromStringRef(writer.bytes()));
+  return llvm::toHex(llvm::ArrayRef(hash).take_front(kKeyBytes), /*LowerCase=*/true);
+}
+
+Result<std::vector<compiler::Variant>> variantsOf(const compiler::Module &module, size_t kernel,
+                                                  const compiler::Target &target,
+                                                  std::string_view overrides) {
+  auto variants = module.variants(static_cast<int>(kernel), target, overrides);
+  if (variants.ok() &&
+      (variants->empty() || variants->back().maxRows != std::numeric_limits<int64_t>::max()))
+    return failure(ErrorCode::Internal, "the schedules of ", module.plan().name,
+                   " do not cover every row count");
+  return variants;
+}
+
+Result<Schedules> schedulesFor(const compiler::Module &module, const compiler::Target &target,
+                               std::string_view overrides, const store::Tunings &tunings) {
+  Schedules schedules;
+  for (size_t kernel = 0; kernel < module.plan().kernels.size(); ++kernel) {
+    auto variants = variantsOf(module, kernel, target, overrides);
+    SAMP_TRY(variants);
+    schedules.push_back(*std::move(variants));
+  }
+  if (!overrides.empty() || tunings.empty())
+    return schedules;
+
+  const std::string key = tuningKeyOf(module);
+  for (const store::Tuning &tuning : tunings) {
+    if (tuning.program != key || tuning.kernel >= std::ssize(schedules))
+      continue;
+    // As an override, so that the compiler vets what a person or another version wrote.
+    auto tuned = variantsOf(module, tuning.kernel, target, tuning.schedule);
+    if (tuned.ok())
+      variantFor(schedules[tuning.kernel], tuning.rows).schedule =
+          variantFor(*tuned, tuning.rows).schedule;
+    else
+      store::warnOnce(key + tuning.schedule, concat("ignoring a tuning of ", module.plan().name,
+                                                    ": ", tuned.status().message()));
+  }
+  return schedules;
+}
+
+Result<Schedules> schedulesOn(Device device, const compiler::Module &module,
+                              std::string_view overrides) {
+  const Result<const Backend *> backend = Backend::of(device);
+  SAMP_TRY(backend);
+  return schedulesFor(module, (*backend)->target(), overrides, tuningsOn(**backend));
+}
+
+} // namespace samp::jit
