@@ -18,6 +18,7 @@ add_executable(samp-execution-tests
   support/Reference.cpp
   support/Runner.cpp
   support/Sampler.cpp
+  CallsTest.cpp
   CountGeTest.cpp
   ExamplesTest.cpp
   LayoutTest.cpp

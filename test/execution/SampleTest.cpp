@@ -80,6 +80,17 @@ TEST_P(Sample, OnlyTheEndsHaveMass) {
   }
 }
 
+TEST_P(Sample, AUniformAtEitherEndPicksAKeptToken) {
+  // Found by search: with seed 0, Philox gives column 1 the words 0 and 0xFFFFFF9E here.
+  constexpr int64_t kZero = 3009158442;
+  constexpr int64_t kRoundsToOne = 31673672;
+  const Array x = Array::table(floatType(), {{0, -kInf}, {-kInf, 0}, {-kInf, 0}, {0, -18}, {0, 1}});
+  const Parameters parameters{Array::ids(I64, {0}).repeated(x.rows()),
+                              Array::ids(I64, {kZero, kZero, kRoundsToOne, kZero, kRoundsToOne})};
+  // The last two rows give their unlikely token, which shows that the words are still extreme.
+  EXPECT_TRUE(sameBits(sample(on, {x, parameters}).tokens, Array::ids(I64, {0, 1, 1, 1, 0})));
+}
+
 TEST_P(Sample, ParametersOutOfRangeActAsTheirClampedValues) {
   const int64_t cols = widthFor(number());
   const std::vector<std::pair<Setting, Setting>> alike = {
