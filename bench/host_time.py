@@ -44,6 +44,7 @@ def main() -> None:
     logprobs = tuple(samp.gather_logprobs(x, tokens, 20))
     offsets = torch.ones_like(tokens)
     verified = samp.reject_greedy(tokens, tokens, tokens, offsets, max_draft=1)
+    drawn = tuple(samp.sample(x, tokens, tokens, temperature=0.8))
     kernel = triton.jit(touch)
 
     calls: dict[str, Callable[[], object]] = {
@@ -53,6 +54,7 @@ def main() -> None:
         "samp.reject_greedy, out=": lambda: samp.reject_greedy(
             tokens, tokens, tokens, offsets, max_draft=1, out=verified
         ),
+        "samp.sample, out=": lambda: samp.sample(x, tokens, offsets, temperature=0.8, out=drawn),
         "samp.topk": lambda: samp.topk(x, 8),
         "a Triton launch": lambda: kernel[(1,)](x, *top),
         "torch.neg, out=": lambda: torch.neg(offsets, out=tokens),

@@ -1,10 +1,7 @@
 // The functions of samp/ops.h. Each lists its tensors and attributes in the op table's order.
-#include "runtime/jit/Constants.h"
 #include "runtime/launch/Errors.h"
+#include "runtime/ops/Numbers.h"
 #include "runtime/ops/OpTable.h"
-
-#include <algorithm>
-#include <bit>
 
 namespace samp {
 namespace {
@@ -71,31 +68,12 @@ private:
   Status add(const PerRow &operand) {
     if (const auto *view = std::get_if<TensorView>(&operand))
       return add(*view);
-    const ops::InputSpec &spec = op_.inputs[count_];
     const auto *integer = std::get_if<int64_t>(&operand);
-    if (spec.elements == ops::Elements::Float) {
-      const auto real =
-          integer ? static_cast<float>(*integer) : static_cast<float>(std::get<double>(operand));
-      return addNumber(DType::F32, std::bit_cast<uint32_t>(real));
-    }
-    if (!integer)
-      return invalid(op_.name, ": ", spec.name,
-                     ": expected an integer, got a floating-point number");
-    // The types that engines' tensors have, so that both forms of a call share their kernels.
-    if (spec.name == "top_k")
-      return addNumber(DType::I32, std::clamp<int64_t>(*integer, 0, INT32_MAX));
-    return addNumber(DType::I64, *integer);
-  }
-
-  Status addNumber(DType dtype, uint64_t bits) {
-    static_assert(std::endian::native == std::endian::little);
-    void *data = &(numbers_[count_] = bits);
-    if (model_.device.kind == Device::Kind::Cuda) {
-      const Result<void *> address = jit::constantOnGpu(model_.device.index, bits);
-      SAMP_TRY(address);
-      data = *address;
-    }
-    return add(views_[count_] = {data, dtype, model_.device, 1, model_.rows, 1, 0});
+    const Scalar number = integer ? Scalar(*integer) : Scalar(std::get<double>(operand));
+    const Result<TensorView> view =
+        ops::repeatNumber(op_, op_.inputs[count_], number, model_, numbers_[count_]);
+    SAMP_TRY(view);
+    return add(views_[count_] = *view);
   }
 
   const ops::Op &op_;

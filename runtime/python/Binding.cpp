@@ -1,11 +1,13 @@
 // The functions that the Python package calls through TVM FFI. samp/_native.py loads them.
 #include "compiler/Compiler.h"
 #include "runtime/launch/Errors.h"
+#include "runtime/ops/Numbers.h"
 #include "runtime/ops/OpTable.h"
 #include "runtime/python/Operands.h"
 #include "samp/serving.h"
 
 #include <tvm/ffi/container/array.h>
+#include <tvm/ffi/container/tensor.h>
 #include <tvm/ffi/string.h>
 
 namespace samp::python {
@@ -41,7 +43,8 @@ const ops::Op &opNamed(const std::string &name) {
 List describe(const std::vector<Slot> &slots) {
   List list;
   for (const Slot &slot : slots)
-    list.push_back(List{text(slot.name), slot.group, slot.isLogits});
+    list.push_back(List{text(slot.name), slot.group, slot.isLogits,
+                        slot.numberType ? ffi::Any(text(nameOf(*slot.numberType))) : ffi::Any()});
   return list;
 }
 
@@ -62,22 +65,23 @@ Status checkOutputCount(std::string_view owner, size_t expected, int64_t given) 
 
 // Ops
 
+Scalar numberOf(const ops::Op &op, std::string_view name, std::string_view expected,
+                const ffi::AnyView &value) {
+  if (const auto integer = value.try_cast<int64_t>())
+    return *integer;
+  if (const auto real = value.try_cast<double>())
+    return *real;
+  throw ffi::Error("TypeError",
+                   concat(op.name, ": ", name, ": expected ", expected, " of at most 64 bits, got ",
+                          value.GetTypeKey()),
+                   std::string());
+}
+
 ops::Attributes attributesOf(const ops::Op &op, const ffi::AnyView *values) {
   ops::Attributes attributes;
-  for (size_t i = 0; i < op.attributes.size(); ++i) {
-    if (values[i] == nullptr)
-      continue;
-    if (const auto integer = values[i].try_cast<int64_t>())
-      attributes[i] = *integer;
-    else if (const auto real = values[i].try_cast<double>())
-      attributes[i] = *real;
-    else
-      throw ffi::Error("TypeError",
-                       concat(op.name, ": ", op.attributes[i].name,
-                              ": expected a number of at most 64 bits, got ",
-                              values[i].GetTypeKey()),
-                       std::string());
-  }
+  for (size_t i = 0; i < op.attributes.size(); ++i)
+    if (values[i] != nullptr)
+      attributes[i] = numberOf(op, op.attributes[i].name, "a number", values[i]);
   return attributes;
 }
 
@@ -89,20 +93,36 @@ struct OpLauncher {
 
   void operator()(const ffi::AnyView *arguments, int32_t count, ffi::Any *) const {
     const ffi::AnyView *results = arguments + inputs.size() + op->attributes.size();
-    check(checkOutputCount(op->name, outputs.size(), arguments + count - results));
+    // The last outputs may be optional, so the op checks all but these bounds.
+    const int64_t outputCount = arguments + count - results;
+    if (outputCount < 1 || outputCount > std::ssize(outputs))
+      check(checkOutputCount(op->name, outputs.size(), outputCount));
     const Operands operands(op->name, inputs, arguments);
     std::array<TensorView, ops::kMaxInputs> inputViews;
     std::array<const TensorView *, ops::kMaxInputs> given{};
+    std::array<uint64_t, ops::kMaxInputs> numbers{};
+    // A number stands for as many rows as the tensors before it in its group have.
+    std::array<TensorView, 2> models;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Slot &slot = inputs[i];
+      if (arguments[i] == nullptr)
+        continue;
+      if (slot.numberType && !arguments[i].try_cast<DLTensor *>()) {
+        const Scalar number = numberOf(*op, slot.name, "a tensor or a number", arguments[i]);
+        inputViews[i] =
+            check(ops::repeatNumber(*op, op->inputs[i], number, models[slot.group], numbers[i]));
+      } else {
+        inputViews[i] = models[slot.group] = operands.view(slot, arguments[i]);
+      }
+      given[i] = &inputViews[i];
+    }
     std::array<TensorView, ops::kMaxOutputs> outputViews;
-    for (size_t i = 0; i < inputs.size(); ++i)
-      if (arguments[i] != nullptr)
-        given[i] = &(inputViews[i] = operands.view(inputs[i], arguments[i]));
-    for (size_t i = 0; i < outputs.size(); ++i)
+    for (int64_t i = 0; i < outputCount; ++i)
       outputViews[i] = operands.view(outputs[i], results[i]);
     const ops::Attributes attributes = attributesOf(*op, arguments + inputs.size());
 
     const auto run = [&](const Launch &launch) {
-      check(ops::run(*op, {given.data(), inputs.size()}, {outputViews.data(), outputs.size()},
+      check(ops::run(*op, {given.data(), inputs.size()}, std::span(outputViews).first(outputCount),
                      attributes, launch));
     };
     if (warmUpRows)
@@ -116,7 +136,7 @@ List loadOp(const std::string &name) {
   OpLauncher launcher{&opNamed(name)};
   for (const ops::InputSpec &input : launcher.op->inputs)
     launcher.inputs.push_back({std::string(input.name), static_cast<int>(input.axis),
-                               input.shape == ops::Shape::Vocabulary});
+                               input.shape == ops::Shape::Vocabulary, ops::numberTypeOf(input)});
   for (const ops::OutputSpec &output : launcher.op->outputs)
     launcher.outputs.push_back({std::string(output.name), static_cast<int>(output.axis)});
   List attributes;

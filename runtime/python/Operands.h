@@ -28,6 +28,8 @@ struct Slot {
   int group = 0;
   /// Its last dimension is always columns. The others become rows, here and in its group.
   bool isLogits = false;
+  /// Set if a number may stand for the tensor: the type that it then has.
+  std::optional<DType> numberType;
 };
 
 class Operands {

@@ -46,6 +46,26 @@ def reject_greedy():
     return operands, {"tokens": [[4, 5, -1], [11, -1, -1], [7, 12, -1]]}
 
 
+def reject_random():
+    operands = {"logits": GPT2, "bonus": 7, "seed": 1, "position": 0, "temperature": 0}
+    operands |= {"draft": TOKENS, "offsets": np.array([1, 2], np.int32)}
+    return operands, {"tokens": [[6342, 7, -1], [1936, -1, -1]], "valid": [True, True]}
+
+
+def reject_tree_greedy():
+    rows = {"draft": [0, 5, 6, 7], "target": [6, 1, 7, 8]}
+    rows |= {"first_child": [1, -1, 3, -1], "next_sibling": [-1, 2, -1, -1]}
+    operands = {name: np.array([row], np.int32) for name, row in rows.items()}
+    return operands, {"tokens": [[6, 7, 8]], "nodes": [[0, 2, 3]]}
+
+
+def sample():
+    """Each row keeps one token: the first by its top_k, and the second by top_p."""
+    operands = {"logits": GPT2, "seed": 1, "position": 0, "temperature": 0.8, "top_p": 0.5}
+    operands["top_k"] = np.array([1, 50], np.int32)
+    return operands, {"tokens": GPT2.argmax(-1), "valid": [True, True]}
+
+
 def logprobs():
     return {"logits": WIDE, "tokens": TOKENS}, {
         "logprob": log_softmax(WIDE)[[0, 1], TOKENS],
@@ -84,6 +104,9 @@ CASES = {
     "logsumexp": lambda: ({"x": GPT2}, {"y": logsumexp(GPT2)}),
     "moe_router": moe_router,
     "reject_greedy": reject_greedy,
+    "reject_random": reject_random,
+    "reject_tree_greedy": reject_tree_greedy,
+    "sample": sample,
     "softcap_topk": softcap_topk,
     "topk": lambda: ({"x": GPT2}, {"values": take(GPT2, best(GPT2, 5)), "indices": best(GPT2, 5)}),
 }

@@ -42,6 +42,22 @@ def test_a_graph_replays_with_changing_inputs():
     assert wrong.item() == 0
 
 
+def test_a_graph_draws_anew_as_its_positions_advance():
+    x = torch.randn(16, 32000, device="cuda")
+    seeds, positions = torch.arange(16, device="cuda"), torch.zeros(16, device="cuda").long()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        tokens, _ = samp.sample(x, seeds, positions, temperature=0.8125, top_p=0.9375)
+        positions += 1
+    draws = set()
+    for position in range(20):
+        graph.replay()
+        expected, _ = samp.sample(x, seeds, position, temperature=0.8125, top_p=0.9375)
+        assert torch.equal(tokens, expected)
+        draws.add(tuple(tokens.tolist()))
+    assert len(draws) == 20
+
+
 def test_eight_threads_on_eight_streams_give_the_serial_results():
     inputs = [torch.randn(1 + 9 * i, 151936, device="cuda").bfloat16() for i in range(8)]
     tokens = torch.arange(64, device="cuda")

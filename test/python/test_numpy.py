@@ -92,6 +92,45 @@ def test_rows_that_are_not_greedy_stay_untouched():
     assert out[:, 0].tolist() == [99, 11, 99]
 
 
+def test_topk_stops_at_each_length(logits):
+    x = logits(2, 40)
+    _, indices = samp.topk(x, 3, lengths=np.array([10, 1]))
+    assert indices.tolist() == [best(x[0, :10], 3).tolist(), [0, -1, -1]]
+
+
+@pytest.mark.parametrize("shape", [(6,), (2, 3), (), (0,)])
+def test_a_number_draws_what_a_tensor_of_it_draws(logits, shape):
+    x = logits(*shape, 100)
+    numbers = {"seed": 2**40, "position": 3, "temperature": 2, "top_k": 30, "top_p": 0.9}
+    types = {"temperature": np.float32, "top_p": np.float32}
+    tensors = {name: np.full(shape, value, types.get(name)) for name, value in numbers.items()}
+    tokens, valid = samp.sample(x, **numbers)
+    assert_array_equal(tokens, samp.sample(x, **tensors).tokens, strict=True)
+    assert_array_equal(valid, np.ones(shape, bool), strict=True)
+
+
+def test_sample_takes_a_bitmask_and_gives_logprobs(logits):
+    x, bitmask = logits(2, 40), np.array([[0, 1 << 3], [0, 0]], np.int32)
+    drawn = samp.sample(x, np.int64(1), 0, min_p=np.float32(0.5), bitmask=bitmask, logprobs=2)
+    assert (drawn.tokens.tolist(), drawn.valid.tolist()) == ([35, 0], [True, False])
+    for ours, expected in zip(drawn[2:], samp.gather_logprobs(x, drawn.tokens, 2), strict=True):
+        assert_allclose(ours, expected, atol=1e-5)
+
+
+def test_reject_random_with_one_possible_token_is_greedy():
+    logits = np.eye(16, dtype=np.float32)[TARGET]
+    tokens, valid = samp.reject_random(DRAFT, logits, BONUS, OFFSETS, 1, 0, top_k=1, max_draft=2)
+    greedy = samp.reject_greedy(DRAFT, TARGET, BONUS, OFFSETS, max_draft=2)
+    assert_array_equal(tokens, greedy, strict=True)
+    assert valid.tolist() == [True] * 3
+
+
+def test_reject_tree_greedy():
+    tree = np.array([[[0, 5, 6, 7]], [[6, 1, 7, 8]], [[1, -1, 3, -1]], [[-1, 2, -1, -1]]])
+    path = samp.reject_tree_greedy(*tree, max_draft=3)
+    assert (path.tokens.tolist(), path.nodes.tolist()) == ([[6, 7, 8, -1]], [[0, 2, 3, -1]])
+
+
 def test_expand():
     x = np.array([2**62 + 1, 5, 2**62])
     y = samp.expand(x, OFFSETS, 4, replace_from=2**62, replace_to=-1)
@@ -120,12 +159,15 @@ BAD_CALLS = {
     "rank 0": lambda: samp.argmax(np.array(1, np.float32)),
     "y: expected 3 rows": lambda: samp.count_ge(X, ROWS[:2]),
     "index_type": lambda: samp.argmax(X, index_type="u8"),
-    "out: expected 2 tensors, got 1": lambda: samp.topk(X, 1, out=(X,)),
+    "expected .*2 outputs": lambda: samp.topk(X, 1, out=(X,)),
     "values: expected": lambda: samp.topk(X, 1, out=(X.copy(), np.zeros((3, 1), int))),
     "overlap": lambda: samp.log_softmax(X, out=X),
     "missing the operand bonus": lambda: samp.reject_greedy(DRAFT, TARGET, max_draft=1),
     "give num_tokens or out": lambda: samp.expand(ROWS, OFFSETS),
     "num_tokens: expected 0 or more": lambda: samp.expand(ROWS, OFFSETS, -1),
+    "seed: expected an integer": lambda: samp.sample(X, 0.5, 0),
+    "missing the operand position": lambda: samp.sample(X, 0, None),
+    "bitmask: expected 1 col": lambda: samp.sample(X, 0, 0, bitmask=np.zeros((3, 2), np.int32)),
     "first_rows": lambda: samp.warm_up(5, 1).__enter__(),
 }
 
@@ -142,6 +184,7 @@ def test_a_bad_call_names_its_cause(message):
         (lambda: samp.argmax([[1.0]]), "x: expected a tensor, got list"),
         (lambda: samp.count_ge(X, 1.0), "y: expected a tensor"),
         (lambda: samp.logsumexp(X, out=3), "y: expected a tensor"),
+        (lambda: samp.sample(X, [1, 2, 3], 0), "seed: expected a tensor or a number"),
         (lambda: samp.topk(X, "2"), "k: expected a number"),
         (lambda: samp.topk(X, 2**70), "k: expected a number of at most 64 bits"),
         (lambda: samp.topk(X, 2, out=X), "out: expected a tuple"),

@@ -60,7 +60,9 @@ def step(x, tokens, offsets):
     logprobs = samp.gather_logprobs(x, tokens, 2, index_type="i32")
     spread = samp.expand(offsets.float(), offsets, x.shape[0], replace_from=1, replace_to=0.5)
     verified = samp.reject_greedy(tokens, logits=x, bonus=offsets, offsets=offsets, max_draft=8)
-    return values + 1, indices, *logprobs, spread, verified, samp.argmax(x)
+    drawn = samp.sample(x, tokens, x.shape[0], temperature=0.7, top_k=2**40, top_p=0.9, logprobs=1)
+    random = samp.reject_random(tokens, x, offsets, offsets, 3, offsets, top_k=9, max_draft=8)
+    return values + 1, indices, *logprobs, spread, verified, samp.argmax(x), *drawn, *random
 
 
 def step_inputs(rows, device):
@@ -102,8 +104,8 @@ def test_compile_sees_writes_to_out(device, split_program):
 def test_operators_meet_torchs_own_checks(device):
     x = torch.randn(3, 50, device=device)
     out = (x.new_zeros(3, 2), x.new_zeros(3, 2, dtype=torch.int64))
-    for operator, rest in (torch.ops.samp.topk, ["i64"]), (torch.ops.samp.topk_into, out):
-        results = torch.library.opcheck(operator.default, (x, 2, True, True, *rest))
+    for operator, rest in (torch.ops.samp.topk, "i64"), (torch.ops.samp.topk_into, list(out)):
+        results = torch.library.opcheck(operator.default, (x, None, 2, True, True, rest))
         assert set(results.values()) == {"SUCCESS"}
 
 

@@ -3,7 +3,10 @@
 from samp._native import NotCompiledError, ProgramError, __version__
 from samp._ops import (
     Logprobs,
+    Tokens,
+    TokensWithLogprobs,
     TopK,
+    TreePath,
     argmax,
     count_ge,
     expand,
@@ -12,6 +15,9 @@ from samp._ops import (
     log_softmax,
     logsumexp,
     reject_greedy,
+    reject_random,
+    reject_tree_greedy,
+    sample,
     topk,
 )
 from samp._program import Program, compile
@@ -23,7 +29,10 @@ __all__ = [
     "Program",
     "ProgramError",
     "Statistics",
+    "Tokens",
+    "TokensWithLogprobs",
     "TopK",
+    "TreePath",
     "__version__",
     "argmax",
     "compile",
@@ -35,6 +44,9 @@ __all__ = [
     "log_softmax",
     "logsumexp",
     "reject_greedy",
+    "reject_random",
+    "reject_tree_greedy",
+    "sample",
     "set_strict",
     "statistics",
     "topk",

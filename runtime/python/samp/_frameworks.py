@@ -44,6 +44,11 @@ class Framework:
 class Torch(Framework):
     """TVM FFI finds its current stream by itself."""
 
+    def allocate(self, like: Any, shape: Shape, dtype: str, fill: int | None) -> Any:
+        if fill is None:
+            return like.new_empty(shape, dtype=self.dtype(dtype))
+        return like.new_full(shape, fill, dtype=self.dtype(dtype))
+
     def launch(self, launcher: Callable[..., Any], inputs: Sequence[Any], *rest: Any) -> Any:
         return launcher(*inputs, *rest)
 

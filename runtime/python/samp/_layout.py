@@ -23,6 +23,8 @@ class Slot(NamedTuple):
     name: str
     group: int
     is_logits: bool
+    # Set if a number may stand for the tensor: the type that it then has.
+    number_type: str | None
 
 
 class Operand(NamedTuple):
@@ -32,6 +34,13 @@ class Operand(NamedTuple):
     rows: int | None
     cols: int
     fill: int | None
+
+
+def is_number(slot: Slot, value: Any) -> bool:
+    if slot.number_type is None or value is None:
+        return False
+    # torch.compile can trace only the first test on a symbolic number.
+    return isinstance(value, (int, float)) or not hasattr(value, "__dlpack__")
 
 
 @functools.cache
@@ -46,9 +55,12 @@ class Layout:
     def __init__(self, owner: str, slots: Sequence[Slot], inputs: Sequence[Any]) -> None:
         self.owner = owner
         self.rows: dict[int, Shape] = {}
-        for slot, tensor in zip(slots, inputs, strict=True):
-            if tensor is None:
-                continue
+        given = [
+            (slot, value)
+            for slot, value in zip(slots, inputs, strict=True)
+            if value is not None and not is_number(slot, value)
+        ]
+        for slot, tensor in given:
             if not hasattr(tensor, "__dlpack__"):
                 raise TypeError(
                     f"{owner}: {slot.name}: expected a tensor, got {type(tensor).__name__}"
@@ -57,12 +69,13 @@ class Layout:
                 raise ValueError(f"{owner}: {slot.name}: expected rank 1 or more, got rank 0")
             if slot.is_logits:
                 self.rows.setdefault(slot.group, tuple(tensor.shape)[:-1])
-        for slot, tensor in zip(slots, inputs, strict=True):
-            if tensor is not None:
-                self.rows.setdefault(slot.group, tuple(tensor.shape)[:1])
+        for slot, tensor in given:
+            self.rows.setdefault(slot.group, tuple(tensor.shape)[:1])
 
     def row_type(self, slot: Slot, tensor: Any) -> tuple[str, int, int]:
         """The type, rank and columns once the leading dimensions are folded into rows."""
+        if is_number(slot, tensor):
+            return str(slot.number_type), 1, 1
         dtype = _type_name(tensor.dtype)
         if dtype not in TYPE_NAMES:
             raise ValueError(f"{self.owner}: {slot.name}: the type {dtype} is not supported")

@@ -1,18 +1,20 @@
 """Calls an op of the library's table."""
 
 import functools
-import operator
 from typing import Any, NamedTuple
 
 from samp import _torch
 from samp._frameworks import framework_of
-from samp._layout import Layout, Operand, Slot
+from samp._layout import Layout, Operand, Shape, Slot, is_number
 from samp._native import library
 from samp._torch import Tensor, is_tracing
 
 Values = tuple[Any, ...]
+# The shape, the type and the fill of a result.
+Buffer = tuple[Shape, str, int | None]
 
-_SCHEMA_TYPES = {"integer": "int", "flag": "bool", "number": "Scalar?"}
+_MAX_REMEMBERED = 4096
+_SCHEMA_TYPES = {"integer": "int?", "flag": "bool", "number": "Scalar?"}
 
 
 class Attribute(NamedTuple):
@@ -22,7 +24,7 @@ class Attribute(NamedTuple):
     group: int | None
 
 
-@functools.lru_cache(maxsize=4096, typed=True)
+@functools.lru_cache(maxsize=_MAX_REMEMBERED, typed=True)
 def _outputs(name: str, inputs: Values, index_type: str | None, *attributes: Any) -> list[Operand]:
     return [Operand(*each) for each in library.outputs_of_op(name, inputs, attributes, index_type)]
 
@@ -34,6 +36,7 @@ class Op:
         self.inputs = [Slot(*each) for each in inputs]
         self.outputs = [Slot(*each) for each in outputs]
         self.attributes = [Attribute(*each) for each in attributes]
+        self._recent: dict[Values, list[Buffer]] = {}
         self._define_operators()
 
     def call(
@@ -41,35 +44,66 @@ class Op:
     ) -> Values:
         """Inputs and attributes are in the table's order, with None for an absent one."""
         # An engine's call. Each step here costs host time in its decoding loop.
-        if type(inputs[0]) is Tensor and type(out) is tuple and not is_tracing():
-            self.launcher(*inputs, *attributes, *out)
+        if type(inputs[0]) is Tensor and isinstance(out, tuple) and not is_tracing():
+            self.launcher(*(inputs + attributes + out))
             return out
 
         if out is not None and not isinstance(out, (tuple, list)):
-            raise TypeError(f"{self.name}: out: expected a tuple of {len(self.outputs)} tensors")
+            raise TypeError(f"{self.name}: out: expected a tuple of tensors")
         if not _torch.needs_operator(inputs[0]):
             return self._run(inputs, attributes, index_type, out)
-        if out is not None:
-            self._operator_into(*_torch.detached(inputs), *attributes, *out)
-            return out
-        results = self._operator(*_torch.detached(inputs), *attributes, index_type)
-        return (results,) if len(self.outputs) == 1 else tuple(results)
+        tensors = _torch.detached(self._with_tensors_for_numbers(inputs))
+        if out is None:
+            return tuple(self._operator(*tensors, *attributes, index_type))
+        self._operator_into(*tensors, *attributes, list(out))
+        return out
+
+    def _with_tensors_for_numbers(self, inputs: Values) -> Values:
+        """An operator takes tensors only, and a traced number may be symbolic."""
+        rows = Layout(self.name, self.inputs, inputs).rows
+        return tuple(
+            _torch.repeated(value, rows[slot.group], slot.number_type, inputs[0].device)
+            if is_number(slot, value)
+            else value
+            for slot, value in zip(self.inputs, inputs, strict=True)
+        )
 
     def _run(
         self, inputs: Values, attributes: Values, index_type: str | None, out: Values | None
     ) -> Values:
-        if out is None:
-            out = self._allocate(inputs, attributes, index_type)
         framework = framework_of(self.name, self.inputs[0].name, inputs[0])
+        if out is None:
+            buffers = self._recent_buffers(inputs, attributes, index_type)
+            out = tuple([framework.allocate(inputs[0], *each) for each in buffers])
         framework.launch(self.launcher, inputs, *attributes, *out)
         return out
 
-    def _allocate(self, inputs: Values, attributes: Values, index_type: str | None) -> Values:
+    def _trace(self, inputs: Values, attributes: Values, index_type: str | None) -> list[Any]:
+        framework = framework_of(self.name, self.inputs[0].name, inputs[0])
+        buffers = self._buffers(inputs, attributes, index_type)
+        return [framework.allocate(inputs[0], *each) for each in buffers]
+
+    def _recent_buffers(
+        self, inputs: Values, attributes: Values, index_type: str | None
+    ) -> list[Buffer]:
+        """Working out the shapes takes longer than the launch, so they are remembered."""
+        types = [
+            (each.dtype, *each.shape) if hasattr(each, "__dlpack__") else type(each)
+            for each in inputs
+        ]
+        key = (index_type, attributes, *types)
+        buffers = self._recent.get(key)
+        if buffers is None:
+            if len(self._recent) >= _MAX_REMEMBERED:
+                self._recent.clear()
+            buffers = self._recent[key] = self._buffers(inputs, attributes, index_type)
+        return buffers
+
+    def _buffers(self, inputs: Values, attributes: Values, index_type: str | None) -> list[Buffer]:
         if index_type not in (None, "i32", "i64"):
             raise ValueError(
                 f"{self.name}: index_type: expected 'i32' or 'i64', got {index_type!r}"
             )
-        framework = framework_of(self.name, self.inputs[0].name, inputs[0])
         layout = Layout(self.name, self.inputs, inputs)
         types = tuple(
             None if tensor is None else layout.row_type(slot, tensor)
@@ -84,10 +118,11 @@ class Op:
                 hint = attribute.name
                 layout.state_rows(attribute.group, attribute.name, value)
         outputs = _outputs(self.name, types, index_type, *key)
-        return tuple(
-            framework.allocate(inputs[0], layout.shape(slot, each, hint), each.dtype, each.fill)
-            for slot, each in zip(self.outputs, outputs, strict=True)
-        )
+        # An op's last outputs may be optional.
+        return [
+            (layout.shape(slot, each, hint), each.dtype, each.fill)
+            for slot, each in zip(self.outputs, outputs, strict=False)
+        ]
 
     def _define_operators(self) -> None:
         """`samp::NAME` allocates its results, and `samp::NAME_into` writes the caller's."""
@@ -95,26 +130,17 @@ class Op:
             f"{_SCHEMA_TYPES[each.kind] if each.group is None else 'SymInt?'} {each.name}"
             for each in self.attributes
         ]
-        written = [f"Tensor(a{i}!) out_{slot.name}" for i, slot in enumerate(self.outputs)]
-        inputs, attributes = slice(len(self.inputs)), slice(len(self.inputs), len(parameters))
-        unwrap = operator.itemgetter(0) if len(self.outputs) == 1 else tuple
-
-        def run(*values: Any) -> Any:
-            return unwrap(self._run(values[inputs], values[attributes], values[-1], None))
-
-        def trace(*values: Any) -> Any:
-            return unwrap(self._allocate(values[inputs], values[attributes], values[-1]))
-
-        def run_into(*values: Any) -> None:
-            self.launcher(*values)
-
-        results = ", ".join(["Tensor"] * len(self.outputs))
+        shared = ", ".join(parameters)
+        inputs, attributes = slice(len(self.inputs)), slice(len(self.inputs), -1)
         self._operator = _torch.define(
-            self.name, f"({', '.join(parameters)}, str? index_type) -> ({results})", run, trace
+            self.name,
+            f"({shared}, str? index_type) -> Tensor[]",
+            lambda *given: list(self._run(given[inputs], given[attributes], given[-1], None)),
+            lambda *given: self._trace(given[inputs], given[attributes], given[-1]),
         )
         self._operator_into = _torch.define(
             f"{self.name}_into",
-            f"({', '.join(parameters + written)}) -> ()",
-            run_into,
+            f"({shared}, Tensor(a!)[] out) -> ()",
+            lambda *given: self.launcher(*given[:-1], *given[-1]),
             lambda *_: None,
         )

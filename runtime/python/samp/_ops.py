@@ -1,6 +1,6 @@
 """The ops, one function each. docs/ops.md says what they compute."""
 
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar, overload
 
 from samp._op import Op
 
@@ -12,11 +12,14 @@ _topk = Op("topk").call
 _argmax = Op("argmax").call
 _count_ge = Op("count_ge").call
 _reject_greedy = Op("reject_greedy").call
+_reject_tree_greedy = Op("reject_tree_greedy").call
+_reject_random = Op("reject_random").call
 _expand = Op("expand").call
 _logsumexp = Op("logsumexp").call
 _log_softmax = Op("log_softmax").call
 _gather = Op("gather").call
 _gather_logprobs = Op("gather_logprobs").call
+_sample = Op("sample").call
 
 
 class TopK(NamedTuple):
@@ -30,17 +33,39 @@ class Logprobs(NamedTuple):
     ranks: Any
 
 
+class Tokens(NamedTuple):
+    tokens: Any
+    valid: Any
+
+
+class TokensWithLogprobs(NamedTuple):
+    tokens: Any
+    valid: Any
+    ids: Any
+    logprobs: Any
+    ranks: Any
+
+
+class TreePath(NamedTuple):
+    tokens: Any
+    nodes: Any
+
+
 def topk(
     x: Array,
     k: int,
     *,
+    lengths: Array | None = None,
     largest: bool = True,
     sorted: bool = True,
     index_type: IndexType = "i64",
     out: tuple[Array, Array] | None = None,
 ) -> TopK:
-    """The first k entries of each row. NaN is above +inf, and ties go to the lower index."""
-    return TopK(*_topk((x, None), (k, largest, sorted), index_type, out))
+    """The first k entries of each row. NaN is above +inf, and ties go to the lower index.
+
+    With `lengths` a row ends at its length, and the results that it lacks are -inf and -1.
+    """
+    return TopK(*_topk((x, lengths), (k, largest, sorted), index_type, out))
 
 
 def argmax(x: Array, *, index_type: IndexType = "i64", out: Array | None = None) -> Array:
@@ -78,6 +103,48 @@ def reject_greedy(
     buffers = None if out is None else (out,)
     result: Array = _reject_greedy(inputs, (max_draft,), index_type, buffers)[0]
     return result
+
+
+def reject_tree_greedy(
+    draft: Array,
+    target: Array,
+    first_child: Array,
+    next_sibling: Array,
+    *,
+    max_draft: int,
+    index_type: IndexType = "i32",
+    out: tuple[Array, Array] | None = None,
+) -> TreePath:
+    """Walks each request's tree from node 0, along the drafts that equal their parent's target."""
+    inputs = (draft, target, first_child, next_sibling)
+    return TreePath(*_reject_tree_greedy(inputs, (max_draft,), index_type, out))
+
+
+def reject_random(
+    draft: Array,
+    logits: Array,
+    bonus: Array,
+    offsets: Array,
+    seed: Array | int,
+    position: Array | int,
+    *,
+    max_draft: int,
+    draft_probs: Array | None = None,
+    temperature: Array | float | None = None,
+    top_k: Array | int | None = None,
+    top_p: Array | float | None = None,
+    min_p: Array | float | None = None,
+    joint: bool = False,
+    index_type: IndexType = "i32",
+    out: tuple[Array, Array] | None = None,
+) -> Tokens:
+    """Verifies drafts so that the tokens are distributed as `sample`'s.
+
+    The layout is `reject_greedy`'s. The seed, position and filters have a value per request.
+    """
+    inputs = (draft, logits, bonus, offsets, seed, position, draft_probs)
+    filters = (temperature, top_k, top_p, min_p)
+    return Tokens(*_reject_random(inputs + filters, (max_draft, joint), index_type, out))
 
 
 def expand(
@@ -124,3 +191,63 @@ def gather_logprobs(
 ) -> Logprobs:
     """Each row's given token in column 0 and its top k after it, with the token's 1-based rank."""
     return Logprobs(*_gather_logprobs((logits, tokens), (k, normalize), index_type, out))
+
+
+@overload
+def sample(
+    logits: Array,
+    seed: Array | int,
+    position: Array | int,
+    *,
+    temperature: Array | float | None = None,
+    top_k: Array | int | None = None,
+    top_p: Array | float | None = None,
+    min_p: Array | float | None = None,
+    bitmask: Array | None = None,
+    joint: bool = False,
+    logprobs: None = None,
+    index_type: IndexType = "i64",
+    out: tuple[Array, Array] | None = None,
+) -> Tokens: ...
+
+
+@overload
+def sample(
+    logits: Array,
+    seed: Array | int,
+    position: Array | int,
+    *,
+    temperature: Array | float | None = None,
+    top_k: Array | int | None = None,
+    top_p: Array | float | None = None,
+    min_p: Array | float | None = None,
+    bitmask: Array | None = None,
+    joint: bool = False,
+    logprobs: int,
+    index_type: IndexType = "i64",
+    out: tuple[Array, Array, Array, Array, Array] | None = None,
+) -> TokensWithLogprobs: ...
+
+
+def sample(
+    logits: Array,
+    seed: Array | int,
+    position: Array | int,
+    *,
+    temperature: Array | float | None = None,
+    top_k: Array | int | None = None,
+    top_p: Array | float | None = None,
+    min_p: Array | float | None = None,
+    bitmask: Array | None = None,
+    joint: bool = False,
+    logprobs: int | None = None,
+    index_type: IndexType = "i64",
+    out: tuple[Array, ...] | None = None,
+) -> Tokens | TokensWithLogprobs:
+    """Draws a token from each row, as a function of the row, its seed and its position only.
+
+    A temperature of 0 is greedy. `logprobs=k` adds the results of `gather_logprobs` for the token.
+    """
+    inputs = (logits, seed, position, temperature, top_k, top_p, min_p, bitmask)
+    results = _sample(inputs, (joint, logprobs), index_type, out)
+    return Tokens(*results) if logprobs is None else TokensWithLogprobs(*results)

@@ -6,6 +6,8 @@ from typing import Any
 
 import tvm_ffi  # noqa: F401  It imports PyTorch if that is installed.
 
+from samp._layout import TYPE_NAMES, Shape
+
 torch: Any = sys.modules.get("torch")
 
 
@@ -38,3 +40,10 @@ def needs_operator(tensor: object) -> bool:
 def detached(tensors: tuple[Any, ...]) -> list[Any]:
     """Results carry no gradient, traced or not."""
     return [None if tensor is None else tensor.detach() for tensor in tensors]
+
+
+def repeated(number: float, shape: Shape, dtype: Any, device: Any) -> Any:
+    if dtype == "i32":
+        # Only top_k has this type, and all that is out of its range means "off".
+        number = max(0, min(number, 2**31 - 1))
+    return torch.full(shape, number, dtype=getattr(torch, TYPE_NAMES[dtype]), device=device)
