@@ -11,7 +11,7 @@ import flashinfer
 import torch
 
 from comparison import triton_rows
-from comparison.cases import TEMPERATURE
+from comparison.cases import TEMPERATURE, Case
 from comparison.problem import UNSORTED, Problem, Route
 from comparison.records import FLASHINFER
 
@@ -24,9 +24,11 @@ def routes(problem: Problem) -> list[Route]:
     case = problem.case
     match case.op:
         case "topk":
-            return _topk_routes(case.k, in_order=case.is_sorted)
+            return _topk_routes(case, case.k, in_order=case.is_sorted)
         case "gather_logprobs":
-            return [_with_logprobs(problem, each) for each in _topk_routes(case.k, in_order=True)]
+            return [
+                _with_logprobs(problem, each) for each in _topk_routes(case, case.k, in_order=True)
+            ]
         case "sample":
             return _sample_routes(problem)
     return []
@@ -69,14 +71,16 @@ def _clusters_topk(k: int, x: torch.Tensor) -> Any:
     return values, indices
 
 
-def _topk_routes(k: int, *, in_order: bool) -> list[Route]:
+def _topk_routes(case: Case, k: int, *, in_order: bool) -> list[Route]:
     needs_sort = in_order and k > 1
     caveat = UNSORTED if needs_sort else ""
     found = [
         Route(FLASHINFER, "top_k", lambda x: flashinfer.top_k(x, k, sorted=needs_sort)),
         Route(FLASHINFER, "CUB", functools.partial(_cub_topk, k), caveat),
-        Route(FLASHINFER, "clusters", functools.partial(_clusters_topk, k), caveat),
     ]
+    # This kernel loads four elements at once, and faults on a row that is not aligned for that.
+    if case.rows == 1 or case.cols % 4 == 0:
+        found.append(Route(FLASHINFER, "clusters", functools.partial(_clusters_topk, k), caveat))
     for name in "filtered", "multi_cta":
         call = functools.partial(_radix_topk, name, k)
         found.append(Route(FLASHINFER, name, functools.partial(call, False), caveat))
@@ -136,7 +140,7 @@ def _sample_routes(problem: Problem) -> list[Route]:
         calls["from_logits"] = lambda x: draw(from_logits, x / TEMPERATURE)
     if top_k:
         calls["softmax + cake"] = lambda x: cake(softmax(x))
-        for topk in _topk_routes(top_k, in_order=False):
+        for topk in _topk_routes(problem.case, top_k, in_order=False):
             calls[f"{topk.name} + top_p"] = functools.partial(draw_from_top, topk)
     if importlib.util.find_spec("cutlass"):
         calls["batch_invariant"] = functools.partial(_batch_invariant, problem)

@@ -1,7 +1,7 @@
 """Runs workloads in child processes, which compile side by side and then measure one at a time.
 
 A workload is measured by the process that compiled it, so nothing is traced twice. A route that
-crashes or hangs costs only that process: a new one goes on with the next route.
+crashes or hangs costs only that process: another goes on with the next route.
 """
 
 import dataclasses
@@ -143,6 +143,8 @@ class Workers:
                 return
             except WorkerError as error:
                 self._replace(slot)
+                # A neighbour has long since imported PyTorch.
+                slot = (slot + 1) % len(self._workers)
                 if attempt is None:
                     # No route is to blame, so trying again would end the same way.
                     yield Record(case, SAMP, "setup", detail=str(error))
