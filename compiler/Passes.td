@@ -61,7 +61,8 @@ def SimtExpandCollectives : Pass<"simt-expand-collectives"> {
 def SimtExpandMath : Pass<"simt-expand-math"> {
   let summary = "Rewrites math into scalar f32 instructions, so that no device library is needed";
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
-                           "::mlir::vector::VectorDialect"];
+                           "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect",
+                           "::samp::simt::SimtDialect"];
 }
 
 def SimtToNvvm : Pass<"simt-to-nvvm", "::mlir::ModuleOp"> {

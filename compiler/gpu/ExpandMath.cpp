@@ -6,7 +6,9 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -59,7 +61,7 @@ Val hyperbolicTangent(Val x) {
   Emitter &e = x.emitter();
   const Val series = x * polynomial(x * x, {62.0 / 2835, -17.0 / 315, 2.0 / 15, -1.0 / 3, 1});
   const Val divisor = exp2(x * (2 * log2e)) + 1;
-  const Val reciprocal = e.make<arith::DivFOp>(e.f32(1), divisor, arith::FastMathFlags::afn);
+  const Val reciprocal = e.make<simt::ReciprocalOp>(e.getF32Type(), divisor);
   return nearZero(x, series, fma(reciprocal, -2, 1));
 }
 
@@ -116,6 +118,44 @@ void expand(Operation *op) {
   op->erase();
 }
 
+/// Divides a pack by one number. With the reciprocal at hand, a product and one correction give the
+/// correctly rounded quotient in a third of the instructions (Brisebarre, Muller and Raina,
+/// IEEE Transactions on Computers 53, 2004), unless a step overflows or underflows.
+void expandDivision(arith::DivFOp op) {
+  Emitter e(op);
+  const Val pack = e(op.getLhs());
+  SplatElementsAttr constant;
+  auto repeated = op.getRhs().getDefiningOp<vector::BroadcastOp>();
+  if (!pack.elementType().isF32() ||
+      !(repeated || matchPattern(op.getRhs(), m_Constant(&constant))))
+    return;
+  const Val divisor = e(op.getRhs()).lane(0);
+  const Val reciprocal = e.f32(1) / divisor;
+  auto isModerate = [](const Vals &values, double limit) {
+    Val least = abs(values.front()), largest = least;
+    for (const Val value : llvm::drop_begin(values)) {
+      least = min(least, abs(value));
+      largest = max(largest, abs(value));
+    }
+    return both(least >= 1 / limit, largest <= limit);
+  };
+  const Vals lanes = pack.lanes();
+  const Val safeDivisor = isModerate({divisor}, 0x1p30);
+  const Vals quotients = e.ifElse(
+      safeDivisor & isModerate(lanes, 0x1p90),
+      [&] {
+        return llvm::to_vector<4>(llvm::map_range(lanes, [&](Val x) {
+          const Val rough = x * reciprocal;
+          return fma(fma(rough, divisor * -1, x), reciprocal, rough);
+        }));
+      },
+      [&] {
+        return llvm::to_vector<4>(llvm::map_range(lanes, [&](Val x) { return x / divisor; }));
+      });
+  op.replaceAllUsesWith(e.vector(quotients).get());
+  op.erase();
+}
+
 /// Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3", SC 2011.
 void expandPhilox(simt::PhiloxOp op) {
   constexpr int kRounds = 10;
@@ -142,6 +182,7 @@ void expandPhilox(simt::PhiloxOp op) {
 struct SimtExpandMath : impl::SimtExpandMathBase<SimtExpandMath> {
   void runOnOperation() override {
     getOperation()->walk(expandPhilox);
+    getOperation()->walk(expandDivision);
     getOperation()->walk([](Operation *op) {
       if (isa<math::MathDialect>(op->getDialect()) &&
           isa<FloatType>(getElementTypeOrSelf(op->getOperand(0))))

@@ -67,6 +67,7 @@ class NvvmLowering : public SimtLowering {
                                        allLanes());
         })
         .Case([&](simt::CanonicalOp canonical) { return canonicalize(e(canonical.getValue())); })
+        .Case([&](simt::ReciprocalOp) { return intrinsic("llvm.nvvm.rcp.approx.ftz.f"); })
         .Case([&](math::Exp2Op) { return intrinsic("llvm.nvvm.ex2.approx.ftz"); })
         .Case([&](math::Log2Op) { return intrinsic("llvm.nvvm.lg2.approx.f"); });
   }

@@ -76,35 +76,43 @@ std::vector<RowRange> longRowSchedules(const KernelTraits &kernel, const Target 
   const int useful = std::max(128, powerOfTwoFrom(mostPacks(kernel) / kTileUnroll));
   const int clusters = isSplittable(kernel) ? target.maxCluster : 1;
   // The first block sorts many candidates, or reads the row again, alone.
-  const bool busyLeader =
-      kernel.largestK > kMaxThresholdK || llvm::any_of(kernel.sweeps, [](auto &sweep) {
-        return !sweep.split && sweep.columns > kMaxNarrowColumns;
-      });
+  const bool sortsMany = kernel.largestK > kMaxThresholdK;
+  const bool rereads = llvm::any_of(
+      kernel.sweeps, [](auto &sweep) { return !sweep.split && sweep.columns > kMaxNarrowColumns; });
+  const int leastTeam = sortsMany ? 1024 : rereads ? 512 : 0;
 
   // `threads` for a row, in blocks of `team` as far as the cluster can grow.
   auto spread = [&](int threads, int team) {
     threads = std::min(threads, useful);
-    const int cluster = std::clamp(threads / std::max(team, busyLeader ? 512 : 0), 1, clusters);
+    const int cluster = std::clamp(threads / std::max(team, leastTeam), 1, clusters);
     team = std::min(threads / cluster, 1024);
     return Schedule{.team = team,
                     .cluster = cluster,
-                    .depth = team < 1024 ? 4 : 2,
+                    .depth = team < 1024   ? 4
+                             : kernel.lean ? 2
+                                           : 1,
                     .registers = kAmpleRegisters};
   };
   // Each block ranks all group leaders of a selection, which takes a small block long.
   const bool manyGroups = kernel.largestK > kMaxThresholdK / 2;
-  const Schedule widest =
-      kernel.largestK == 0 || busyLeader ? spread(4096, 256) : spread(2048, manyGroups ? 256 : 128);
+  const Schedule widest = kernel.largestK == 0 || leastTeam > 0
+                              ? spread(sortsMany ? 8192 : 4096, 256)
+                              : spread(2048, manyGroups ? 256 : 128);
   // Two or more blocks to a multiprocessor, so that one reads while another finishes its row.
-  const Schedule batch{.team = std::clamp(useful / 4, 128, 512),
+  const Schedule batch{.team = std::clamp(useful / (sortsMany ? 4 : 2), 128, 512),
                        .depth = kernel.lean ? 2 : 1,
                        .registers = kRegisters};
+  // One block that only reads takes half a megabyte in the time that a cluster's barriers cost.
+  constexpr int kLongRowPacks = 32768;
   const int64_t processors = target.multiprocessors;
+  const RowRange pairs =
+      sortsMany || !kernel.lean
+          ? RowRange{processors / 2, spread(sortsMany ? 2048 : 1024, 512)}
+          : RowRange{mostPacks(kernel) < kLongRowPacks ? 0 : processors / 4, spread(2048, 1024)};
   // An op has five kernels at most, so one of two does without the first.
   return {{kernel.judges ? 0 : processors / 32, widest},
-          {processors / 8, spread(2048, 256)},
-          kernel.lean ? RowRange{processors / 4, spread(2048, 512)}
-                      : RowRange{processors / 2, spread(1024, 512)},
+          {processors / 8, spread(sortsMany ? 4096 : 2048, 256)},
+          pairs,
           {processors, spread(1024, 1024)},
           {kAnyRows, batch}};
 }
@@ -197,7 +205,8 @@ Result<std::vector<RowRange>> chooseSchedules(const KernelTraits &kernel, const 
     if (Status status = range.schedule.apply(overrides); !status.ok())
       return status;
     range.schedule = legalize(range.schedule, kernel, target);
-    if (!ranges.empty() && ranges.back().schedule == range.schedule)
+    if (!ranges.empty() && ranges.back().schedule == range.schedule &&
+        range.maxRows > ranges.back().maxRows)
       ranges.pop_back();
     if (range.maxRows > (ranges.empty() ? 0 : ranges.back().maxRows))
       ranges.push_back(range);

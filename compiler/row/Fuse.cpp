@@ -14,11 +14,8 @@ namespace {
 
 using Sweeps = SmallVector<row::SweepOp>;
 
-/// Merging a packed sweep with one that is not would cost it its wide loads, and another width
-/// would move the columns of its slots.
+/// Merging a packed sweep with one that is not would cost it its wide loads.
 bool canMerge(row::SweepOp first, row::SweepOp second) {
-  if ((keepsSlots(first) || keepsSlots(second)) && packWidth(first) != packWidth(second))
-    return false;
   return first.getColumns() == second.getColumns() && first.getWidth() == second.getWidth() &&
          (packWidth(first) == 1) == (packWidth(second) == 1);
 }

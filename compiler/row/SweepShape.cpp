@@ -29,6 +29,8 @@ bool isStream(row::LoadOp load) {
 int packWidth(row::SweepOp sweep) {
   if (sweep.getWidth())
     return static_cast<int>(*sweep.getWidth());
+  if (keepsSlots(sweep))
+    return kSlotWidth;
   if (sweep.getColumns() < kMinPackedColumns)
     return 1;
   int width = kPackBytes / 4;

@@ -10,6 +10,10 @@ inline constexpr int64_t kMaxNarrowColumns = 4096;
 
 inline bool isWide(row::SweepOp sweep) { return sweep.getColumns() > kMaxNarrowColumns; }
 
+/// A sweep that keeps its slots has this width whatever it reads, since the width decides the
+/// columns of a slot, and so which token a seed draws.
+inline constexpr int kSlotWidth = 8;
+
 /// Whether a load takes the sweep's own column of one row in global memory.
 bool isStream(row::LoadOp load);
 

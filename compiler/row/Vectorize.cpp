@@ -41,6 +41,10 @@ private:
       widenOperands(row::columnOperands(op));
     } else if (width_ > 1 && !isPackIndex(op) &&
                llvm::any_of(op->getOperands(), [&](Value v) { return varies(v); })) {
+      if (auto load = dyn_cast<row::LoadOp>(op)) {
+        loadLaneByLane(load);
+        return success();
+      }
       if (!op->hasTrait<OpTrait::Vectorizable>())
         return failure();
       widenOperands(op->getOpOperands());
@@ -48,6 +52,22 @@ private:
         result.setType(VectorType::get(width_, result.getType()));
     }
     return success();
+  }
+
+  void loadLaneByLane(row::LoadOp load) {
+    // Lanes past the row's end may ask for any column.
+    const Val columns = min(packOf(load.getColumn()), load.getBuffer().getType().getDimSize(1) - 1);
+    auto laneOf = [&](Value value, int lane) {
+      return value && varies(value) ? packOf(value).lane(lane) : e_(value);
+    };
+    Vals lanes;
+    for (int lane = 0; lane < width_; ++lane) {
+      const Val row = laneOf(load.getRow(), lane);
+      const Val guard = laneOf(load.getGuard(), lane);
+      lanes.push_back(e_.make<row::LoadOp>(load.getBuffer(), row, columns.lane(lane), guard));
+    }
+    load.replaceAllUsesWith(e_.vector(lanes).get());
+    load.erase();
   }
 
   void widenOperands(MutableArrayRef<OpOperand> operands) {

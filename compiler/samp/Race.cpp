@@ -63,10 +63,6 @@ Vals WeightedRow::weigh(const Logit &logit) const {
   return kernel_.sweep(columns_, massTypes(), [&](Val column) { accumulate(logit(column)); });
 }
 
-int WeightedRow::widthOf(const Vals &masses) {
-  return packWidth(masses.front().get().getDefiningOp<row::SweepOp>());
-}
-
 Val WeightedRow::logWeight(Val logit, Val shift) const {
   return (logit.to(e_.getF32Type()) - shift) * rate_;
 }
@@ -76,8 +72,7 @@ Val WeightedRow::race(int64_t contenders, function_ref<Val(Val)> score) const {
                        [&](Val contender) { row::ArgmaxOp::create(e_, score(contender)); })[0];
 }
 
-Val WeightedRow::draw(const Logit &logit, const Vals &masses, int width,
-                      const Random &random) const {
+Val WeightedRow::draw(const Logit &logit, const Vals &masses, const Random &random) const {
   const Val shift = masses[0];
   auto scoreOf = [&](Val column) { return random.score(logWeight(logit(column), shift), column); };
   if (!hasSlots())
@@ -89,13 +84,13 @@ Val WeightedRow::draw(const Logit &logit, const Vals &masses, int width,
   });
 
   // A slot's contenders count through a run of one stream, the streams, and then its tiles.
-  const TileMap map = TileMap::forSums(columns_, width);
-  const int run = map.lanes() * width;
+  const TileMap map = TileMap::forSums(columns_, kSlotWidth);
+  const int run = map.lanes() * map.width;
   auto tileOf = [&](Val contender) {
     return contender / (run * map.unroll) * row::kSumSlots + slot;
   };
   auto columnOf = [&](Val contender) {
-    const Val stream = contender / run % map.unroll * (map.streamLength() * width);
+    const Val stream = contender / run % map.unroll * (map.streamLength() * map.width);
     const Val start = stream + tileOf(contender) * run;
     return start + contender % run;
   };

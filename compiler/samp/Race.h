@@ -37,11 +37,8 @@ public:
   void accumulate(Val logit) const;
   [[nodiscard]] Vals weigh(const Logit &logit) const;
 
-  /// The pack width of the sweep that gave these masses, which decides the columns of a slot.
-  static int widthOf(const Vals &masses);
   /// A column. In a long row the slots race first, and then the columns of the winner.
-  [[nodiscard]] Val draw(const Logit &logit, const Vals &masses, int width,
-                         const Random &random) const;
+  [[nodiscard]] Val draw(const Logit &logit, const Vals &masses, const Random &random) const;
 
   /// The winner among `contenders`, by their scores.
   [[nodiscard]] Val race(int64_t contenders, llvm::function_ref<Val(Val)> score) const;

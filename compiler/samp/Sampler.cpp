@@ -80,7 +80,7 @@ Sampler::Sampler(KernelBuilder &kernel, Value logits, const Parameters &paramete
       row::ArgmaxOp::create(e_, value);
   });
   masses_.assign(results.begin(), results.begin() + massCount);
-  width_ = WeightedRow::widthOf(masses_);
+
   best_ = results.back();
   if (hasFilters_) {
     listValues_ = results[massCount];
@@ -160,23 +160,26 @@ Val Sampler::isKept(const Shortlist &list, Val rank) {
 }
 
 Vals Sampler::branchOnShortlist(function_ref<Vals(const Shortlist &)> listed,
-                                Emitter::Branch unlisted, const Vals &placeholders) {
+                                function_ref<Vals(Val)> unlisted, const Vals &placeholders) {
   if (!hasFilters_)
-    return unlisted();
-  auto with = [](Vals results, Val done) {
-    results.push_back(done);
+    return unlisted({});
+  auto with = [](Vals results, Val mass, Val done) {
+    results.append({mass, done});
     return results;
   };
-  auto notDone = [&] { return with(placeholders, no(e_)); };
   Vals results = e_.ifElse(
       usesTopK_ | usesTopP_ | usesMinP_,
       [&] {
         const Shortlist list = shortlist();
-        return e_.ifElse(list.complete, [&] { return with(listed(list), ~no(e_)); }, notDone);
+        const Val mass = kernel_.loadOwn(list.masses, e_.i32(listed_ - 1));
+        return with(e_.ifElse(
+                        list.complete, [&] { return listed(list); }, [&] { return placeholders; }),
+                    mass, list.complete);
       },
-      notDone);
+      [&] { return with(placeholders, e_.f32(0), no(e_)); });
   const Val done = results.pop_back_val();
-  return e_.ifElse(done, [&] { return results; }, unlisted);
+  const Val mass = results.pop_back_val();
+  return e_.ifElse(done, [&] { return results; }, [&] { return unlisted(mass); });
 }
 
 /// Shortens a prefix to the entries that reach a count or a mass, for the rows that need it.
@@ -211,13 +214,15 @@ Sampler::Base Sampler::base(Val cutsTopK) {
 
 /// Each round draws from a prefix that holds the kept set, so a draw that is kept has the right
 /// distribution. The prefix shrinks every round, by half its mass on average.
-Val Sampler::drawByRejection(Stream stream) {
+Val Sampler::drawByRejection(Stream stream, Val listedMass) {
   if (!hasFilters_)
-    return row_.draw(logit_, masses_, width_, random(stream));
+    return row_.draw(logit_, masses_, random(stream));
   // Counting decides top-k as well, unless top-p needs the mass that it leaves.
   const Val cutsTopK = parameters_.joint ? no(e_) : usesTopK_ & usesTopP_;
   const Base start = base(cutsTopK);
   const bool counts = !matchPattern(usesTopK_.get(), m_Zero());
+
+  const Val last = e_.i32(listed_ - 1);
 
   enum : uint8_t { Kept, Round, Value, Limit, Masses };
   Vals first{no(e_), e_.i32(0), start.prefix.value, start.prefix.limit};
@@ -227,16 +232,20 @@ Val Sampler::drawByRejection(Stream stream) {
       first, [](const Vals &state) { return ~state[Kept]; },
       [&](const Vals &state) {
         const Vals masses(llvm::drop_begin(state, Masses));
-        const Val token = row_.draw(within({state[Value], state[Limit]}), masses, width_,
-                                    random(stream, state[Round]));
+        const Val token =
+            row_.draw(within({state[Value], state[Limit]}), masses, random(stream, state[Round]));
         const Prefix above{logit_(token).to(e_.getF32Type()), token};
         auto next = [&](Val kept, ArrayRef<Val> nextMasses) {
           Vals carried{kept, state[Round] + 1, above.value, above.limit};
           carried.append(nextMasses.begin(), nextMasses.end());
           return carried;
         };
+        // Top-k keeps more than the list here, so if top-p does too, a listed token needs no check.
+        const Val isListed =
+            ~above.holds(kernel_.loadOwn(listValues_, last), kernel_.loadOwn(listColumns_, last));
+        const Val certain = isListed & (listedMass < start.target);
         return e_.ifElse(
-            usesTopP_ | usesTopK_,
+            (usesTopP_ | usesTopK_) & ~certain,
             [&] {
               SmallVector<Type> types = row_.massTypes();
               types.append(counts ? 1 : 0, e_.getI32Type());
@@ -267,8 +276,8 @@ Val Sampler::draw(Stream stream) {
   return e_.ifElse(
       greedy_, [&] { return Vals{select(valid_, best_, 0)}; },
       [&] {
-        return branchOnShortlist(fromList, [&] { return Vals{drawByRejection(stream)}; },
-                                 {e_.i32(0)});
+        return branchOnShortlist(
+            fromList, [&](Val mass) { return Vals{drawByRejection(stream, mass)}; }, {e_.i32(0)});
       })[0];
 }
 
@@ -280,7 +289,7 @@ Vals Sampler::keptSet() {
     return Vals{kernel_.loadOwn(listValues_, last).to(e_.getF32Type()),
                 kernel_.loadOwn(listColumns_, last) + 1, kernel_.loadOwn(list.masses, last)};
   };
-  auto byCuts = [&] {
+  auto byCuts = [&](Val) {
     const Base start = base(usesTopK_);
     const Val target =
         integerWeight(clamp(start.target, 1 / kUnitWeight, static_cast<double>(columns_)));
@@ -308,10 +317,10 @@ Val Sampler::recover(const WeightedRow::Logit &probability,
           return log2(max(left, 0)) * std::numbers::ln2;
         };
         const Vals masses = residual.weigh(logit);
-        const int width = WeightedRow::widthOf(masses);
+
         const Vals token = e_.ifElse(
             masses[1] > 0,
-            [&] { return Vals{residual.draw(logit, masses, width, random(Stream::Recover))}; },
+            [&] { return Vals{residual.draw(logit, masses, random(Stream::Recover))}; },
             [&] { return Vals{select(state[Subtracts], e_.i32(-1), best_)}; });
         return Vals{token[0], no(e_)};
       })[Token];

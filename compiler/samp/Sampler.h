@@ -76,12 +76,13 @@ private:
   Shortlist shortlist();
   Val passesBeforeTopP(Val rank);
   Val isKept(const Shortlist &list, Val rank);
-  /// Runs `listed` if the shortlist is complete, and `unlisted` if not or if no filter is on.
+  /// Runs `listed` if the shortlist is complete. If not, or if no filter is on, runs `unlisted`
+  /// with the list's mass.
   Vals branchOnShortlist(llvm::function_ref<Vals(const Shortlist &)> listed,
-                         Emitter::Branch unlisted, const Vals &placeholders);
+                         llvm::function_ref<Vals(Val)> unlisted, const Vals &placeholders);
   Prefix cut(const Prefix &prefix, Val when, Val target, bool byMass);
   Base base(Val cutsTopK);
-  Val drawByRejection(Stream stream);
+  Val drawByRejection(Stream stream, Val listedMass);
   /// The kept prefix's value and limit, and its mass.
   Vals keptSet();
   Val recover(const WeightedRow::Logit &probability, const WeightedRow::Logit &draftProbability,
@@ -102,7 +103,7 @@ private:
   Val scale_;
   WeightedRow row_;
   Vals masses_;
-  int width_ = 1;
+
   Val listValues_, listColumns_;
   Val best_;
   Val valid_;

@@ -16,6 +16,14 @@ namespace samp::compiler {
 
 namespace {
 
+/// The schedule's depth is for packs of one 16-byte load. Larger ones take as many more registers.
+int depthFor(row::SweepOp sweep, const Schedule &schedule) {
+  int64_t bits = 0;
+  for (row::LoadPackOp load : sweep.getOps<row::LoadPackOp>())
+    bits += load.getType().getNumElements() * load.getType().getElementTypeBitWidth();
+  return std::max(1, schedule.depth / std::max(1, ceilDiv(bits / 8, kPackBytes)));
+}
+
 TileMap tileMapFor(row::SweepOp sweep, int threads, int depth) {
   TileMap map{static_cast<int>(sweep.getColumns()), packWidth(sweep), threads};
   if (hasFloatSum(sweep))
@@ -32,8 +40,10 @@ TileMap tileMapFor(row::SweepOp sweep, int threads, int depth) {
 class SweepLowering {
 public:
   SweepLowering(row::SweepOp sweep, const Schedule &schedule, int threads, Value member)
-      : e_(sweep), op_(sweep), map_(tileMapFor(sweep, threads, schedule.depth)),
-        depth_(hasFloatSum(sweep) ? schedule.depth : 1), reader_(e_, sweep, map_, schedule.aligned),
+      : e_(sweep), op_(sweep), map_(tileMapFor(sweep, threads, depthFor(sweep, schedule))),
+        depth_(hasFloatSum(sweep) ? depthFor(sweep, schedule) : 1),
+        pinsLoads_(hasFloatSum(sweep) && isWide(sweep) && schedule.aligned),
+        reader_(e_, sweep, map_, schedule.aligned),
         context_{e_, schedule, map_, reader_, e_(member)} {
     for (Operation &op : *sweep.getBody())
       if (row::isAccumulator(&op))
@@ -111,6 +121,9 @@ private:
           if (const auto range = offsets(begin, end, tile); range.first < map_.streamLength())
             tiles.push_back({round * depth_ + tile, tile == 0 ? Val() : exists(tile),
                              request(offsetOf(round, tile), range, tile > 0)});
+        // Between the many instructions of a sum, ptxas would issue the loads one at a time.
+        if (pinsLoads_)
+          simt::WarpBarrierOp::create(e_);
         Vals next = carried;
         for (TileRequest &tile : tiles)
           next = ifExists(tile.exists, next, [&] { return update(next, tile); });
@@ -158,6 +171,7 @@ private:
   row::SweepOp op_;
   TileMap map_;
   int depth_;
+  bool pinsLoads_;
   PackReader reader_;
   SweepContext context_;
   std::vector<Part> parts_;

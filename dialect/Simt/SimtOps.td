@@ -100,6 +100,13 @@ def Simt_PhiloxOp
   let assemblyFormat = "operands attr-dict `:` type($r0)";
 }
 
+def Simt_ReciprocalOp : Simt_Op<"reciprocal", [Pure]> {
+  let summary = "1 / value within 1 ulp, in one instruction; subnormals count as zero";
+  let arguments = (ins F32:$value);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$value attr-dict";
+}
+
 def Simt_CanonicalOp : Simt_Op<"canonical", [Pure, SameOperandsAndResultType]> {
   let summary = "Turns -0 into +0, and every NaN into the positive one with all bits set";
   let arguments = (ins AnyTypeOf<[F32, VectorOfLengthAndType<[2], [F16, BF16]>]>:$value);
