@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 
 add_subdirectory(bench)
 add_subdirectory(cli)
+add_subdirectory(docs)
 add_subdirectory(emulator)
 add_subdirectory(execution)
 add_subdirectory(fuzz)

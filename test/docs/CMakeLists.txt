@@ -1,0 +1,2 @@
+include(SampPython)
+samp_add_pytest_folder(docs)
