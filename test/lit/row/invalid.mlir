@@ -1,0 +1,167 @@
+// RUN: samp-opt %s --split-input-file --verify-diagnostics
+
+func.func @column_type() {
+  // expected-error @+1 {{expected its body to take one i32, the column}}
+  row.sweep 8 {
+  ^bb0(%column: index):
+  }
+  return
+}
+
+// -----
+
+func.func @nested() {
+  row.sweep 8 {
+  ^bb0(%column: i32):
+    // expected-error @+1 {{cannot be inside another sweep}}
+    row.sweep 8 {
+    ^bb0(%inner: i32):
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @width() {
+  // expected-error @+1 {{expected a width of 1, 2, 4 or 8, but got 3}}
+  row.sweep 8 width 3 {
+  ^bb0(%column: i32):
+  }
+  return
+}
+
+// -----
+
+func.func @scatter(%x: f32, %buffer: memref<?x8xf32>, %row: index, %other: i32) {
+  row.sweep 8 {
+  ^bb0(%column: i32):
+    // expected-error @+1 {{expected to write the sweep's own column}}
+    row.store %x, %buffer[%row, %other] : f32, memref<?x8xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @scalar_in_a_wide_sweep(%x: f32) {
+  row.sweep 8 width 4 -> i32 {
+  ^bb0(%column: i32):
+    // expected-error @+1 {{expected a value of the sweep's width, but got 'f32'}}
+    row.argmax %x : f32
+  }
+  return
+}
+
+// -----
+
+func.func @results(%x: f32) {
+  // expected-error @+1 {{expected the results of its accumulators, ('i32'), but got ('f32')}}
+  row.sweep 8 -> f32 {
+  ^bb0(%column: i32):
+    row.argmax %x : f32
+  }
+  return
+}
+
+// -----
+
+func.func @accumulator_outside(%x: f32) {
+  // expected-error @+1 {{expects parent op 'row.sweep'}}
+  row.argmax %x : f32
+  return
+}
+
+// -----
+
+func.func @store_type(%x: f16, %buffer: memref<?x8xf32>, %row: index, %column: i32) {
+  // expected-error @+1 {{expected a value of 'f32', but got 'f16'}}
+  row.store %x, %buffer[%row, %column] : f16, memref<?x8xf32>
+  return
+}
+
+// -----
+
+func.func @float_minimum(%x: f32) {
+  row.sweep 8 -> f32 {
+  ^bb0(%column: i32):
+    // expected-error @+1 {{expected add or max of floats, but got min}}
+    row.reduce min %x : f32
+  }
+  return
+}
+
+// -----
+
+func.func @long_scan(%x: f32) {
+  row.sweep 129 -> memref<1x129xf32, 3> {
+  ^bb0(%column: i32):
+    // expected-error @+1 {{expected at most 128 columns, but got 129}}
+    row.scan %x : f32
+  }
+  return
+}
+
+// -----
+
+func.func @cut_target(%x: f32, %target: i64) {
+  row.sweep 8 -> f32, i32 {
+  ^bb0(%column: i32):
+    // expected-error @+1 {{expected an i64 target with weights, and an i32 without}}
+    row.cut %x : f32 until %target : i64
+  }
+  return
+}
+
+// -----
+
+func.func @sum_results(%x: f32) {
+  // expected-error @+1 {{expected a total and a buffer for each of one or more partials}}
+  row.team_sum %x slots 32 : f32
+  return
+}
+
+// -----
+
+func.func @sum_slots(%x: f32) {
+  // expected-error @+1 {{expected a power of two from 32 slots on, but got 16}}
+  row.team_sum %x slots 16 : f32, memref<1x16xf32, 3>
+  return
+}
+
+// -----
+
+func.func @cut_without_visit(%target: i32) {
+  // expected-error @+1 {{expected a region that takes a pack's index and yields its values}}
+  row.team_cut(%target) {columns = 64 : i32, width = 4 : i32} : (i32) -> (f32, i32)
+  return
+}
+
+// -----
+
+func.func @estimate_results(%pack: vector<4xf32>) {
+  // expected-error @+1 {{expected 3 results, but got 1}}
+  row.team_estimate() {columns = 64 : i32, k = 9 : i32, width = 4 : i32} : () -> i64 visit {
+  ^bb0(%index: i32):
+    row.yield %pack : vector<4xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @radix_with_state(%best: i64) {
+  // expected-error @+1 {{expected a state for every algorithm but radix}}
+  row.team_select radix(%best) {columns = 64 : i32, unroll = 4 : i32, width = 4 : i32}
+      : (i64) -> (memref<1x1xf32, 3>, memref<1x1xi32, 3>)
+  return
+}
+
+// -----
+
+func.func @select_results(%best: i64) {
+  // expected-error @+1 {{expected two buffers as results}}
+  row.team_select network(%best) {columns = 64 : i32, unroll = 4 : i32, width = 4 : i32}
+      : (i64) -> (f32, i32)
+  return
+}

@@ -1,0 +1,51 @@
+// The schedule decides how each accumulator is finished.
+// DEFINE: %{loops} = --row-to-loops | FileCheck %s --implicit-check-not=row.keep_leader
+// RUN: samp-opt %s --row-schedule=overrides=team=32,cluster=1 %{loops} --check-prefixes=CHECK,WARP
+// RUN: samp-opt %s --row-schedule=overrides=team=128,cluster=1 %{loops} --check-prefixes=CHECK,BLOCK
+// RUN: samp-opt %s --row-schedule=overrides=team=128,cluster=1,radix=1 %{loops} \
+// RUN:     --check-prefixes=CHECK,RADIX
+// RUN: samp-opt %s --row-schedule=overrides=team=128,cluster=4 %{loops} \
+// RUN:     --check-prefixes=CHECK,BLOCK,CLUSTER
+
+!row = memref<?x8192xf32, strided<[?, 1]>, 1>
+
+// CHECK-LABEL: @few
+// WARP: row.team_select network(
+// BLOCK: row.team_select threshold({{.*}} visit
+// RADIX: row.team_select radix() {{.*}} visit
+// CLUSTER: row.keep_leader
+func.func @few(%x: !row, %row: index) {
+  row.sweep 8192 width 4 -> memref<1x2xf32, 3>, memref<1x2xi32, 3> {
+  ^bb0(%column: i32):
+    %pack = row.load_pack %x[%row] : !row -> vector<4xf32>
+    row.select 2 of %pack : vector<4xf32>
+  }
+  return
+}
+
+// CHECK-LABEL: @many
+// BLOCK: row.team_estimate
+// BLOCK: row.team_select estimate(
+// RADIX: row.team_select radix()
+// CLUSTER: row.keep_leader
+func.func @many(%x: !row, %row: index) {
+  row.sweep 8192 width 4 -> memref<1x512xf32, 3>, memref<1x512xi32, 3> {
+  ^bb0(%column: i32):
+    %pack = row.load_pack %x[%row] : !row -> vector<4xf32>
+    row.select 512 of %pack : vector<4xf32>
+  }
+  return
+}
+
+// A float sum has the same slots under every schedule, and so the same bits.
+// CHECK-LABEL: @sum
+// CHECK: row.team_sum %{{.+}} slots 32
+// CLUSTER: row.keep_leader
+func.func @sum(%x: !row, %row: index) {
+  row.sweep 8192 width 4 -> f32 {
+  ^bb0(%column: i32):
+    %pack = row.load_pack %x[%row] : !row -> vector<4xf32>
+    row.reduce add %pack : vector<4xf32>
+  }
+  return
+}
