@@ -68,6 +68,8 @@ void Cluster::checkShared(void *address, int32_t bytes, Space space, Access kind
 
   const Moment now{static_cast<int16_t>(thread.block->rank), static_cast<int16_t>(thread.index),
                    thread.warp->barriers, thread.block->barriers, thread.clusterArrivals};
+  if (kind == Access::Read && owner->shared.isRepeatedRead(*offset, bytes, now))
+    return;
   if (const auto other = owner->shared.record(*offset, bytes, {now, kind}, thread.clusterWaits))
     fault("race at byte ", *offset, " of the shared memory of block ", firstBlock_ + owner->rank,
           ": no barrier separates this ", nameOf(kind), " from the ", nameOf(other->kind),

@@ -7,17 +7,13 @@ namespace {
 
 using compiler::abi::Access;
 
-bool sameWarp(const Moment &a, const Moment &b) {
-  return a.block == b.block && a.thread / kWarpSize == b.thread / kWarpSize;
-}
-
 bool happensBefore(const Moment &then, const Moment &now, uint32_t clusterWaits) {
   if (clusterWaits > then.clusterArrivals)
     return true;
   if (then.block != now.block)
     return false;
   return then.thread == now.thread || now.blockBarriers > then.blockBarriers ||
-         (sameWarp(then, now) && now.warpBarriers > then.warpBarriers);
+         (then.inWarpOf(now) && now.warpBarriers > then.warpBarriers);
 }
 
 bool conflict(Access a, Access b) { return a != b || a == Access::Write; }
@@ -60,13 +56,18 @@ std::optional<SharedAccess> SharedMemory::record(size_t offset, size_t size,
           concurrent(*old))
         return old->access;
 
+    const auto readsWhole = [](const Record &record) {
+      return record.access.kind == Access::Read && record.bytes == (1U << kWordBytes) - 1;
+    };
+    word.settled = readsWhole(now) && readsWhole(word.latest) && concurrent(word.latest) &&
+                   word.latest.access.moment.inStepWith(access.moment);
     if (access.kind == Access::Write) {
       word.write = now;
       continue;
     }
     // A reader in another warp is the more useful one to keep: a warp barrier does not cover it.
     if (concurrent(word.latest) &&
-        (!concurrent(word.earlier) || !sameWarp(word.latest.access.moment, access.moment)))
+        (!concurrent(word.earlier) || !word.latest.access.moment.inWarpOf(access.moment)))
       word.earlier = word.latest;
     word.latest = now;
   }

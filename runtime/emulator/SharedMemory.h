@@ -20,6 +20,14 @@ struct Moment {
   uint32_t warpBarriers = 0;
   uint32_t blockBarriers = 0;
   uint32_t clusterArrivals = 0;
+
+  [[nodiscard]] bool inWarpOf(const Moment &other) const {
+    return block == other.block && thread / kWarpSize == other.thread / kWarpSize;
+  }
+  [[nodiscard]] bool inStepWith(const Moment &other) const {
+    return inWarpOf(other) && warpBarriers == other.warpBarriers &&
+           blockBarriers == other.blockBarriers && clusterArrivals == other.clusterArrivals;
+  }
 };
 
 struct SharedAccess {
@@ -38,6 +46,15 @@ public:
 
   /// Where `size` bytes at `address` start in this memory, if they all lie in it.
   [[nodiscard]] std::optional<size_t> offsetOf(const void *address, size_t size) const;
+
+  /// Whether recording this read would tell nothing new. Most reads are a warp's lanes all reading
+  /// one list, and recording them all would take half of a launch.
+  [[nodiscard]] bool isRepeatedRead(size_t offset, size_t size, const Moment &now) const {
+    for (size_t word = offset / kWordBytes; word * kWordBytes < offset + size; ++word)
+      if (!words_[word].settled || !words_[word].latest.access.moment.inStepWith(now))
+        return false;
+    return true;
+  }
 
   /// Records an access by a thread that has passed `clusterWaits` cluster barriers. Returns an
   /// earlier access that conflicts with it and that no barrier separates from it.
@@ -60,6 +77,8 @@ private:
     Record write;
     Record latest;
     Record earlier;
+    /// Two lanes of `latest`'s warp have read the whole word since its last barrier and change.
+    bool settled = false;
   };
 
   size_t bytes_;
