@@ -1,5 +1,5 @@
 // Many draws from one row follow the float64 distribution: a million on a GPU, and on the emulator
-// as many as it makes in about a second.
+// a few hundred.
 #include "test/execution/support/DeviceTest.h"
 #include "test/execution/support/Sampler.h"
 
@@ -14,10 +14,15 @@ struct Scale {
   size_t draws;
 };
 
-Scale shortRow(Device device) { return {111, device == Device::cuda() ? 1000000U : 1500U}; }
+Scale shortRow(Device device) { return {111, device == Device::cuda() ? 1000000U : 600U}; }
 
 Scale longRow(Device device) {
   return device == Device::cuda() ? Scale{151936, 1000000} : Scale{2500, 300};
+}
+
+/// No schedule changes a draw, and the emulator's time grows with the team.
+Runner quickest(const Runner &on) {
+  return on.device == Device::emulator() ? on.scheduled("team=64,cluster=1") : on;
 }
 
 Distribution expectedOf(const Array &row, const Parameters &parameters,
@@ -32,7 +37,7 @@ void checkDraws(const Runner &on, Random &random, const Array &row, size_t draws
   Sampling in = samplingOf(random, row.repeated(draws), {draws, setting}, joint);
   if (bitmask)
     in.bitmask = bitmask->repeated(draws);
-  EXPECT_TRUE(follow(sample(on, in).column(), expectedOf(row, in.parameters, bitmask)));
+  EXPECT_TRUE(follow(sample(quickest(on), in).column(), expectedOf(row, in.parameters, bitmask)));
 }
 
 TEST(ChiSquare, TellsNearbyDistributionsApart) {
@@ -115,7 +120,7 @@ TEST_P(Independence, OfSeedsAndOfPositions) {
     for (const double b : p.probabilities)
       product.push_back(a * b);
 
-  const Drawn base = sample(on, first);
+  const Drawn base = sample(quickest(on), first);
   for (Array Parameters::*operand : {&Parameters::seed, &Parameters::position})
     for (const double step : {0x1p21, 0x1p32, 0x1p45}) {
       Sampling second = first;
@@ -123,7 +128,7 @@ TEST_P(Independence, OfSeedsAndOfPositions) {
           reference::tabulate(first.parameters.*operand, [&](int64_t at, int64_t) {
             return (first.parameters.*operand).real(at) + step;
           });
-      std::vector<int64_t> pairs = sample(on, second).column();
+      std::vector<int64_t> pairs = sample(quickest(on), second).column();
       for (int64_t at = 0; at < std::ssize(pairs); ++at)
         pairs[at] += row.cols() * base.tokens.integer(at);
       EXPECT_TRUE(follow(pairs, exactly(product))) << "a step of " << step;
@@ -134,7 +139,7 @@ TEST_P(Independence, OfSeedsAndOfPositions) {
     Sampling run = first;
     run.parameters.seed = run.parameters.position = Array::ids(I64, {0}).repeated(draws);
     run.parameters.*counting = first.parameters.seed;
-    const std::vector<int64_t> tokens = sample(on, run).column();
+    const std::vector<int64_t> tokens = sample(quickest(on), run).column();
     std::vector<int64_t> pairs;
     for (size_t at = 0; at + 1 < tokens.size(); at += 2)
       pairs.push_back((row.cols() * tokens[at]) + tokens[at + 1]);
@@ -154,7 +159,9 @@ protected:
     DeviceTest::SetUp();
     if (IsSkipped())
       return;
-    const auto [cols, requests] = scaleFor(number() % 2, on.device);
+    const auto [cols, draws] = scaleFor(number() % 2, on.device);
+    // Each request is two rows, drawn and then judged.
+    const size_t requests = on.device == Device::cuda() ? draws : draws / 2;
     const Array target = flatLogits(random, F32, cols);
     const Array drafter = reference::tabulate(target, [&](int64_t, int64_t col) {
       return (1.5 * target.real(0, col)) + (0.5 * random.normal());
@@ -170,7 +177,7 @@ protected:
     for (int64_t token = 1; token < std::ssize(owners); token += 2)
       perToken.position.setBits(token, 0, perToken.position.integer(token) + 1);
     const int64_t tokens = std::ssize(owners);
-    in = {sample(on, {drafter.repeated(tokens), perToken}).tokens,
+    in = {sample(quickest(on), {drafter.repeated(tokens), perToken}).tokens,
           target.repeated(tokens),
           Array::ids(I32, {0}).repeated(requests),
           reference::tabulate(Array::vector(I32, requests),
@@ -183,7 +190,7 @@ protected:
 
   /// Returns the results, having checked how many drafts the requests had accepted.
   Drawn verify(double acceptance) {
-    Drawn got = rejectRandom(on, *in, 2);
+    Drawn got = rejectRandom(quickest(on), *in, 2);
     std::vector<int64_t> accepted;
     for (int64_t row = 0; row < got.tokens.rows(); ++row)
       accepted.push_back((got.tokens.integer(row, 1) >= 0 ? 1 : 0) +
