@@ -75,6 +75,8 @@ std::string describe(const Schedule &schedule, ArrayRef<int64_t> selections) {
     text += llvm::formatv("; top {0} by {1}{2}", k, stringifyEnum(algorithm),
                           algorithm == row::Algorithm::Radix
                               ? ", which reads the row once for each digit it needs and once more"
+                          : algorithm == row::Algorithm::Estimate
+                              ? ", which first reads a sample of the row"
                               : "");
   }
   return text;

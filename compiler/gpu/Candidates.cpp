@@ -18,6 +18,7 @@ SelectContext::SelectContext(Team &team, row::TeamSelectOp op)
     : Visitor(team, op, valuesType(op).getElementType()), op(op),
       k(static_cast<int>(valuesType(op).getDimSize(1))) {
   map.unroll = static_cast<int>(op.getUnroll());
+  map.tileMultiple = static_cast<int>(op.getTileMultiple());
   if (op.getAlgorithm() == row::Algorithm::Network)
     ranking = Ranking(order, map.columns);
 }

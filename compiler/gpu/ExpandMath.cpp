@@ -189,11 +189,8 @@ struct SimtExpandMath : impl::SimtExpandMathBase<SimtExpandMath> {
         expand(op);
     });
     RewritePatternSet patterns(&getContext());
-    populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-      return llvm::is_contained({math::ErfOp::getOperationName(), math::SinOp::getOperationName(),
-                                 math::CosOp::getOperationName()},
-                                name);
-    });
+    populateMathPolynomialApproximationPatterns(
+        patterns, [](StringRef name) { return name == math::ErfOp::getOperationName(); });
     walkAndApplyPatterns(getOperation(), std::move(patterns));
   }
 };

@@ -61,8 +61,9 @@ public:
     for (Value partial : op_.getPartials())
       arrays_.push_back(team_.allocate(partial.getType(), slots_));
     team_.awaitBlocks();
-    const Val warp = team_.member() / kWarpSize;
-    const Val slot = team_.lane() * team_.warps() + warp;
+    const int lanes = static_cast<int>(op_.getLanes());
+    const Val group = team_.member() / lanes;
+    const Val slot = team_.member() % lanes * (team_.warps() * kWarpSize / lanes) + group;
     e_.ifThen(slot < slots_, [&] {
       e_.forEach(e_.i32(0), toAll ? team_.blocks() : 1, 1, [&](Val block) {
         for (auto [partial, array] : llvm::zip_equal(op_.getPartials(), arrays_))

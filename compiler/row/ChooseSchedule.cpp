@@ -88,7 +88,7 @@ std::vector<RowRange> longRowSchedules(const KernelTraits &kernel, const Target 
     team = std::min(threads / cluster, 1024);
     return Schedule{.team = team,
                     .cluster = cluster,
-                    .depth = team < 1024   ? 4
+                    .depth = team < 1024   ? (rereads ? 2 : 4)
                              : kernel.lean ? 2
                                            : 1,
                     .registers = kAmpleRegisters};
@@ -96,19 +96,21 @@ std::vector<RowRange> longRowSchedules(const KernelTraits &kernel, const Target 
   // Each block ranks all group leaders of a selection, which takes a small block long.
   const bool manyGroups = kernel.largestK > kMaxThresholdK / 2;
   const Schedule widest = kernel.largestK == 0 || leastTeam > 0
-                              ? spread(sortsMany ? 8192 : 4096, 256)
+                              ? spread(sortsMany ? 16384 : 4096, 256)
                               : spread(2048, manyGroups ? 256 : 128);
   // Two or more blocks to a multiprocessor, so that one reads while another finishes its row.
-  const Schedule batch{.team = std::clamp(useful / (sortsMany ? 4 : 2), 128, 512),
+  // A row of half a megabyte takes one block so long that its end hardly counts. It also takes a
+  // block that only reads as long as a cluster's barriers would save.
+  const bool isLong = mostPacks(kernel) >= 32768;
+  const int mostThreads = sortsMany ? 256 : kernel.lean && isLong ? 1024 : 512;
+  const Schedule batch{.team =
+                           std::clamp(useful / 2, 128, kernel.largestK > 1024 ? 512 : mostThreads),
                        .depth = kernel.lean ? 2 : 1,
                        .registers = kRegisters};
-  // One block that only reads takes half a megabyte in the time that a cluster's barriers cost.
-  constexpr int kLongRowPacks = 32768;
   const int64_t processors = target.multiprocessors;
-  const RowRange pairs =
-      sortsMany || !kernel.lean
-          ? RowRange{processors / 2, spread(sortsMany ? 2048 : 1024, 512)}
-          : RowRange{mostPacks(kernel) < kLongRowPacks ? 0 : processors / 4, spread(2048, 1024)};
+  const RowRange pairs = sortsMany || !kernel.lean
+                             ? RowRange{processors / 2, spread(sortsMany ? 2048 : 1024, 512)}
+                             : RowRange{isLong ? processors / 4 : 0, spread(2048, 1024)};
   // An op has five kernels at most, so one of two does without the first.
   return {{kernel.judges ? 0 : processors / 32, widest},
           {processors / 8, spread(sortsMany ? 4096 : 2048, 256)},
@@ -135,8 +137,9 @@ Schedule legalize(Schedule schedule, const KernelTraits &kernel, const Target &t
   schedule.cluster = std::min(schedule.cluster, target.maxCluster);
   while (!llvm::all_of(kernel.sweeps, [&](auto &sweep) { return holdsSums(sweep, schedule); }))
     schedule.team *= 2;
-  if (llvm::any_of(kernel.sweeps, [](auto &sweep) { return sweep.split && sweep.sumSlots > 0; }))
-    schedule.cluster = std::min(schedule.cluster, row::kSumSlots * kWarpSize / schedule.team);
+  for (const KernelTraits::Sweep &sweep : kernel.sweeps)
+    if (sweep.split && sweep.sumSlots > 0)
+      schedule.cluster = std::min(schedule.cluster, sweep.mostThreads / schedule.team);
   schedule.registers =
       std::min(schedule.registers, kRegistersPerBlock / schedule.threadsPerBlock());
   if (target.arch < kFirstClusterArch)
@@ -186,7 +189,8 @@ KernelTraits KernelTraits::of(func::FuncOp kernel) {
   kernel.walk([&](row::SweepOp sweep) {
     const int packs = ceilDiv(sweep.getColumns(), packWidth(sweep));
     traits.sweeps.push_back(
-        {sweep.getColumns(), packs, llvm::is_contained(split, sweep), sumSlotsOf(sweep, packs)});
+        {sweep.getColumns(), packs, llvm::is_contained(split, sweep), sumSlotsOf(sweep, packs),
+         row::kSumSlots * (keepsSlots(sweep) ? kSlotRun / packWidth(sweep) : kWarpSize)});
     traits.branches |= sweep->getParentOp() != kernel;
     traits.lean &= !isWide(sweep) || isLean(sweep);
     for (row::SelectOp select : sweep.getOps<row::SelectOp>())

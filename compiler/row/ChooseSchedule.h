@@ -14,6 +14,8 @@ struct KernelTraits {
     bool split = false;
     /// The slots of its float sums; 0 without any.
     int sumSlots = 0;
+    /// The most threads whose lanes each hold whole slots.
+    int mostThreads = 0;
   };
 
   std::vector<Sweep> sweeps;

@@ -98,10 +98,11 @@ FailureOr<Schedule> Schedule::of(Operation *kernel) {
 Estimate::Estimate(int64_t k, int64_t columns) {
   // The sample's count is about Poisson. Four deviations leave one row in 10,000 to the fallback.
   constexpr double kDeviations = 4;
-  // With the results of the largest k, this fills a block's shared memory. So that its margin
-  // fits, such a k takes a denser sample. Odd spacings keep clear of patterns in powers of two.
-  constexpr int64_t kMostSlots = 5888;
-  spacing = 2 * k > kMostSlots * 3 / 4 ? 7 : 31;
+  // With the largest k's results, a log-sum and a count, this fills a block's shared memory. So
+  // that its margin fits, such a k takes a denser sample. Odd spacings avoid patterns in powers of
+  // two.
+  constexpr int64_t kMostSlots = 5520;
+  spacing = k > 2048 ? 7 : 31;
   const double expected = static_cast<double>(k) / spacing;
   rank = static_cast<int>(expected + kDeviations * std::sqrt(expected)) + 4;
   enough = rank + rank / 16;
@@ -109,9 +110,9 @@ Estimate::Estimate(int64_t k, int64_t columns) {
   capacity = static_cast<int>(std::min({likelyMost, kMostSlots, columns}));
 }
 
-int sharedBytesOfReduction() {
-  // A word of 8 bytes for each of 512 warps, or 3 floats in the 32 slots of 4 one-warp teams.
-  return 4096;
+int sharedBytesOfReduction(int wordBytes) {
+  // A word for each of 512 warps. The slots of a float sum take less than 4-byte words do.
+  return 512 * wordBytes;
 }
 
 int sharedBytesOfSelection(int64_t k, int64_t columns) {

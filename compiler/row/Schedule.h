@@ -66,7 +66,7 @@ struct Estimate {
 inline constexpr int kHistogramBytes = 8192;
 
 /// The most shared memory that one accumulator takes under any schedule, the histogram aside.
-int sharedBytesOfReduction();
+int sharedBytesOfReduction(int wordBytes);
 int sharedBytesOfSelection(int64_t k, int64_t columns);
 
 } // namespace samp::compiler

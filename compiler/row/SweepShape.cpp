@@ -29,9 +29,8 @@ bool isStream(row::LoadOp load) {
 int packWidth(row::SweepOp sweep) {
   if (sweep.getWidth())
     return static_cast<int>(*sweep.getWidth());
-  if (keepsSlots(sweep))
-    return kSlotWidth;
-  if (sweep.getColumns() < kMinPackedColumns)
+  const bool mustPack = keepsSlots(sweep);
+  if (sweep.getColumns() < kMinPackedColumns && !mustPack)
     return 1;
   int width = kPackBytes / 4;
   DenseSet<Value> varying{sweep.getColumn()};
@@ -41,7 +40,7 @@ int packWidth(row::SweepOp sweep) {
       continue;
     varying.insert_range(op.getResults());
     auto load = dyn_cast<row::LoadOp>(op);
-    if (load && !isStream(load))
+    if (load && !isStream(load) && !mustPack)
       return 1;
     if (load && load.getType().getIntOrFloatBitWidth() == 16)
       width = kPackBytes / 2;

@@ -10,15 +10,12 @@ inline constexpr int64_t kMaxNarrowColumns = 4096;
 
 inline bool isWide(row::SweepOp sweep) { return sweep.getColumns() > kMaxNarrowColumns; }
 
-/// A sweep that keeps its slots has this width whatever it reads, since the width decides the
-/// columns of a slot, and so which token a seed draws.
-inline constexpr int kSlotWidth = 8;
-
 /// Whether a load takes the sweep's own column of one row in global memory.
 bool isStream(row::LoadOp load);
 
 /// The columns in a pack: 16 bytes of the sweep's narrowest float buffer, or 1 if it reads other
-/// places than its own column. It does not depend on the schedule, so float sums do not.
+/// places than its own column and keeps no slots. It does not depend on the schedule, so float sums
+/// do not.
 int packWidth(row::SweepOp sweep);
 
 /// Whether a value of a sweep's body is the same for all columns of a pack, though it is computed

@@ -265,9 +265,15 @@ private:
 
 struct SampDecompose : impl::SampDecomposeBase<SampDecompose> {
   void runOnOperation() override {
+    if (getOperation().isExternal())
+      return;
     Decomposer decomposer(getOperation());
     for (Operation &op : llvm::make_early_inc_range(getOperation().getOps()))
       decomposer.rewrite(&op);
+    // Nothing would decide the rows of a value that only unused results need.
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(getOperation().front())))
+      if (isOpTriviallyDead(&op))
+        op.erase();
   }
 };
 

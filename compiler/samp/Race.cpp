@@ -1,7 +1,7 @@
 #include "compiler/samp/Race.h"
 
 #include "compiler/emit/ShiftedSum.h"
-#include "compiler/row/SweepShape.h"
+
 #include "compiler/vector/TileMap.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -84,8 +84,8 @@ Val WeightedRow::draw(const Logit &logit, const Vals &masses, const Random &rand
   });
 
   // A slot's contenders count through a run of one stream, the streams, and then its tiles.
-  const TileMap map = TileMap::forSums(columns_, kSlotWidth);
-  const int run = map.lanes() * map.width;
+  const TileMap map = TileMap::forSlots(columns_, kSlotRun / simt::kWarpSize);
+  const int run = kSlotRun;
   auto tileOf = [&](Val contender) {
     return contender / (run * map.unroll) * row::kSumSlots + slot;
   };

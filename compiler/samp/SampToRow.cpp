@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
@@ -21,6 +22,9 @@ namespace samp::compiler {
 #include "compiler/Passes.h.inc"
 
 namespace {
+
+constexpr StringLiteral kOutOfSharedMemory =
+    "one kernel has too little shared memory for this many selections and sums";
 
 /// Ops that only say how to index another value, and never deserve a buffer.
 bool isView(Operation *op) {
@@ -39,9 +43,12 @@ bool isComposite(Operation *op) {
 int sharedBytesOf(Operation *op) {
   if (auto top = dyn_cast<ir::TopkOp>(op))
     return sharedBytesOfSelection(top.getKAttr().getInt(), ir::columnsOf(top.getX()));
-  if (isa<ir::SampleOp>(op))
+  if (isa<ir::SampleOp, ir::RejectRandomOp>(op))
     return Sampler::sharedBytes();
-  return needsSweep(op) ? sharedBytesOfReduction() : 0;
+  if (isa<ir::ArgmaxOp, ir::RejectGreedyOp>(op) ||
+      (isa<ir::SumOp>(op) && ir::elementType(op->getResult(0)).isInteger(64)))
+    return sharedBytesOfReduction(8);
+  return needsSweep(op) ? sharedBytesOfReduction(4) : 0;
 }
 
 /// Ops are inlined into the kernels that need them, except for *cuts*: ops whose results other
@@ -130,6 +137,23 @@ private:
         require(result);
   }
 
+  /// A cut's kernel inlines the sweeps before it too, so they are cut if all would not fit.
+  void makeRoomFor(Operation *op) {
+    llvm::SetVector<Operation *> inlined;
+    inlined.insert(op);
+    int sharedBytes = kHistogramBytes;
+    for (size_t next = 0; next < inlined.size(); ++next) {
+      sharedBytes += sharedBytesOf(inlined[next]);
+      for (Value operand : inlined[next]->getOperands())
+        if (Operation *producer = operand.getDefiningOp(); producer && !cuts_.contains(producer))
+          inlined.insert(producer);
+    }
+    if (sharedBytes > kMaxSharedBytes)
+      for (Operation *producer : llvm::drop_begin(inlined))
+        if (needsSweep(producer))
+          cut(producer, kOutOfSharedMemory);
+  }
+
   void findCuts() {
     // Rank-1 values whose entries can be computed one by one, for any index.
     DenseSet<Value> indexable(body().args_begin(), body().args_end());
@@ -144,10 +168,12 @@ private:
       } else if (!fuse_ && !isView(&op)) {
         cut(&op, "fusion is off");
       } else if (sharedBytes + needed > kMaxSharedBytes) {
-        cut(&op, "one kernel has too little shared memory for this many selections and sums");
+        cut(&op, kOutOfSharedMemory);
       } else {
         sharedBytes += needed;
       }
+      if (cuts_.contains(&op))
+        makeRoomFor(&op);
       auto isIndexable = [&](Value value) { return indexable.contains(value); };
       if (isView(&op) ||
           (isSupportedElementwise(&op) && llvm::all_of(op.getOperands(), isIndexable)))

@@ -105,7 +105,7 @@ Sampler::Sampler(KernelBuilder &kernel, Value logits, const Parameters &paramete
 
 int Sampler::sharedBytes() {
   // Its reductions after the first sweep are one block's, and so an eighth of the largest.
-  return sharedBytesOfSelection(kMaxThresholdK, kMaxThresholdK) + 2 * sharedBytesOfReduction();
+  return sharedBytesOfSelection(kMaxThresholdK, kMaxThresholdK) + 2 * sharedBytesOfReduction(8);
 }
 
 Val Sampler::weight(Val logit) const { return exp2(row_.logWeight(logit, masses_[0])); }

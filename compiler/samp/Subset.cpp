@@ -76,7 +76,6 @@ struct SampCheckProgram : impl::SampCheckProgramBase<SampCheckProgram> {
 
 /// Moves operands for which LLVM leaves the result undefined, or traps, into the defined range.
 void makeDefined(Operation *op, Vals &operands) {
-  Emitter &e = operands.front().emitter();
   Type result = getElementTypeOrSelf(op->getResult(0));
   const unsigned bits = result.getIntOrFloatBitWidth();
   if (isa<arith::ShLIOp, arith::ShRSIOp, arith::ShRUIOp>(op)) {
@@ -87,12 +86,21 @@ void makeDefined(Operation *op, Vals &operands) {
     const Val lowest = operands[0].equals(llvm::minIntN(bits));
     const Val overflows = lowest & operands[1].equals(-1);
     operands[1] = select(~(overflows | operands[1].equals(0)), operands[1], 1);
-  } else if (isa<arith::FPToSIOp, arith::FPToUIOp>(op)) {
-    const bool isSigned = isa<arith::FPToSIOp>(op);
-    const float range = std::ldexp(1.0F, static_cast<int>(isSigned ? bits - 1 : bits));
-    operands[0] =
-        clamp(operands[0].to(e.getF32Type()), isSigned ? -range : 0, std::nextafter(range, 0.0F));
   }
+}
+
+/// Saturates, and turns NaN into 0.
+template <class Op>
+Val toInteger(Val value, Type integer) {
+  constexpr bool kSigned = std::same_as<Op, arith::FPToSIOp>;
+  Emitter &e = value.emitter();
+  const unsigned bits = integer.getIntOrFloatBitWidth() - (kSigned ? 1 : 0);
+  const float range = std::ldexp(1.0F, static_cast<int>(bits));
+  const Val x = value.to(e.getF32Type());
+  const Val inside =
+      e.make<Op>(integer, clamp(x, kSigned ? -range : 0, std::nextafter(range, 0.0F)));
+  const Val saturated = select(x < range, inside, bits == 0 ? 0 : llvm::maxUIntN(bits));
+  return select(x.equals(x), saturated, 0);
 }
 
 } // namespace
@@ -105,11 +113,16 @@ bool isSupportedElementwise(Operation *op) {
              AndIOp, OrIOp, XOrIOp, ShLIOp, ShRSIOp, ShRUIOp, MaxSIOp, MinSIOp, MaxUIOp, MinUIOp,
              ExtFOp, TruncFOp, ExtSIOp, ExtUIOp, TruncIOp, SIToFPOp, UIToFPOp, FPToSIOp, FPToUIOp,
              BitcastOp, AbsFOp, AbsIOp, ExpOp, Exp2Op, ExpM1Op, LogOp, Log2Op, Log10Op, Log1pOp,
-             SqrtOp, RsqrtOp, TanhOp, PowFOp, ErfOp, SinOp, CosOp, FloorOp, CeilOp, math::TruncOp,
-             RoundOp, RoundEvenOp, FmaOp, CopySignOp, IsNaNOp, IsInfOp, IsFiniteOp>(op);
+             SqrtOp, RsqrtOp, TanhOp, PowFOp, ErfOp, FloorOp, CeilOp, math::TruncOp, RoundOp,
+             RoundEvenOp, FmaOp, CopySignOp, IsNaNOp, IsInfOp, IsFiniteOp>(op);
 }
 
 Val applyElementwise(Emitter &e, Operation *op, Vals operands) {
+  if (isa<arith::FPToSIOp, arith::FPToUIOp>(op))
+    return (isa<arith::FPToSIOp>(op)
+                ? toInteger<arith::FPToSIOp>
+                : toInteger<arith::FPToUIOp>)(operands.front(),
+                                              getElementTypeOrSelf(op->getResult(0)));
   makeDefined(op, operands);
   OperationState state(op->getLoc(), op->getName());
   state.addOperands(Emitter::raw(operands));

@@ -35,10 +35,11 @@ public:
     Vals sums = sumTile(tile);
     if (isOneTileOfOneWarp())
       return sums;
-    if (sweep_.map.tiles() > kSumSlots)
+    const int lanes = sweep_.map.sumLanes();
+    if (sweep_.map.streamLength() / lanes > kSumSlots)
       sums = add(state, sums);
-    const Val owner = tile.step % (kSumSlots / sweep_.map.warps());
-    const Val owns = (sweep_.member % simt::kWarpSize).equals(owner);
+    const Val owner = tile.step % (kSumSlots / (sweep_.map.threads / lanes));
+    const Val owns = (sweep_.member % lanes).equals(owner);
     Vals next;
     for (auto [sum, kept] : llvm::zip_equal(sums, state))
       next.push_back(select(owns, sum, kept));
@@ -53,8 +54,9 @@ public:
                     : std::clamp(powerOfTwoFrom(sweep_.map.tiles()), simt::kWarpSize, kSumSlots);
     SmallVector<Type> types(state.size(), e_.getF32Type());
     types.append(state.size(), simt::sharedArray(e_.getF32Type(), slots));
-    Vals results =
-        e_(row::TeamSumOp::create(e_, types, Emitter::raw(state), rate_, slots).getResults());
+    Vals results = e_(
+        row::TeamSumOp::create(e_, types, Emitter::raw(state), rate_, slots, sweep_.map.sumLanes())
+            .getResults());
     results.truncate(state.size() + (keepsSlots_ ? 2 : 0));
     return results;
   }
@@ -75,7 +77,7 @@ protected:
 
   Val sumOfPacks(const Vals &packs) {
     const Vals sums = llvm::map_to_vector(packs, [](Val pack) { return treeSum(pack.lanes()); });
-    return e_.reduce(simt::Combiner::Add, treeSum(sums), sweep_.map.lanes());
+    return e_.reduce(simt::Combiner::Add, treeSum(sums), sweep_.map.sumLanes());
   }
 
   Val rate_;
@@ -128,8 +130,8 @@ private:
       const Val top = largestLane(logits.back());
       largest = largest.exists() ? max(largest, top) : top;
     }
-    const Val shift = clamp(largestOfLanes(largest.to(f32), sweep_.map.lanes()) + 0.0, kLowestShift,
-                            -kLowestShift);
+    const Val shift = clamp(largestOfLanes(largest.to(f32), sweep_.map.sumLanes()) + 0.0,
+                            kLowestShift, -kLowestShift);
 
     Vals weights, weighted;
     for (auto [pack, x] : llvm::zip_equal(tile.packs, logits)) {

@@ -24,8 +24,18 @@ int depthFor(row::SweepOp sweep, const Schedule &schedule) {
   return std::max(1, schedule.depth / std::max(1, ceilDiv(bits / 8, kPackBytes)));
 }
 
+/// Around branches, LLVM and ptxas move each load down to its use, which leaves one in flight. A
+/// warp barrier after the loads stops them. A division has branches of its own.
+bool needsPinnedLoads(row::SweepOp sweep, const Schedule &schedule) {
+  const bool inBranch = !isa<func::FuncOp>(sweep->getParentOp()) && hasFloatSum(sweep);
+  return isWide(sweep) && schedule.team >= simt::kWarpSize &&
+         ((inBranch && schedule.aligned) || !sweep.getOps<arith::DivFOp>().empty());
+}
+
 TileMap tileMapFor(row::SweepOp sweep, int threads, int depth) {
   TileMap map{static_cast<int>(sweep.getColumns()), packWidth(sweep), threads};
+  if (keepsSlots(sweep))
+    return TileMap::forSlots(map.columns, map.width, threads);
   if (hasFloatSum(sweep))
     return TileMap::forSums(map.columns, map.width, threads);
   // Any tile will do, so take as few rounds of loads as the depth allows, all equally full.
@@ -42,8 +52,7 @@ public:
   SweepLowering(row::SweepOp sweep, const Schedule &schedule, int threads, Value member)
       : e_(sweep), op_(sweep), map_(tileMapFor(sweep, threads, depthFor(sweep, schedule))),
         depth_(hasFloatSum(sweep) ? depthFor(sweep, schedule) : 1),
-        pinsLoads_(hasFloatSum(sweep) && isWide(sweep) && schedule.aligned),
-        reader_(e_, sweep, map_, schedule.aligned),
+        pinsLoads_(needsPinnedLoads(sweep, schedule)), reader_(e_, sweep, map_, schedule.aligned),
         context_{e_, schedule, map_, reader_, e_(member)} {
     for (Operation &op : *sweep.getBody())
       if (row::isAccumulator(&op))
@@ -121,7 +130,7 @@ private:
           if (const auto range = offsets(begin, end, tile); range.first < map_.streamLength())
             tiles.push_back({round * depth_ + tile, tile == 0 ? Val() : exists(tile),
                              request(offsetOf(round, tile), range, tile > 0)});
-        // Between the many instructions of a sum, ptxas would issue the loads one at a time.
+
         if (pinsLoads_)
           simt::WarpBarrierOp::create(e_);
         Vals next = carried;

@@ -136,8 +136,8 @@ public:
     const TileMap &map = sweep_.map;
     const Vals operands = bar_.exists() ? Vals{list_.entries, list_.length} : state;
     auto select = row::TeamSelectOp::create(e_, row::accumulatedTypes(op_), algorithm_,
-                                            Emitter::raw(operands), map.unroll, map.columns,
-                                            map.width, op_.getSmallest());
+                                            Emitter::raw(operands), map.unroll, map.tileMultiple,
+                                            map.columns, map.width, op_.getSmallest());
     if (algorithm_ != row::Algorithm::Network)
       addVisit(select);
     return e_(select.getResults());
@@ -159,13 +159,24 @@ private:
     list_ = {e_(estimate.getResult(1)), e_(estimate.getResult(2))};
   }
 
+  Val mayReachBar(const Pack &pack) {
+    const Val values = pack.valueOf(value_);
+    if (op_.getSmallest())
+      return listRanking().entry(order_.bestKey(values, pack.lanesInRow), pack.firstColumn) >= bar_;
+    // Floats compare in fewer instructions than keys take to build. A NaN on either side passes.
+    const Val best = largestLane(values);
+    const Val barValue = order_.value(listRanking().key(bar_));
+    const Val losesTie =
+        both(best.equals(barValue), pack.firstColumn > listRanking().position(bar_));
+    return ~((best < barValue) | losesTie);
+  }
+
   /// Lists the columns that reach the bar. Few packs have any, but nearly every warp has such a
   /// pack in each stream. So lanes note theirs, and then all take one at a time from the cache.
   void filter(const Tile &tile) {
     Val promising = e_.i32(0);
     for (auto [stream, pack] : llvm::enumerate(tile.packs)) {
-      const Val key = order_.bestKey(pack.valueOf(value_), pack.lanesInRow);
-      const Val reaches = both(listRanking().entry(key, pack.firstColumn) >= bar_, pack.valid);
+      const Val reaches = both(mayReachBar(pack), pack.valid);
       promising = select(reaches, promising | (1 << stream), promising);
     }
     e_.forEachBit(promising, [&](Val stream) {

@@ -215,11 +215,12 @@ def Row_TeamReduceOp : Row_Op<"team_reduce", [AllTypesMatch<["value", "result"]>
 def Row_TeamSumOp : Row_Op<"team_sum", [AttrSizedOperandSegments]> {
   let summary = "Adds partial float sums in a fixed order";
   let description = [{
-    Of a team's W warps, lane j of warp w holds slot w + j W. With a `rate`, the first partial is a
+    Of a team's G groups of `lanes`, lane j of group g holds slot g + j G. With a `rate`, the first partial is a
     shift, and the others are relative to 2^(rate shift). The results are the total of each partial,
     and then a buffer with the slots of each.
   }];
-  let arguments = (ins Variadic<F32>:$partials, Optional<F32>:$rate, I32Attr:$slots);
+  let arguments = (ins Variadic<F32>:$partials, Optional<F32>:$rate, I32Attr:$slots,
+                       DefaultValuedAttr<ConfinedAttr<I32Attr, [IntPositive]>, "32">:$lanes);
   let results = (outs Variadic<AnyType>:$results);
   let assemblyFormat = "$partials (`rate` $rate^)? `slots` $slots attr-dict `:` type($results)";
   let hasVerifier = 1;
@@ -251,12 +252,13 @@ def Row_TeamEstimateOp : Row_VisitingOp<"team_estimate", (ins I32Attr:$k)> {
 }
 
 def Row_TeamSelectOp : Row_VisitingOp<"team_select",
-    (ins Row_Algorithm:$algorithm, Variadic<AnyType>:$state, I32Attr:$unroll)> {
+    (ins Row_Algorithm:$algorithm, Variadic<AnyType>:$state, I32Attr:$unroll,
+         DefaultValuedAttr<ConfinedAttr<I32Attr, [IntPositive]>, "1">:$tile_multiple)> {
   let summary = "Finishes a `row.select`";
   let description = [{
     The state is the thread's k best columns for `network`, its few best packs for `threshold`, the
-    block's list and its length for `estimate`, and nothing for `radix`. `unroll` is the packs that
-    a thread takes from each tile.
+    block's list and its length for `estimate`, and nothing for `radix`. `unroll` and `tile_multiple`
+    describe the sweep's tiles.
   }];
   let assemblyFormat = [{
     $algorithm `(` $state `)` attr-dict `:` functional-type($state, results) (`visit` $visit^)?

@@ -28,6 +28,10 @@ public:
                                         llvm::to_vector(op->getResultTypes())))
       if (ok_ && isa<TensorType>(type))
         ok_ = succeeded(verifyTensor(op, type, "a tensor"));
+    // MLIR would keep a misspelt attribute without a word.
+    for (const NamedAttribute attribute : op->getDiscardableAttrs())
+      expect(attribute.getName().strref().contains('.'), "only its own attributes, but got ",
+             attribute.getName());
   }
 
   /// A dynamic row count matches any other, and is checked at launch.

@@ -129,8 +129,7 @@ TEST_P(Elementwise, ApproximateFloatOps) {
                          "math.rsqrt", "math.expm1", "math.log10", "math.log1p", "math.erf"})
     results.push_back(b.apply(op, x));
   const Value moderate = b.input(uniform(random, values, -4, 4));
-  results.insert(results.end(), {b.apply("math.sin", moderate), b.apply("math.cos", moderate),
-                                 b.apply("math.powf", x, moderate),
+  results.insert(results.end(), {b.apply("math.powf", x, moderate),
                                  b.apply("math.powf", x, b.apply("math.floor", moderate))});
   // A 16-bit result may round to the neighbouring value.
   b.check(on, results, {5e-7, std::array{2e-6, 0x1p-10, 0x1p-7}.at(number())});
@@ -168,6 +167,50 @@ TEST_P(Programs, DivisionByZeroSparesTheOtherEntries) {
   const auto got = on.run(program, {a, Array::ids(I32, {0, -1, 2})}, {a.like(I32), a.like(I32)});
   EXPECT_EQ(got[0].integer(2), 3);
   EXPECT_EQ(got[1].integer(2), 1);
+}
+
+TEST_P(Programs, ConversionToAnIntegerSaturates) {
+  const Program program = unwrap(Program::compile(R"(
+    func.func @convert(%x: tensor<?xf32>) -> (tensor<?xi32>, tensor<?xi32>) {
+      %signed = arith.fptosi %x : tensor<?xf32> to tensor<?xi32>
+      %unsigned = arith.fptoui %x : tensor<?xf32> to tensor<?xi32>
+      return %signed, %unsigned : tensor<?xi32>, tensor<?xi32>
+    })"));
+  const Array x = Array::reals(F32, {kInf, 1e10, -kInf, kNaN, -2.5});
+  const auto got = on.run(program, {x}, {x.like(I32), x.like(I32)});
+  EXPECT_TRUE(sameBits(got[0], Array::ids(I32, {INT32_MAX, INT32_MAX, INT32_MIN, 0, -2})));
+  EXPECT_TRUE(sameBits(got[1], Array::ids(I32, {-1, -1, 0, 0, 0})));
+}
+
+TEST_P(Programs, DivisionByOneNumberIsCorrectlyRounded) {
+  const Array divisors = Array::reals(F32, {3, 0.7, -30, 1.9999999, 1e-9, 1e-20, 1e35, 0, kInf});
+  // Ordinary packs take the short route; the last columns' extremes take the other.
+  const Array x =
+      reference::tabulate(Array::matrix(F32, divisors.rows(), 5000), [&](int64_t, int64_t col) {
+        const double normal = random.normal();
+        return col < 4500 ? normal : std::ldexp(normal, static_cast<int>(col % 300) - 160);
+      });
+  Builder b;
+  const Value dividend = b.input(x);
+  const Value quotient = b.apply("arith.divf", dividend, b.perRow(b.input(divisors), dividend));
+  EXPECT_TRUE(sameValues(
+      b.run(on, {quotient})[0], reference::tabulate(x, [&](int64_t row, int64_t col) {
+        return static_cast<float>(x.real(row, col)) / static_cast<float>(divisors.real(row));
+      })));
+}
+
+TEST_P(Programs, OnlyTheIndicesOfATopkWithLengths) {
+  const Program program = unwrap(Program::compile(R"(
+    func.func @index(%x: tensor<?x4xf32>, %n: tensor<?xi32>) -> tensor<?x2xi32> {
+      %values, %indices = samp.topk %x lengths = %n k = 2
+          : (tensor<?x4xf32>, tensor<?xi32>) -> (tensor<?x2xf32>, tensor<?x2xi32>)
+      return %indices : tensor<?x2xi32>
+    })"));
+  const Array expected = Array::table(I32, {{2, 1}, {0, -1}});
+  const auto got =
+      on.run(program, {Array::table(F32, {{1, 2, 3, 4}, {1, 2, 3, 4}}), Array::ids(I32, {3, 1})},
+             {expected.like(I32)});
+  EXPECT_TRUE(sameBits(got[0], expected));
 }
 
 TEST_P(Programs, ReturnsAnArgumentAndAResultTwice) {
@@ -232,6 +275,12 @@ TEST_P(Programs, ManySelections) {
   for (const int64_t k : {1, 7, 40, 64, 100, 1000, 4096, 4000})
     results.push_back(b.topk(x, k, k % 8 != 0).second);
   b.check(on, results);
+}
+
+TEST_P(Programs, AChainThatOutgrowsSharedMemory) {
+  Builder b;
+  const Value first = b.topk(b.input(mixedLogits(random, F32, 2, 9000)), 4096).first;
+  b.check(on, {b.topk(first, 1024).second});
 }
 
 TEST_P(Programs, AChainOfSelections) {

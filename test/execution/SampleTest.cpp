@@ -179,6 +179,17 @@ TEST_P(Sample, TheSameTokenAloneAndAnywhereInABatch) {
                        Array::ids(I64, alone).pickRows(rows)));
 }
 
+TEST_P(Sample, TheSameTokenFromLogitsWidenedToF32) {
+  // Fewer runs of columns than there are slots, and more.
+  for (const int64_t cols : {2500, 70001}) {
+    const Array x = logits(random, BF16, 3, cols);
+    const Array wide = reference::tabulate(
+        x.like(F32), [&](int64_t row, int64_t col) { return x.real(row, col); });
+    const Parameters in = parametersOf(random, {{}, {}, {.topP = 0.99}}).withoutUnused();
+    EXPECT_TRUE(sameBits(checkSample(on, {x, in}).tokens, checkSample(on, {wide, in}).tokens));
+  }
+}
+
 TEST_P(Sample, NoRowsOrOneColumn) {
   checkSample(on, samplingOf(random, Array::matrix(floatType(), 0, 111), {}));
   checkSample(on, samplingOf(random, everyPattern(random, floatType(), 1), {kPatterns, Setting{}}));

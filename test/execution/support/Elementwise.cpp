@@ -31,8 +31,7 @@ const std::map<std::string, double (*)(double)> kApproximateUnary = {
     {"math.log10", [](double x) { return std::log10(x); }},
     {"math.log1p", [](double x) { return std::log1p(x); }},
     {"math.erf", [](double x) { return std::erf(x); }},
-    {"math.sin", [](double x) { return std::sin(x); }},
-    {"math.cos", [](double x) { return std::cos(x); }},
+
     {"math.exp", [](double x) { return std::exp(x); }},
     {"math.exp2", [](double x) { return std::exp2(x); }},
     {"math.log", [](double x) { return std::log(x); }},

@@ -1,5 +1,5 @@
 // RUN: samp-opt %s --simt-expand-math | FileCheck %s --implicit-check-not=' f64' \
-// RUN:     --implicit-check-not='math.{{(exp|expm1|log|log10|log1p|tanh|powf|erf|sin|cos) }}'
+// RUN:     --implicit-check-not='math.{{(exp|expm1|log|log10|log1p|tanh|powf|erf) }}'
 
 // CHECK-LABEL: @exp
 // CHECK: %[[LOG2E:.+]] = arith.constant 1.44269502 : f32
@@ -38,7 +38,5 @@ func.func @library_functions(%x: f32) -> f32 {
   %3 = math.tanh %2 : f32
   %4 = math.powf %3, %x : f32
   %5 = math.erf %4 : f32
-  %6 = math.sin %5 : f32
-  %7 = math.cos %6 : f32
-  return %7 : f32
+  return %5 : f32
 }

@@ -24,8 +24,8 @@ func.func @math(%x: !row) -> !row {
   %9 = math.tanh %8 : !row
   %10 = math.powf %9, %x : !row
   %11 = math.erf %10 : !row
-  %12 = math.sin %11 : !row
-  %13 = math.cos %12 : !row
+  %12 = math.ceil %11 : !row
+  %13 = math.roundeven %12 : !row
   %14 = math.round %13 : !row
   %15 = arith.divf %14, %x : !row
   return %15 : !row
