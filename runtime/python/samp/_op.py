@@ -39,15 +39,14 @@ class Op:
         self._recent: dict[Values, list[Buffer]] = {}
         self._define_operators()
 
-    def call(
-        self, inputs: Values, attributes: Values, index_type: str | None, out: Values | None
-    ) -> Values:
-        """Inputs and attributes are in the table's order, with None for an absent one."""
+    def call(self, index_type: str | None, out: Values | None, *operands: Any) -> Values:
+        """Takes the inputs and then the attributes, in the table's order, with None if absent."""
         # An engine's call. Each step here costs host time in its decoding loop.
-        if type(inputs[0]) is Tensor and isinstance(out, tuple) and not is_tracing():
-            self.launcher(*(inputs + attributes + out))
+        if type(operands[0]) is Tensor and isinstance(out, tuple) and not is_tracing():
+            self.launcher(*(operands + out))
             return out
 
+        inputs, attributes = operands[: len(self.inputs)], operands[len(self.inputs) :]
         if out is not None and not isinstance(out, (tuple, list)):
             raise TypeError(f"{self.name}: out: expected a tuple of tensors")
         if not _torch.needs_operator(inputs[0]):

@@ -8,6 +8,9 @@ from samp._op import Op
 Array = TypeVar("Array")
 IndexType = Literal["i32", "i64"]
 
+# Makes a named tuple in a third of the time of its own constructor.
+_named = tuple.__new__
+
 _topk = Op("topk").call
 _argmax = Op("argmax").call
 _count_ge = Op("count_ge").call
@@ -65,12 +68,12 @@ def topk(
 
     With `lengths` a row ends at its length, and the results that it lacks are -inf and -1.
     """
-    return TopK(*_topk((x, lengths), (k, largest, sorted), index_type, out))
+    return _named(TopK, _topk(index_type, out, x, lengths, k, largest, sorted))
 
 
 def argmax(x: Array, *, index_type: IndexType = "i64", out: Array | None = None) -> Array:
     """The index of each row's largest entry. Ties go to the lower index."""
-    result: Array = _argmax((x,), (), index_type, None if out is None else (out,))[0]
+    result: Array = _argmax(index_type, None if out is None else (out,), x)[0]
     return result
 
 
@@ -78,7 +81,7 @@ def count_ge(
     x: Array, y: Array, *, index_type: IndexType = "i64", out: Array | None = None
 ) -> Array:
     """How many entries of each row are at least that row's y. A NaN does not count."""
-    result: Array = _count_ge((x, y), (), index_type, None if out is None else (out,))[0]
+    result: Array = _count_ge(index_type, None if out is None else (out,), x, y)[0]
     return result
 
 
@@ -99,9 +102,10 @@ def reject_greedy(
     `bonus` and `offsets` are required, as is either `target` or `logits`. `offsets` is the running
     total of draft tokens per request. Rows whose `is_greedy` is false stay untouched in `out`.
     """
-    inputs = (draft, target, logits, bonus, offsets, is_greedy)
     buffers = None if out is None else (out,)
-    result: Array = _reject_greedy(inputs, (max_draft,), index_type, buffers)[0]
+    result: Array = _reject_greedy(
+        index_type, buffers, draft, target, logits, bonus, offsets, is_greedy, max_draft
+    )[0]
     return result
 
 
@@ -116,8 +120,8 @@ def reject_tree_greedy(
     out: tuple[Array, Array] | None = None,
 ) -> TreePath:
     """Walks each request's tree from node 0, along the drafts that equal their parent's target."""
-    inputs = (draft, target, first_child, next_sibling)
-    return TreePath(*_reject_tree_greedy(inputs, (max_draft,), index_type, out))
+    path = _reject_tree_greedy(index_type, out, draft, target, first_child, next_sibling, max_draft)
+    return _named(TreePath, path)
 
 
 def reject_random(
@@ -142,9 +146,24 @@ def reject_random(
 
     The layout is `reject_greedy`'s. The seed, position and filters have a value per request.
     """
-    inputs = (draft, logits, bonus, offsets, seed, position, draft_probs)
-    filters = (temperature, top_k, top_p, min_p)
-    return Tokens(*_reject_random(inputs + filters, (max_draft, joint), index_type, out))
+    results = _reject_random(
+        index_type,
+        out,
+        draft,
+        logits,
+        bonus,
+        offsets,
+        seed,
+        position,
+        draft_probs,
+        temperature,
+        top_k,
+        top_p,
+        min_p,
+        max_draft,
+        joint,
+    )
+    return _named(Tokens, results)
 
 
 def expand(
@@ -157,26 +176,26 @@ def expand(
     out: Array | None = None,
 ) -> Array:
     """Repeats each request's value over its tokens. `num_tokens` or `out` gives the length."""
-    attributes = (num_tokens, replace_from, replace_to)
-    result: Array = _expand((x, offsets), attributes, None, None if out is None else (out,))[0]
+    buffers = None if out is None else (out,)
+    result: Array = _expand(None, buffers, x, offsets, num_tokens, replace_from, replace_to)[0]
     return result
 
 
 def logsumexp(x: Array, *, out: Array | None = None) -> Array:
     """log(sum(exp(x))) of each row, as f32."""
-    result: Array = _logsumexp((x,), (), None, None if out is None else (out,))[0]
+    result: Array = _logsumexp(None, None if out is None else (out,), x)[0]
     return result
 
 
 def log_softmax(x: Array, *, out: Array | None = None) -> Array:
     """x - logsumexp(x), as f32."""
-    result: Array = _log_softmax((x,), (), None, None if out is None else (out,))[0]
+    result: Array = _log_softmax(None, None if out is None else (out,), x)[0]
     return result
 
 
 def gather(x: Array, ids: Array, *, out: Array | None = None) -> Array:
     """The entries of each row at `ids`, with NaN for an id outside the row."""
-    result: Array = _gather((x, ids), (), None, None if out is None else (out,))[0]
+    result: Array = _gather(None, None if out is None else (out,), x, ids)[0]
     return result
 
 
@@ -190,7 +209,7 @@ def gather_logprobs(
     out: tuple[Array, Array, Array] | None = None,
 ) -> Logprobs:
     """Each row's given token in column 0 and its top k after it, with the token's 1-based rank."""
-    return Logprobs(*_gather_logprobs((logits, tokens), (k, normalize), index_type, out))
+    return _named(Logprobs, _gather_logprobs(index_type, out, logits, tokens, k, normalize))
 
 
 @overload
@@ -248,6 +267,18 @@ def sample(
 
     A temperature of 0 is greedy. `logprobs=k` adds the results of `gather_logprobs` for the token.
     """
-    inputs = (logits, seed, position, temperature, top_k, top_p, min_p, bitmask)
-    results = _sample(inputs, (joint, logprobs), index_type, out)
-    return Tokens(*results) if logprobs is None else TokensWithLogprobs(*results)
+    results = _sample(
+        index_type,
+        out,
+        logits,
+        seed,
+        position,
+        temperature,
+        top_k,
+        top_p,
+        min_p,
+        bitmask,
+        joint,
+        logprobs,
+    )
+    return _named(Tokens, results) if logprobs is None else _named(TokensWithLogprobs, results)
