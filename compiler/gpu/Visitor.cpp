@@ -34,22 +34,8 @@ SmallVector<Column> Visitor::visit(Val pack) const {
 }
 
 void Visitor::visitAll(int spacing, function_ref<void(ArrayRef<Column>)> body) const {
-  const int step = team.threads() * spacing;
-  if (map.packs() <= step) {
-    const Val pack = team.thread() * spacing;
-    e.ifThen(pack < map.packs(), [&] { body(visit(pack)); });
-    return;
-  }
-  // Two at a time, so that their loads overlap.
-  e.forEach(team.thread() * spacing, map.packs(), 2 * step, [&](Val pack) {
-    const Val hasSecond = pack + step < map.packs();
-    SmallVector<Column> columns = visit(pack);
-    for (Column column : visit(select(hasSecond, pack + step, pack))) {
-      column.inRow = both(column.inRow, hasSecond);
-      columns.push_back(column);
-    }
-    body(columns);
-  });
+  e.forEach(team.thread() * spacing, map.packs(), team.threads() * spacing,
+            [&](Val pack) { body(visit(pack)); });
 }
 
 } // namespace samp::compiler

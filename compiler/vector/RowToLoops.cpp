@@ -32,6 +32,14 @@ bool needsPinnedLoads(row::SweepOp sweep, const Schedule &schedule) {
          ((inBranch && schedule.aligned) || !sweep.getOps<arith::DivFOp>().empty());
 }
 
+/// Out of a loop around a sweep, LLVM would hoist every column's index, and then spill them. It
+/// cannot see that a shuffle from the thread's own lane changes nothing.
+Val freshMember(Val member, row::SweepOp sweep, int threads) {
+  if (!sweep->getParentOfType<scf::WhileOp>())
+    return member;
+  return member.emitter().shuffleXor(member, 0) % threads;
+}
+
 TileMap tileMapFor(row::SweepOp sweep, int threads, int depth) {
   TileMap map{static_cast<int>(sweep.getColumns()), packWidth(sweep), threads};
   if (keepsSlots(sweep))
@@ -53,7 +61,7 @@ public:
       : e_(sweep), op_(sweep), map_(tileMapFor(sweep, threads, depthFor(sweep, schedule))),
         depth_(hasFloatSum(sweep) ? depthFor(sweep, schedule) : 1),
         pinsLoads_(needsPinnedLoads(sweep, schedule)), reader_(e_, sweep, map_, schedule.aligned),
-        context_{e_, schedule, map_, reader_, e_(member)} {
+        context_{e_, schedule, map_, reader_, freshMember(e_(member), sweep, threads)} {
     for (Operation &op : *sweep.getBody())
       if (row::isAccumulator(&op))
         parts_.push_back({makeAccumulator(context_, &op), isa<row::SelectOp, row::CutOp>(op)});
