@@ -8,7 +8,19 @@ struct samp_bundle {
 };
 
 struct samp_program {
+  explicit samp_program(samp::loader::LoadedProgram program) : loaded(std::move(program)) {
+    using samp::compiler::Role;
+    for (const samp::compiler::Buffer &buffer : loaded.plan().buffers)
+      if (buffer.role != Role::Scratch)
+        (buffer.role == Role::Input ? inputs : outputs)
+            .push_back({buffer.name.c_str(), static_cast<int32_t>(buffer.dtype), buffer.rank,
+                        loaded.plan().extents[buffer.extent].value_or(-1), buffer.cols,
+                        buffer.extent, buffer.fill.has_value(), buffer.fill.value_or(0)});
+  }
+
   samp::loader::LoadedProgram loaded;
+  std::vector<samp_operand> inputs;
+  std::vector<samp_operand> outputs;
 };
 
 namespace {
@@ -132,12 +144,20 @@ samp_status samp_program_load(const samp_bundle *bundle, const char *name, int d
     SAMP_TRY(bundled);
     Result<loader::LoadedProgram> loaded = loader::LoadedProgram::load(**bundled, device);
     SAMP_TRY(loaded);
-    *program = new samp_program{*std::move(loaded)};
+    *program = new samp_program(*std::move(loaded));
     return {};
   });
 }
 
 void samp_program_unload(samp_program *program) { delete program; }
+
+const samp_operand *samp_program_input(const samp_program *program, size_t index) {
+  return program && index < program->inputs.size() ? &program->inputs[index] : nullptr;
+}
+
+const samp_operand *samp_program_output(const samp_program *program, size_t index) {
+  return program && index < program->outputs.size() ? &program->outputs[index] : nullptr;
+}
 
 samp_status samp_program_scratch_bytes(const samp_program *program, const samp_tensor *inputs,
                                        size_t input_count, const samp_tensor *outputs,

@@ -45,6 +45,21 @@ typedef struct samp_tensor {
   int64_t row_stride;
 } samp_tensor;
 
+/* What a program expects of one input or output. */
+typedef struct samp_operand {
+  const char *name;
+  int32_t dtype;
+  int32_t rank;
+  /* -1 if each launch decides. */
+  int64_t rows;
+  int64_t cols;
+  /* Operands with the same number have the same rows. */
+  int32_t row_group;
+  /* Not zero for an output that may be left partly untouched: fill a new buffer with `fill`. */
+  int32_t needs_fill;
+  int64_t fill;
+} samp_operand;
+
 typedef struct samp_bundle samp_bundle;
 typedef struct samp_program samp_program;
 
@@ -66,6 +81,10 @@ samp_status samp_program_load(const samp_bundle *bundle, const char *name, int d
 
 /* Its launches must have finished, and no graph may still hold one. Null is ignored. */
 void samp_program_unload(samp_program *program);
+
+/* Null from the last one on. The result lives as long as the program. */
+const samp_operand *samp_program_input(const samp_program *program, size_t index);
+const samp_operand *samp_program_output(const samp_program *program, size_t index);
 
 /* How much scratch a launch with these shapes needs. It is zero for every built-in op. */
 samp_status samp_program_scratch_bytes(const samp_program *program, const samp_tensor *inputs,

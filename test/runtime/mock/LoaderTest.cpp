@@ -64,6 +64,21 @@ TEST_F(MockLoaderTest, LaunchesNothingForNoRowsOrBadOperands) {
   EXPECT_EQ(state().launches, before);
 }
 
+TEST_F(MockLoaderTest, DescribesOperands) {
+  store::BundledProgram bundled = handMadeProgram(90);
+  bundled.plan.buffers[1].fill = -1;
+  ASSERT_EQ(load(bundled, mock::kSm90), SAMP_OK);
+  const samp_operand &input = *samp_program_input(program, 0),
+                     &output = *samp_program_output(program, 0);
+  EXPECT_STREQ(input.name, "x");
+  EXPECT_EQ(std::tuple(input.rank, input.rows, input.cols, input.needs_fill),
+            std::tuple(2, -1, 8, 0));
+  EXPECT_EQ(std::tuple(output.row_group, output.needs_fill, output.fill),
+            std::tuple(input.row_group, 1, -1));
+  EXPECT_EQ(samp_program_input(program, 1), nullptr);
+  EXPECT_EQ(samp_program_output(program, 1), nullptr);
+}
+
 TEST_F(MockLoaderTest, SkipsAScheduleWhoseClustersDoNotFit) {
   ASSERT_EQ(load(handMadeProgram(90), mock::kSm90WithSmallClusters), SAMP_OK);
   ASSERT_EQ(launch(1), SAMP_OK);
