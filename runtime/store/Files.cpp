@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <filesystem>
 #include <random>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <system_error>
 #include <unistd.h>
@@ -68,6 +69,22 @@ Result<std::string> readFile(const std::string &path, size_t maxBytes) {
       return systemError("read", path);
   }
   return bytes;
+}
+
+std::string folderOf(const std::string &path) {
+  const std::string folder = std::filesystem::path(path).parent_path();
+  return folder.empty() ? "." : folder;
+}
+
+UpdateLock::UpdateLock(const std::string &path)
+    : folder_(::open(folderOf(path).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
+  while (folder_ >= 0 && ::flock(folder_, LOCK_EX) != 0 && errno == EINTR)
+    continue;
+}
+
+UpdateLock::~UpdateLock() {
+  if (folder_ >= 0)
+    ::close(folder_);
 }
 
 Status createPrivateFolder(const std::string &path) {

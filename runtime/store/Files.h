@@ -13,6 +13,21 @@ Result<std::string> readFile(const std::string &path, size_t maxBytes);
 /// Cached kernels are run as code, so a folder that this makes is its owner's alone.
 Status createPrivateFolder(const std::string &path);
 
+std::string folderOf(const std::string &path);
+
+/// Makes processes that read, change and replace a file take turns. Since the file is replaced, the
+/// lock is on its folder. Where that cannot be locked this does nothing.
+class UpdateLock {
+public:
+  explicit UpdateLock(const std::string &path);
+  UpdateLock(const UpdateLock &) = delete;
+  UpdateLock &operator=(const UpdateLock &) = delete;
+  ~UpdateLock();
+
+private:
+  int folder_;
+};
+
 /// Follows `path` in the name of a file that is still being written.
 inline constexpr std::string_view kTemporaryMark = ".tmp-";
 

@@ -6,10 +6,7 @@
 
 #include <algorithm>
 #include <charconv>
-#include <dirent.h>
 #include <filesystem>
-#include <memory>
-#include <sys/file.h>
 
 namespace samp::store {
 namespace {
@@ -108,15 +105,8 @@ Result<Tunings> readTuningsIfAny(const std::string &path) {
 }
 
 Status updateTunings(const std::string &path, const std::function<void(Tunings &)> &change) {
-  std::string folder = std::filesystem::path(path).parent_path();
-  if (folder.empty())
-    folder = ".";
-  SAMP_TRY(createPrivateFolder(folder));
-  // The file itself is replaced, so the lock is on its folder. Where that cannot be locked, the
-  // file is still never half written.
-  const std::unique_ptr<DIR, int (*)(DIR *)> lock(::opendir(folder.c_str()), ::closedir);
-  if (lock)
-    ::flock(::dirfd(lock.get()), LOCK_EX);
+  SAMP_TRY(createPrivateFolder(folderOf(path)));
+  const UpdateLock lock(path);
   Result<Tunings> tunings = readTuningsIfAny(path);
   SAMP_TRY(tunings);
   change(*tunings);

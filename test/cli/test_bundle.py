@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -39,6 +40,12 @@ def test_append_adds_or_replaces_by_name(sampc):
     assert programs(sampc, "b") == ["spread", "argmax"]
     sampc(*ARGMAX, "-o", "b")
     assert programs(sampc, "b") == ["argmax"]
+
+
+def test_parallel_appends_lose_nothing(sampc):
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda name: sampc(*ARGMAX, "--name", name, "--append", "-o", "b"), "xyz"))
+    assert sorted(programs(sampc, "b")) == ["x", "y", "z"]
 
 
 @pytest.mark.skipif(not shutil.which("ptxas"), reason="ptxas is not on PATH")

@@ -5,6 +5,7 @@
 #include "compiler/tools/sampc/Subject.h"
 #include "compiler/tools/sampc/Support.h"
 #include "runtime/jit/Bundler.h"
+#include "runtime/store/Files.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
@@ -60,10 +61,6 @@ Status bundleCommand(const Options &options) {
   if (!options.tuning.empty()) {
     SAMP_ASSIGN(tunings, store::readTunings(options.tuning));
   }
-  store::Bundle bundle;
-  if (options.append && llvm::sys::fs::exists(*options.output)) {
-    SAMP_ASSIGN(bundle, store::readBundle(*options.output));
-  }
 
   SAMP_ASSIGN(store::BundledProgram program,
               jit::bundleProgram(*subject.module, targets, options.schedule(), tunings));
@@ -73,6 +70,12 @@ Status bundleCommand(const Options &options) {
     for (store::BundledBuild &build : program.builds)
       SAMP_TRY(addCubins(build));
 
+  // A parallel build appends from several processes at once.
+  const store::UpdateLock lock(*options.output);
+  store::Bundle bundle;
+  if (options.append && llvm::sys::fs::exists(*options.output)) {
+    SAMP_ASSIGN(bundle, store::readBundle(*options.output));
+  }
   std::erase_if(bundle, [&](const auto &old) { return old.plan.name == program.plan.name; });
   bundle.push_back(std::move(program));
   return writeOutput(*options.output, store::encodeBundle(bundle));
