@@ -13,7 +13,7 @@ install(DIRECTORY "${PROJECT_SOURCE_DIR}/compiler/include/samp"
 install(EXPORT samp NAMESPACE samp:: FILE sampTargets.cmake DESTINATION "${package_directory}")
 file(CONFIGURE OUTPUT sampConfig.cmake
      CONTENT [[include("${CMAKE_CURRENT_LIST_DIR}/sampTargets.cmake")]] @ONLY)
-write_basic_package_version_file(sampConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+write_basic_package_version_file(sampConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/sampConfig.cmake"
               "${CMAKE_CURRENT_BINARY_DIR}/sampConfigVersion.cmake"
         DESTINATION "${package_directory}")

@@ -67,6 +67,8 @@ samp_shared_library(samp samp samp.map
 target_compile_features(samp PUBLIC cxx_std_20)
 target_link_libraries(samp PRIVATE SampCompiler SampEmulator SampLLVMHeaders LLVMSupport
                       LLVMTargetParser)
+# Public structs may gain fields in any minor version. The loader's C interface only grows.
+set_target_properties(samp PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 # The disk cache keys its entries by the build id.
 target_link_options(samp PRIVATE LINKER:--build-id=sha1 LINKER:-Bsymbolic-functions)
 
