@@ -69,7 +69,7 @@ Status copy(Device device, void *destination, const void *source, size_t bytes, 
 } // namespace
 
 Device defaultDevice() {
-  const bool hasGpu = guarded([] { return cuda::Gpu::get(0); }).ok();
+  const bool hasGpu = guarded([] { return jit::Backend::of(Device::cuda()); }).ok();
   return hasGpu ? Device::cuda() : Device::emulator();
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/jit/Constants.h"
+#include "runtime/jit/Counters.h"
 #include "runtime/launch/Errors.h"
 #include "runtime/ops/OpTable.h"
 
@@ -25,7 +26,7 @@ constexpr std::optional<DType> numberTypeOf(const InputSpec &spec) {
 /// A view with a stride of zero, and the rows and the device of `model`. The emulator reads the
 /// number from `bits`, which must outlive the call.
 inline Result<TensorView> repeatNumber(const Op &op, const InputSpec &spec, Scalar number,
-                                       const TensorView &model, uint64_t &bits) {
+                                       const TensorView &model, uint64_t &bits, bool warmingUp) {
   static_assert(std::endian::native == std::endian::little);
   const DType dtype = numberTypeOf(spec).value();
   const auto *integer = std::get_if<int64_t>(&number);
@@ -39,8 +40,11 @@ inline Result<TensorView> repeatNumber(const Op &op, const InputSpec &spec, Scal
 
   void *data = &bits;
   if (model.device.kind == Device::Kind::Cuda) {
-    const Result<void *> address = jit::constantOnGpu(model.device.index, bits);
+    const Result<void *> address =
+        jit::constantOnGpu(model.device.index, bits, warmingUp || !isStrict());
     SAMP_TRY(address);
+    if (!*address)
+      return jit::refuse(op.name, concat("this number for ", spec.name, "; pass a tensor"));
     data = *address;
   }
   return TensorView{data, dtype, model.device, 1, model.rows, 1, 0};

@@ -33,7 +33,8 @@ Status checkGivesAttribute(const ops::Op *op, std::string_view name, const Tenso
 class Inputs {
 public:
   /// A number stands for as many rows as `model` has, on its device.
-  Inputs(const ops::Op *op, const TensorView &model) : op_(*op), model_(model) {}
+  Inputs(const ops::Op *op, const TensorView &model, const Launch &launch)
+      : op_(*op), model_(model), launch_(launch) {}
 
   template <class... Operands>
   Status set(const Operands &...operands) {
@@ -49,9 +50,8 @@ public:
     });
   }
 
-  Status run(std::initializer_list<TensorView> outputs, const ops::Attributes &attributes,
-             const Launch &launch) const {
-    return ops::run(op_, {given_.data(), count_}, outputs, attributes, launch);
+  Status run(std::initializer_list<TensorView> outputs, const ops::Attributes &attributes) const {
+    return ops::run(op_, {given_.data(), count_}, outputs, attributes, launch_);
   }
 
 private:
@@ -66,18 +66,18 @@ private:
   }
 
   Status add(const PerRow &operand) {
-    if (const auto *view = std::get_if<TensorView>(&operand))
+    if (const auto *view = std::get_if<TensorView>(&operand.value))
       return add(*view);
-    const auto *integer = std::get_if<int64_t>(&operand);
-    const Scalar number = integer ? Scalar(*integer) : Scalar(std::get<double>(operand));
     const Result<TensorView> view =
-        ops::repeatNumber(op_, op_.inputs[count_], number, model_, numbers_[count_]);
+        ops::repeatNumber(op_, op_.inputs[count_], std::get<Scalar>(operand.value), model_,
+                          numbers_[count_], launch_.warmUpRows.has_value());
     SAMP_TRY(view);
     return add(views_[count_] = *view);
   }
 
   const ops::Op &op_;
   const TensorView &model_;
+  const Launch &launch_;
   size_t count_ = 0;
   std::array<const TensorView *, ops::kMaxInputs> given_{};
   std::array<TensorView, ops::kMaxInputs> views_;
@@ -92,10 +92,10 @@ const ops::Op *sampleOp() {
 
 Status runSample(const SampleInputs &given, std::initializer_list<TensorView> outputs,
                  const ops::Attributes &attributes, const Launch &launch) {
-  Inputs inputs(sampleOp(), given.logits);
+  Inputs inputs(sampleOp(), given.logits, launch);
   SAMP_TRY(inputs.set(given.logits, given.seed, given.position, given.temperature, given.top_k,
                       given.top_p, given.min_p, given.bitmask));
-  return inputs.run(outputs, attributes, launch);
+  return inputs.run(outputs, attributes);
 }
 
 } // namespace
@@ -141,11 +141,11 @@ Status reject_random(const RejectRandomInputs &inputs, const TensorView &tokens,
                      const TensorView &valid, const SampleOptions &options, const Launch &launch) {
   static const ops::Op *const op = ops::findOp("reject_random");
   SAMP_TRY(checkGivesAttribute(op, "tokens", tokens, 1));
-  Inputs all(op, inputs.offsets);
+  Inputs all(op, inputs.offsets, launch);
   SAMP_TRY(all.set(inputs.draft, inputs.logits, inputs.bonus, inputs.offsets, inputs.seed,
                    inputs.position, inputs.draft_probs, inputs.temperature, inputs.top_k,
                    inputs.top_p, inputs.min_p));
-  return all.run({tokens, valid}, {tokens.cols - 1, flag(options.joint)}, launch);
+  return all.run({tokens, valid}, {tokens.cols - 1, flag(options.joint)});
 }
 
 Status expand(const TensorView &x, const TensorView &offsets, const TensorView &y,

@@ -109,8 +109,8 @@ struct OpLauncher {
         continue;
       if (slot.numberType && !arguments[i].try_cast<DLTensor *>()) {
         const Scalar number = numberOf(*op, slot.name, "a tensor or a number", arguments[i]);
-        inputViews[i] =
-            check(ops::repeatNumber(*op, op->inputs[i], number, models[slot.group], numbers[i]));
+        inputViews[i] = check(ops::repeatNumber(*op, op->inputs[i], number, models[slot.group],
+                                                numbers[i], warmUpRows.has_value()));
       } else {
         inputViews[i] = models[slot.group] = operands.view(slot, arguments[i]);
       }

@@ -7,6 +7,7 @@
 
 #include "samp/tensor.h"
 
+#include <concepts>
 #include <optional>
 #include <string_view>
 #include <variant>
@@ -28,9 +29,17 @@ struct Replacement {
   Scalar to;
 };
 
-/// A tensor with a value for each row, or one number for all of them. The first use of a number on
-/// a GPU waits for its upload, and its 8 bytes stay there: pass what keeps changing as a tensor.
-using PerRow = std::variant<TensorView, int64_t, double>;
+/// A tensor with a value for each row, or one number for all of them. docs/cpp.md says which
+/// numbers cost an upload on a GPU: pass those that keep changing as a tensor.
+struct PerRow {
+  PerRow(const TensorView &view) : value(view) {}
+  PerRow(const Tensor &tensor) : value(tensor.view()) {}
+  /// An unsigned seed keeps its 64 bits.
+  PerRow(std::integral auto number) : value(Scalar(static_cast<int64_t>(number))) {}
+  PerRow(double number) : value(Scalar(number)) {}
+
+  std::variant<TensorView, Scalar> value;
+};
 
 struct SampleOptions {
   /// Whether `top_p` measures the mass from before `min_p` and `top_k`, rather than what they left.
@@ -62,6 +71,7 @@ struct Launch {
 
   Stream stream;
   /// Overrides the compiler's choices, as in "team=256,cluster=8". Results never change with it.
+  /// Its fields may change between releases. The text must outlive the call.
   std::string_view schedule;
   std::optional<RowRange> warmUpRows;
 };

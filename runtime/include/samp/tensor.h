@@ -22,7 +22,7 @@ struct Device {
   friend bool operator==(const Device &, const Device &) = default;
 };
 
-/// The first GPU, or the emulator if there is none.
+/// The first GPU, or the emulator if that is missing or too old.
 SAMP_API Device defaultDevice();
 
 /// A `CUstream` or `cudaStream_t`. Null is the default stream. The emulator ignores it.

@@ -201,10 +201,15 @@ TEST_F(MockJitTest, NumbersAreUploadedOnceEvenDuringACapture) {
     first = seedOf(-1);
     return Status();
   }));
-  setStrict(true);
-  for (int64_t seed = 100; seed < 10000; ++seed)
+  for (int64_t seed = -10000; seed < -1; ++seed)
     seedOf(seed);
+  setStrict(true);
   EXPECT_EQ(seedOf(-1), first);
+  EXPECT_EQ(seedOf(1000000), seedOf(100) + 999900);
+  const SampleInputs inputs{call.x, uint64_t{1} << 63, 5, 0.8};
+  EXPECT_ERROR(sample(inputs, call.indices, valid), NotCompiled, "this number for seed");
+  ASSERT_OK(sample(inputs, call.indices, valid, {}, Launch::warmUp(3, 3)));
+  seedOf(INT64_MIN);
 }
 
 TEST_F(MockJitTest, TensorsCopyBothWays) {
