@@ -32,7 +32,8 @@ struct Buffer {
 };
 
 /// One launch. Its parameters are 8 bytes each: for each of `buffers` a pointer and the row
-/// stride in elements, and then every extent of the plan.
+/// stride in elements, and then every extent of the plan. For an input of one column, a null
+/// pointer means that every row has one value, whose bits are the low ones of the stride.
 struct Kernel {
   std::string name;
   /// The launch covers `extents[extent] * rowsPerUnit` rows, and is skipped if that is zero.

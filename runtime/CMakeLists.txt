@@ -51,7 +51,6 @@ samp_shared_library(samp samp samp.map
   jit/Backend.cpp
   jit/BuildId.cpp
   jit/Bundler.cpp
-  jit/Constants.cpp
   jit/Counters.cpp
   jit/CudaBackend.cpp
   jit/Dispatcher.cpp

@@ -74,21 +74,31 @@ std::vector<RowRange> shortRowSchedules(const KernelTraits &kernel, const Target
 std::vector<RowRange> longRowSchedules(const KernelTraits &kernel, const Target &target) {
   // A larger team would leave threads without a full tile.
   const int useful = std::max(128, powerOfTwoFrom(mostPacks(kernel) / kTileUnroll));
-  const int clusters = isSplittable(kernel) ? target.maxCluster : 1;
+  // One block reads this much, if it does little else, in the time of a cluster's barriers.
+  constexpr int kOneRoundOfPacks = 1024 * 2 * kTileUnroll;
+  const bool isBrief =
+      kernel.lean && kernel.largestK <= kMaxThresholdK && mostPacks(kernel) <= kOneRoundOfPacks;
+  const int clusters = isSplittable(kernel) && !isBrief ? target.maxCluster : 1;
   // The first block sorts many candidates, or reads the row again, alone.
   const bool sortsMany = kernel.largestK > kMaxThresholdK;
   const bool rereads = llvm::any_of(
       kernel.sweeps, [](auto &sweep) { return !sweep.split && sweep.columns > kMaxNarrowColumns; });
   const int leastTeam = sortsMany ? 1024 : rereads ? 512 : 0;
 
+  const int mostTeam = kernel.crowded ? kRegistersPerBlock / kAmpleRegisters : 1024;
+
   // `threads` for a row, in blocks of `team` as far as the cluster can grow.
   auto spread = [&](int threads, int team) {
-    threads = std::min(threads, useful);
-    const int cluster = std::clamp(threads / std::max(team, leastTeam), 1, clusters);
-    team = std::min(threads / cluster, 1024);
+    // Filtering for a large k is several round trips for each pack that a thread has.
+    threads = std::min(threads, sortsMany ? 4 * useful : useful);
+    const int cluster =
+        std::clamp(threads / std::min(std::max(team, leastTeam), mostTeam), 1, clusters);
+    team = std::min(threads / cluster, mostTeam);
     return Schedule{.team = team,
                     .cluster = cluster,
-                    .depth = team < 1024   ? (rereads ? 2 : 4)
+                    .depth = team < 1024   ? (kernel.crowded ? 1
+                                              : rereads      ? 2
+                                                             : 4)
                              : kernel.lean ? 2
                                            : 1,
                     .registers = kAmpleRegisters};
@@ -102,20 +112,25 @@ std::vector<RowRange> longRowSchedules(const KernelTraits &kernel, const Target 
   // A row of half a megabyte takes one block so long that its end hardly counts. It also takes a
   // block that only reads as long as a cluster's barriers would save.
   const bool isLong = mostPacks(kernel) >= 32768;
-  const int mostThreads = sortsMany ? 256 : kernel.lean && isLong ? 1024 : 512;
-  const Schedule batch{.team =
-                           std::clamp(useful / 2, 128, kernel.largestK > 1024 ? 512 : mostThreads),
-                       .depth = kernel.lean ? 2 : 1,
-                       .registers = kRegisters};
+  const int mostThreads = sortsMany               ? (kernel.largestK > 512 ? 512 : 256)
+                          : kernel.lean && isLong ? 1024
+                                                  : 512;
+  Schedule batch{.team = std::clamp(useful / 2, 128, mostThreads),
+                 .depth = kernel.lean ? 2 : 1,
+                 .registers = kRegisters};
+  if (kernel.crowded)
+    batch = {.team = std::min(batch.team, mostTeam / 2), .depth = 1, .registers = kAmpleRegisters};
   const int64_t processors = target.multiprocessors;
-  const RowRange pairs = sortsMany || !kernel.lean
-                             ? RowRange{processors / 2, spread(sortsMany ? 2048 : 1024, 512)}
-                             : RowRange{isLong ? processors / 4 : 0, spread(2048, 1024)};
+  const RowRange pairs =
+      sortsMany || !kernel.lean
+          ? RowRange{processors / 2,
+                     leastTeam > 0 ? spread(2 * mostTeam, mostTeam) : spread(1024, 512)}
+          : RowRange{isLong ? processors / 4 : 0, spread(2048, 1024)};
   // An op has five kernels at most, so one of two does without the first.
   return {{kernel.judges ? 0 : processors / 32, widest},
-          {processors / 8, spread(sortsMany ? 4096 : 2048, 256)},
+          {processors / 8, spread(sortsMany ? 8192 : 2048, 256)},
           pairs,
-          {processors, spread(1024, 1024)},
+          {processors, spread(mostTeam, mostTeam)},
           {kAnyRows, batch}};
 }
 
@@ -192,6 +207,8 @@ KernelTraits KernelTraits::of(func::FuncOp kernel) {
         {sweep.getColumns(), packs, llvm::is_contained(split, sweep), sumSlotsOf(sweep, packs),
          row::kSumSlots * (keepsSlots(sweep) ? kSlotRun / packWidth(sweep) : kWarpSize)});
     traits.branches |= sweep->getParentOp() != kernel;
+    traits.crowded |= sweep->getParentOp() != kernel && isWide(sweep) &&
+                      llvm::range_size(sweep.getOps<row::LoadOp>()) > 1;
     traits.lean &= !isWide(sweep) || isLean(sweep);
     for (row::SelectOp select : sweep.getOps<row::SelectOp>())
       traits.largestK = std::max<int64_t>(traits.largestK, select.getK());

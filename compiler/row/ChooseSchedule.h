@@ -28,6 +28,8 @@ struct KernelTraits {
   bool branches = false;
   /// Whether its wide sweeps do too little for each column to be limited by arithmetic.
   bool lean = true;
+  /// Whether a sweep in a branch reads several buffers, beside all that the kernel keeps for later.
+  bool crowded = false;
 
   static KernelTraits of(mlir::func::FuncOp kernel);
 };

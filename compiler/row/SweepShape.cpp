@@ -23,7 +23,8 @@ bool isOutside(Value value, row::SweepOp sweep) {
 bool isStream(row::LoadOp load) {
   auto sweep = dyn_cast<row::SweepOp>(load->getParentOp());
   return sweep && load.getColumn() == sweep.getColumn() && !load.getGuard() &&
-         isOutside(load.getRow(), sweep) && !simt::isShared(load.getBuffer());
+         isOutside(load.getRow(), sweep) && !simt::isShared(load.getBuffer()) &&
+         load.getBuffer().getType().getDimSize(1) > 1;
 }
 
 int packWidth(row::SweepOp sweep) {

@@ -165,9 +165,7 @@ Vals RowEvaluator::sample(ir::SampleOp op) {
       return logit;
     const Val index = min(column >> llvm::Log2_64(ir::kMaskBits), columnsOf(op.getBitmask()) - 1);
     const Val word = element(op.getBitmask(), index);
-    // In two steps, the first is shared by four lanes of a pack and the second is by a constant.
-    const Val nibble = word >> (column & (ir::kMaskBits - 4));
-    const Val allowed = ((nibble >> (column & 3)) & 1).differs(0);
+    const Val allowed = ((word >> (column & (ir::kMaskBits - 1))) & 1).differs(0);
     return select(allowed, logit, -std::numeric_limits<double>::infinity());
   });
   return {sampler.draw(Stream::Sample), sampler.valid()};

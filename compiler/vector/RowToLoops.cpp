@@ -24,12 +24,16 @@ int depthFor(row::SweepOp sweep, const Schedule &schedule) {
   return std::max(1, schedule.depth / std::max(1, ceilDiv(bits / 8, kPackBytes)));
 }
 
-/// Around branches, LLVM and ptxas move each load down to its use, which leaves one in flight. A
-/// warp barrier after the loads stops them. A division has branches of its own.
+/// Near branches, LLVM and ptxas move each load down to its use, which leaves one in flight. A warp
+/// barrier after the loads stops them. Edge packs, divisions and the filter of a large k all
+/// branch.
 bool needsPinnedLoads(row::SweepOp sweep, const Schedule &schedule) {
+  const bool filters = llvm::any_of(sweep.getOps<row::SelectOp>(), [&](row::SelectOp select) {
+    return schedule.algorithmFor(select.getK()) == row::Algorithm::Estimate;
+  });
   const bool inBranch = !isa<func::FuncOp>(sweep->getParentOp()) && hasFloatSum(sweep);
-  return isWide(sweep) && schedule.team >= simt::kWarpSize &&
-         ((inBranch && schedule.aligned) || !sweep.getOps<arith::DivFOp>().empty());
+  return isWide(sweep) && schedule.team >= simt::kWarpSize && packWidth(sweep) > 1 &&
+         (filters || inBranch || !schedule.aligned || !sweep.getOps<arith::DivFOp>().empty());
 }
 
 /// Out of a loop around a sweep, LLVM would hoist every column's index, and then spill them. It
@@ -68,6 +72,7 @@ public:
   }
 
   void run(bool thenKeepLeader) {
+
     Vals state;
     for (Part &part : parts_) {
       const Vals initial = part.accumulator->initial();
@@ -139,8 +144,7 @@ private:
             tiles.push_back({round * depth_ + tile, tile == 0 ? Val() : exists(tile),
                              request(offsetOf(round, tile), range, tile > 0)});
 
-        if (pinsLoads_)
-          simt::WarpBarrierOp::create(e_);
+        pinLoads();
         Vals next = carried;
         for (TileRequest &tile : tiles)
           next = ifExists(tile.exists, next, [&] { return update(next, tile); });
@@ -151,6 +155,11 @@ private:
 
   Val offsetOf(Val round, int tile) {
     return round * (depth_ * map_.threads) + context_.member + tile * map_.threads;
+  }
+
+  void pinLoads() {
+    if (pinsLoads_)
+      simt::WarpBarrierOp::create(e_);
   }
 
   Vals ifExists(Val exists, const Vals &state, Emitter::Branch body) {
@@ -168,8 +177,11 @@ private:
       for (auto [stream, pack] : llvm::enumerate(packs)) {
         const int start = static_cast<int>(stream) * map_.streamLength();
         const PackReader::Range indices{start + range.first, start + range.last};
-        if (reader_.mayBeEdge(indices) == edges)
-          pack = reader_.request(offset + start, indices);
+        if (reader_.mayBeEdge(indices) != edges)
+          continue;
+        if (edges)
+          pinLoads();
+        pack = reader_.request(offset + start, indices);
       }
     return packs;
   }
@@ -194,12 +206,24 @@ private:
   std::vector<Part> parts_;
 };
 
+/// An input of one column may be a number: a null pointer, with the bits in place of the stride.
+Val loadOrNumber(Emitter &e, Value buffer, Value row, Val column) {
+  auto load = [&] {
+    return Vals{e.make<memref::LoadOp>(buffer, ValueRange{row, column.toIndex()})};
+  };
+  auto type = cast<MemRefType>(buffer.getType());
+  if (type.getDimSize(1) != 1 || simt::isShared(buffer))
+    return load()[0];
+  return e.ifElse(e.make<memref::ExtractAlignedPointerAsIndexOp>(buffer).differs(0), load, [&] {
+    const Val stride = e(memref::ExtractStridedMetadataOp::create(e, buffer).getStrides().front());
+    return Vals{
+        stride.to(e.getIntegerType(type.getElementTypeBitWidth())).bitcast(type.getElementType())};
+  })[0];
+}
+
 void lowerLoad(row::LoadOp op) {
   Emitter e(op);
-  auto load = [&] {
-    const Val column = e(op.getColumn()).toIndex();
-    return Vals{e.make<memref::LoadOp>(op.getBuffer(), ValueRange{op.getRow(), column})};
-  };
+  auto load = [&] { return Vals{loadOrNumber(e, op.getBuffer(), op.getRow(), e(op.getColumn()))}; };
   const Vals value =
       e.ifElse(e(op.getGuard()), load, [&] { return Vals{e.constant(op.getType(), 0)}; });
   op.replaceAllUsesWith(value.front().get());

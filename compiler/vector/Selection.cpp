@@ -14,9 +14,9 @@ using namespace mlir;
 namespace samp::compiler {
 namespace {
 
-/// With its runner-up known, a thread can nearly always tell that its best pack holds all its
-/// candidates, and need not read the others again.
-constexpr int kRememberedPacks = 2;
+/// A thread reads all its packs again only if the last one it remembers is a candidate too. The
+/// larger k is, the more threads have two candidates.
+int rememberedPacks(int64_t k) { return k > kMaxThresholdK / 2 ? 3 : 2; }
 
 class Selection : public Accumulator {
 public:
@@ -122,12 +122,17 @@ public:
       estimateBar();
     if (algorithm_ == row::Algorithm::Network)
       return none(columnRanking(), powerOfTwoFrom(op_.getK()));
-    return none(packRanking(), algorithm_ == row::Algorithm::Threshold ? kRememberedPacks : 0);
+    return none(packRanking(),
+                algorithm_ == row::Algorithm::Threshold ? rememberedPacks(op_.getK()) : 0);
   }
 
   Vals update(const Vals &state, const Tile &tile) override {
-    if (algorithm_ == row::Algorithm::Estimate)
-      filter(tile);
+    if (algorithm_ == row::Algorithm::Estimate) {
+      // In a loop that holds another, ptxas uses each load before it issues the next. It cannot
+      // across this branch, which is always taken.
+      const Val lanes = e_.make<simt::BallotOp>(e_.getI32Type(), bar_.differs(0));
+      e_.ifThen(lanes.differs(0), [&] { filter(tile); });
+    }
     return algorithm_ == row::Algorithm::Network ? keepBestColumns(state, tile)
                                                  : keepBestPacks(state, tile);
   }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace samp {
 namespace {
@@ -22,6 +23,10 @@ constexpr uint64_t roundUp(uint64_t value, uint64_t step) {
 
 /// Element sizes are powers of two, and a division would be the slowest step of a check.
 int shiftOf(DType type) { return std::countr_zero(static_cast<unsigned>(sizeOf(type))); }
+
+bool isNumber(const TensorView &view) {
+  return view.data == numberView(0, {}, {}, 0).data && view.rank == 1;
+}
 
 std::string namesOf(const compiler::Plan &plan, Role role) {
   std::string names;
@@ -94,6 +99,10 @@ Status Call::bindView(size_t index, const TensorView &view) {
     return reject(index, "expected the device of ", plan_.buffers[0].name, ", ",
                   deviceName(device_), ", got ", deviceName(view.device));
   SAMP_TRY(bindRows(index, view.rows));
+  if (buffer.role == Role::Input && !buffer.contiguous && isNumber(view)) {
+    footprints_[index] = {};
+    return {};
+  }
 
   // One row has no stride to speak of, and frameworks report any number for it.
   const bool strided = view.rows > 1 && view.cols > 0;
@@ -216,7 +225,9 @@ std::span<const uint64_t> Call::parameters(const compiler::Kernel &kernel,
   size_t count = 0;
   for (const int index : kernel.buffers) {
     storage[count++] = footprints_[index].begin;
-    storage[count++] = footprints_[index].stride >> shiftOf(plan_.buffers[index].dtype);
+    const bool byValue = std::cmp_less(index, inputs_.size()) && isNumber(inputs_[index]);
+    storage[count++] = byValue ? inputs_[index].rowStride
+                               : footprints_[index].stride >> shiftOf(plan_.buffers[index].dtype);
   }
   for (size_t i = 0; i < plan_.extents.size(); ++i)
     storage[count++] = extents_[i];

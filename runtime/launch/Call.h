@@ -10,6 +10,12 @@
 
 namespace samp {
 
+/// An input with one value for all rows, which a launch passes in its parameters. No tensor has
+/// this address, so it tells the two apart.
+inline TensorView numberView(int64_t bits, DType dtype, Device device, int64_t rows) {
+  return {reinterpret_cast<void *>(UINTPTR_MAX), dtype, device, 1, rows, 1, bits};
+}
+
 /// "emulator" or "cuda:0".
 std::string deviceName(Device device);
 

@@ -1,8 +1,7 @@
 // Numbers that stand for a tensor with the same value in every row, in C++ and in Python.
 #pragma once
 
-#include "runtime/jit/Constants.h"
-#include "runtime/jit/Counters.h"
+#include "runtime/launch/Call.h"
 #include "runtime/launch/Errors.h"
 #include "runtime/ops/OpTable.h"
 
@@ -23,11 +22,10 @@ constexpr std::optional<DType> numberTypeOf(const InputSpec &spec) {
   return std::nullopt;
 }
 
-/// A view with a stride of zero, and the rows and the device of `model`. The emulator reads the
-/// number from `bits`, which must outlive the call.
+/// The view that stands for it, with the rows and the device of `model`.
 inline Result<TensorView> repeatNumber(const Op &op, const InputSpec &spec, Scalar number,
-                                       const TensorView &model, uint64_t &bits, bool warmingUp) {
-  static_assert(std::endian::native == std::endian::little);
+                                       const TensorView &model) {
+  int64_t bits = 0;
   const DType dtype = numberTypeOf(spec).value();
   const auto *integer = std::get_if<int64_t>(&number);
   if (dtype == DType::F32)
@@ -38,16 +36,7 @@ inline Result<TensorView> repeatNumber(const Op &op, const InputSpec &spec, Scal
   else
     return invalid(op.name, ": ", spec.name, ": expected an integer, got a floating-point number");
 
-  void *data = &bits;
-  if (model.device.kind == Device::Kind::Cuda) {
-    const Result<void *> address =
-        jit::constantOnGpu(model.device.index, bits, warmingUp || !isStrict());
-    SAMP_TRY(address);
-    if (!*address)
-      return jit::refuse(op.name, concat("this number for ", spec.name, "; pass a tensor"));
-    data = *address;
-  }
-  return TensorView{data, dtype, model.device, 1, model.rows, 1, 0};
+  return numberView(bits, dtype, model.device, model.rows);
 }
 
 } // namespace samp::ops

@@ -69,8 +69,7 @@ private:
     if (const auto *view = std::get_if<TensorView>(&operand.value))
       return add(*view);
     const Result<TensorView> view =
-        ops::repeatNumber(op_, op_.inputs[count_], std::get<Scalar>(operand.value), model_,
-                          numbers_[count_], launch_.warmUpRows.has_value());
+        ops::repeatNumber(op_, op_.inputs[count_], std::get<Scalar>(operand.value), model_);
     SAMP_TRY(view);
     return add(views_[count_] = *view);
   }
@@ -81,8 +80,6 @@ private:
   size_t count_ = 0;
   std::array<const TensorView *, ops::kMaxInputs> given_{};
   std::array<TensorView, ops::kMaxInputs> views_;
-  /// The emulator reads them here, since it is done before the call returns.
-  std::array<uint64_t, ops::kMaxInputs> numbers_{};
 };
 
 const ops::Op *sampleOp() {

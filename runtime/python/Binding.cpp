@@ -100,7 +100,7 @@ struct OpLauncher {
     const Operands operands(op->name, inputs, arguments);
     std::array<TensorView, ops::kMaxInputs> inputViews;
     std::array<const TensorView *, ops::kMaxInputs> given{};
-    std::array<uint64_t, ops::kMaxInputs> numbers{};
+
     // A number stands for as many rows as the tensors before it in its group have.
     std::array<TensorView, 2> models;
     for (size_t i = 0; i < inputs.size(); ++i) {
@@ -109,8 +109,7 @@ struct OpLauncher {
         continue;
       if (slot.numberType && !arguments[i].try_cast<DLTensor *>()) {
         const Scalar number = numberOf(*op, slot.name, "a tensor or a number", arguments[i]);
-        inputViews[i] = check(ops::repeatNumber(*op, op->inputs[i], number, models[slot.group],
-                                                numbers[i], warmUpRows.has_value()));
+        inputViews[i] = check(ops::repeatNumber(*op, op->inputs[i], number, models[slot.group]));
       } else {
         inputViews[i] = models[slot.group] = operands.view(slot, arguments[i]);
       }

@@ -29,8 +29,8 @@ struct Replacement {
   Scalar to;
 };
 
-/// A tensor with a value for each row, or one number for all of them. docs/cpp.md says which
-/// numbers cost an upload on a GPU: pass those that keep changing as a tensor.
+/// A tensor with a value for each row, or one number for all of them. A number travels with
+/// the launch, so a new one costs nothing.
 struct PerRow {
   PerRow(const TensorView &view) : value(view) {}
   PerRow(const Tensor &tensor) : value(tensor.view()) {}

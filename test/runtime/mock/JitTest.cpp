@@ -181,35 +181,20 @@ TEST_F(MockJitTest, AMillionLaunchesAllocateNothing) {
 #endif
 }
 
-TEST_F(MockJitTest, NumbersAreUploadedOnceEvenDuringACapture) {
+TEST_F(MockJitTest, NumbersTravelInTheParameters) {
   const Argmax call(mock::kSm90, 3, 128048);
   const auto valid =
       TensorView::vector(reinterpret_cast<void *>(8192), DType::Bool, call.x.device, 3);
-  const auto seedOf = [&](int64_t seed) {
+  const auto passes = [&](int64_t seed) {
     EXPECT_OK(sample({call.x, seed, 5, 0.8}, call.indices, valid));
-    const auto &parameters = lastLaunch().parameters;
-    // The mock's device memory is the host's, and a number has a stride of zero.
-    for (size_t i = 0; i < parameters.size(); i += 2)
-      if (const auto *number = reinterpret_cast<const int64_t *>(parameters[i]);
-          parameters[i] > 8192 && parameters[i + 1] == 0 && *number == seed)
-        return number;
-    throw std::runtime_error("the kernel did not get the seed");
+    // A null pointer, and then the bits.
+    const std::array<uint64_t, 2> number{0, static_cast<uint64_t>(seed)};
+    return !std::ranges::search(lastLaunch().parameters, number).empty();
   };
-  const cuda::ContextScope context(*valueOf(cuda::Gpu::get(mock::kSm90)));
-  const int64_t *first = nullptr;
-  ASSERT_OK(cuda::capture(driver(), nullptr, cuda::CaptureMode::Global, [&] {
-    first = seedOf(-1);
-    return Status();
-  }));
-  for (int64_t seed = -10000; seed < -1; ++seed)
-    seedOf(seed);
+  EXPECT_TRUE(passes(-1));
   setStrict(true);
-  EXPECT_EQ(seedOf(-1), first);
-  EXPECT_EQ(seedOf(1000000), seedOf(100) + 999900);
-  const SampleInputs inputs{call.x, uint64_t{1} << 63, 5, 0.8};
-  EXPECT_ERROR(sample(inputs, call.indices, valid), NotCompiled, "this number for seed");
-  ASSERT_OK(sample(inputs, call.indices, valid, {}, Launch::warmUp(3, 3)));
-  seedOf(INT64_MIN);
+  for (const int64_t seed : {int64_t{7}, int64_t{1} << 40, INT64_MIN})
+    EXPECT_TRUE(passes(seed)) << seed;
 }
 
 TEST_F(MockJitTest, TensorsCopyBothWays) {
