@@ -124,3 +124,18 @@ def test_output_replaces_a_file_through_its_link(sampc):
     assert (sampc.folder / "link.ptx").is_symlink()
     assert (sampc.folder / "real.ptx").read_text() == sampc("expand")
     assert len(list(sampc.folder.iterdir())) == 2
+
+
+def test_a_replaced_file_keeps_its_mode(sampc):
+    path = sampc.folder / "private.ptx"
+    path.touch(0o600)
+    sampc("expand", "-o", path)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_output_to_an_appended_stream_keeps_what_it_had(sampc):
+    log = sampc.folder / "log"
+    log.write_text("earlier\n")
+    with log.open("a") as stream:
+        sampc("expand", "-o", "/dev/stdout", stdout=stream)
+    assert log.read_text() == "earlier\n" + sampc("expand")

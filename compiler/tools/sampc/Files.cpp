@@ -59,13 +59,21 @@ Status writeParts(int descriptor, std::string_view path,
   return error ? cannot("write", path, error) : Status();
 }
 
+/// A network file system may report a full disk only on closing.
+Status writeAndClose(int descriptor, std::string_view path,
+                     std::initializer_list<std::string_view> parts) {
+  const Status written = writeParts(descriptor, path, parts);
+  if (close(descriptor) != 0 && written.ok())
+    return cannot("write", path, llvm::errnoAsErrorCode());
+  return written;
+}
+
 /// Renaming onto a device or a pipe would replace it.
 Status writeInPlace(const std::string &path, std::initializer_list<std::string_view> parts) {
   int descriptor = -1;
   if (const std::error_code error = fs::openFileForWrite(path, descriptor, fs::CD_OpenExisting))
     return cannot("write", path, error);
-  const llvm::scope_exit closer([&] { close(descriptor); });
-  return writeParts(descriptor, path, parts);
+  return writeAndClose(descriptor, path, parts);
 }
 
 } // namespace
@@ -100,7 +108,14 @@ OutputFiles::~OutputFiles() {
 }
 
 Status OutputFiles::add(const std::string &path, std::initializer_list<std::string_view> parts) {
-  if (fs::exists(path) && !fs::is_regular_file(path))
+  fs::file_status existing;
+  const bool exists = !fs::status(path, existing);
+  // As /dev/stdout names it. Replacing that file would lose what the shell has it append to.
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO})
+    if (fs::file_status status;
+        exists && !fs::status(stream, status) && fs::equivalent(existing, status))
+      return writeParts(stream, path, parts);
+  if (exists && !fs::is_regular_file(existing))
     return writeInPlace(path, parts);
   // A link stays a link, and what it points to is replaced.
   llvm::SmallString<256> target;
@@ -112,9 +127,10 @@ Status OutputFiles::add(const std::string &path, std::initializer_list<std::stri
   int descriptor = -1;
   if (const std::error_code error = fs::openFileForWrite(temporary, descriptor, fs::CD_CreateNew))
     return cannot("write", path, error);
-  const llvm::scope_exit closer([&] { close(descriptor); });
   pending_.push_back({temporary.str().str(), target.str().str()});
-  return writeParts(descriptor, path, parts);
+  if (exists)
+    std::ignore = fs::setPermissions(descriptor, existing.permissions() & fs::all_all);
+  return writeAndClose(descriptor, path, parts);
 }
 
 Status OutputFiles::commit() {
