@@ -39,4 +39,8 @@ if(SKBUILD)
   install(FILES _sampc.py DESTINATION . COMPONENT wheel)
   # Installing strips targets, but not a file that is copied.
   target_link_options(samp PRIVATE LINKER:--strip-all)
+  foreach(target samp sampc)
+    target_sources(${target} PRIVATE OlderGlibc.cpp)
+    target_link_options(${target} PRIVATE LINKER:--wrap=arc4random)
+  endforeach()
 endif()

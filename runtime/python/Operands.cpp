@@ -58,6 +58,9 @@ bool foldRows(const DLTensor &tensor, int dimensions, TensorView &view) {
     }
     view.rows *= tensor.shape[i];
   }
+  // A warm-up on one row should load the kernels that more rows of the same buffer will need.
+  if (view.rows == 1 && tensor.strides && dimensions > 0)
+    view.rowStride = std::max(tensor.strides[dimensions - 1], view.cols);
   if (view.rows != 0 && view.cols != 0)
     return folds;
   view.rowStride = view.cols;

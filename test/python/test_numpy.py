@@ -109,6 +109,11 @@ def test_a_number_draws_what_a_tensor_of_it_draws(logits, shape):
     assert_array_equal(valid, np.ones(shape, bool), strict=True)
 
 
+def test_an_unsigned_seed_keeps_its_bits():
+    flat = np.zeros((1, 1000), np.float32)
+    assert samp.sample(flat, 2**64 - 5, 0).tokens == samp.sample(flat, -5, 0).tokens
+
+
 def test_sample_takes_a_bitmask_and_gives_logprobs(logits):
     x, bitmask = logits(2, 40), np.array([[0, 1 << 3], [0, 0]], np.int32)
     drawn = samp.sample(x, np.int64(1), 0, min_p=np.float32(0.5), bitmask=bitmask, logprobs=2)

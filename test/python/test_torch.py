@@ -46,6 +46,14 @@ def test_out_is_written_in_place(device):
     assert_same(out, (x.topk(3).values, x.topk(3).indices.int()))
 
 
+def test_a_warm_up_on_one_row_keeps_its_stride(device):
+    x = torch.randn(4, 89, device=device)[:, :88]
+    with samp.warm_up(1, 4):
+        samp.argmax(x[:1])
+    samp.set_strict(True)
+    assert_same(samp.argmax(x), x.argmax(1))
+
+
 def test_results_carry_no_gradient(device):
     x = torch.nn.Parameter(torch.randn(2, 30, device=device))
     for tensor in x, x * 2:

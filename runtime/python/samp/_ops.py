@@ -54,6 +54,11 @@ class TreePath(NamedTuple):
     nodes: Any
 
 
+def _as_i64(seed: int) -> int:
+    """`torch.seed()` gives unsigned numbers. All 64 bits count, so the sign is free."""
+    return seed - 2**64 if 2**63 <= seed < 2**64 else seed
+
+
 def topk(
     x: Array,
     k: int,
@@ -146,6 +151,8 @@ def reject_random(
 
     The layout is `reject_greedy`'s. The seed, position and filters have a value per request.
     """
+    if type(seed) is int:
+        seed = _as_i64(seed)
     results = _reject_random(
         index_type,
         out,
@@ -267,6 +274,8 @@ def sample(
 
     A temperature of 0 is greedy. `logprobs=k` adds the results of `gather_logprobs` for the token.
     """
+    if type(seed) is int:
+        seed = _as_i64(seed)
     results = _sample(
         index_type,
         out,

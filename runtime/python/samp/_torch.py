@@ -9,6 +9,9 @@ import tvm_ffi  # noqa: F401  It imports PyTorch if that is installed.
 from samp._layout import TYPE_NAMES, Shape
 
 torch: Any = sys.modules.get("torch")
+if not hasattr(getattr(torch, "library", None), "register_fake"):
+    # Before PyTorch 2.4, tensors take the plain path and calls are not traced.
+    torch = None
 
 
 class _NoTensor:
