@@ -86,12 +86,8 @@ private:
       });
     };
     const Val crowded = best.back() >= bar;
-    e_.forEach(e_.i32(0), best.size() - 1, 1, [&](Val place) {
-      Val entry = best.front();
-      for (size_t other = 1; other + 1 < best.size(); ++other)
-        entry = select(place.equals(other), best[other], entry);
+    for (const Val entry : llvm::drop_end(best))
       e_.ifThen(both(entry >= bar, ~crowded), [&] { offer(packs_.position(entry)); });
-    });
 
     const TileMap &map = context_.map;
     const Val firstOfWarp = team_.member() - team_.lane();

@@ -14,9 +14,9 @@ using namespace mlir;
 namespace samp::compiler {
 namespace {
 
-/// A thread reads all its packs again only if the last one it remembers is a candidate too. The
-/// larger k is, the more threads have two candidates.
-int rememberedPacks(int64_t k) { return k > kMaxThresholdK / 2 ? 3 : 2; }
+/// With its runner-up known, a thread can nearly always tell that its best pack holds all its
+/// candidates, and need not read the others again. A third costs more than it saves.
+constexpr int kRememberedPacks = 2;
 
 class Selection : public Accumulator {
 public:
@@ -122,8 +122,7 @@ public:
       estimateBar();
     if (algorithm_ == row::Algorithm::Network)
       return none(columnRanking(), powerOfTwoFrom(op_.getK()));
-    return none(packRanking(),
-                algorithm_ == row::Algorithm::Threshold ? rememberedPacks(op_.getK()) : 0);
+    return none(packRanking(), algorithm_ == row::Algorithm::Threshold ? kRememberedPacks : 0);
   }
 
   Vals update(const Vals &state, const Tile &tile) override {

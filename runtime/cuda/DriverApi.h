@@ -62,6 +62,7 @@ struct LaunchConfig {
   X(deviceName, cuDeviceGetName, char *, int, int)                                                 \
   X(deviceAttribute, cuDeviceGetAttribute, int *, DeviceAttribute, int)                            \
   X(retainPrimaryContext, cuDevicePrimaryCtxRetain, Handle *, int)                                 \
+  X(currentContext, cuCtxGetCurrent, Handle *) \
   X(currentDevice, cuCtxGetDevice, int *)                                                          \
   X(contextId, cuCtxGetId, Handle, unsigned long long *)                                           \
   X(pushContext, cuCtxPushCurrent_v2, Handle)                                                      \

@@ -31,8 +31,11 @@ struct Gpu {
 class ContextScope {
 public:
   explicit ContextScope(const Gpu &gpu) : gpu_(gpu) {
+    // Asking for the device of no context is an error, which compute-sanitizer would report.
+    Handle context = nullptr;
     int current = 0;
-    if (gpu.driver->currentDevice(&current) != Outcome::Success || current != gpu.handle)
+    if (gpu.driver->currentContext(&context) != Outcome::Success || !context ||
+        gpu.driver->currentDevice(&current) != Outcome::Success || current != gpu.handle)
       pushPrimary();
   }
   ContextScope(const ContextScope &) = delete;

@@ -134,6 +134,9 @@ Outcome cuDeviceGetAttribute(int *value, DeviceAttribute attribute, int device) 
 Outcome cuDevicePrimaryCtxRetain(Handle *context, int device) {
   return give(context, &gpus[device]);
 }
+Outcome cuCtxGetCurrent(Handle *context) {
+  return give(context, depth > 0 ? contexts.at(depth - 1) : nullptr);
+}
 Outcome cuCtxGetDevice(int *device) { return give(device, currentDevice(), needContext()); }
 Outcome cuCtxGetId(Handle, unsigned long long *id) {
   return give(id, currentDevice(), needContext());
