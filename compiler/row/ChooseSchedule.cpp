@@ -62,6 +62,7 @@ std::vector<RowRange> shortRowSchedules(const KernelTraits &kernel, const Target
   // Few rows want the shortest chain of instructions; many want the fewest in total. Blocks that
   // are placed early crowd onto the multiprocessors that have room, which hurts if they are many.
   const Schedule spread = lanesFor(1, 2);
+  // Loads of single entries coalesce only across lanes.
   if (llvm::all_of(kernel.sweeps, [](auto &sweep) { return sweep.packs == sweep.columns; }) &&
       kernel.largestK == 0)
     return {{kAnyRows, spread}};
@@ -71,68 +72,103 @@ std::vector<RowRange> shortRowSchedules(const KernelTraits &kernel, const Target
 }
 
 /// Clusters pay only while each block has a multiprocessor to itself, so they shrink as rows grow.
-std::vector<RowRange> longRowSchedules(const KernelTraits &kernel, const Target &target) {
-  // A larger team would leave threads without a full tile.
-  const int useful = std::max(128, powerOfTwoFrom(mostPacks(kernel) / kTileUnroll));
-  // One block reads this much, if it does little else, in the time of a cluster's barriers.
-  constexpr int kOneRoundOfPacks = 1024 * 2 * kTileUnroll;
-  const bool isBrief =
-      kernel.lean && kernel.largestK <= kMaxThresholdK && mostPacks(kernel) <= kOneRoundOfPacks;
-  const int clusters = isSplittable(kernel) && !isBrief ? target.maxCluster : 1;
-  // The first block sorts many candidates, or reads the row again, alone.
-  const bool sortsMany = kernel.largestK > kMaxThresholdK;
-  const bool rereads = llvm::any_of(
-      kernel.sweeps, [](auto &sweep) { return !sweep.split && sweep.columns > kMaxNarrowColumns; });
-  const int leastTeam = sortsMany ? 1024 : rereads ? 512 : 0;
+class LongRows {
+public:
+  LongRows(const KernelTraits &kernel, const Target &target)
+      : kernel_(kernel), target_(target), packs_(mostPacks(kernel)),
+        usefulThreads_(std::max(128, powerOfTwoFrom(packs_ / kTileUnroll))),
+        sortsMany_(kernel.largestK > kMaxThresholdK),
+        rereads_(llvm::any_of(
+            kernel.sweeps,
+            [](auto &sweep) { return !sweep.split && sweep.columns > kMaxNarrowColumns; })),
+        mostTeam_(kernel.crowded ? kRegistersPerBlock / kAmpleRegisters : 1024) {}
 
-  const int mostTeam = kernel.crowded ? kRegistersPerBlock / kAmpleRegisters : 1024;
+  [[nodiscard]] std::vector<RowRange> schedules() const {
+    const int64_t processors = target_.multiprocessors;
+    // An op has five kernels at most, so one of two does without the first.
+    return {{kernel_.judges ? 0 : processors / 32, widest()},
+            {processors / 8, spread(sortsMany_ ? 8192 : 2048, 256)},
+            pairs(),
+            {processors, spread(mostTeam_, mostTeam_)},
+            {kAnyRows, batch()}};
+  }
 
-  // `threads` for a row, in blocks of `team` as far as the cluster can grow.
-  auto spread = [&](int threads, int team) {
+private:
+  /// One block reads this much, if it does little else, in the time of a cluster's barriers.
+  static constexpr int kBriefPacks = 1024 * 2 * kTileUnroll;
+  /// From half a megabyte on, the end of a row hardly counts beside the reading.
+  static constexpr int kLongPacks = 32768;
+
+  /// The first block sorts many candidates, or reads the row again, alone.
+  [[nodiscard]] int leastTeam() const {
+    if (sortsMany_)
+      return 1024;
+    return rereads_ ? 512 : 0;
+  }
+
+  [[nodiscard]] int mostBlocks() const {
+    const bool isBrief = kernel_.lean && !sortsMany_ && packs_ <= kBriefPacks;
+    return isSplittable(kernel_) && !isBrief ? target_.maxCluster : 1;
+  }
+
+  /// As many tiles as the registers of a block that is alone on its multiprocessor hold.
+  [[nodiscard]] int depthFor(int team) const {
+    if (team == 1024)
+      return kernel_.lean ? 2 : 1;
+    if (kernel_.crowded)
+      return 1;
+    return rereads_ ? 2 : 4;
+  }
+
+  /// `threads` for a row, in blocks of `team` as far as the cluster can grow.
+  [[nodiscard]] Schedule spread(int threads, int team) const {
     // Filtering for a large k is several round trips for each pack that a thread has.
-    threads = std::min(threads, sortsMany ? 4 * useful : useful);
-    const int cluster =
-        std::clamp(threads / std::min(std::max(team, leastTeam), mostTeam), 1, clusters);
-    team = std::min(threads / cluster, mostTeam);
-    return Schedule{.team = team,
-                    .cluster = cluster,
-                    .depth = team < 1024   ? (kernel.crowded ? 1
-                                              : rereads      ? 2
-                                                             : 4)
-                             : kernel.lean ? 2
-                                           : 1,
-                    .registers = kAmpleRegisters};
-  };
-  // Each block ranks all group leaders of a selection, which takes a small block long.
-  const bool manyGroups = kernel.largestK > kMaxThresholdK / 2;
-  const Schedule widest = kernel.largestK == 0 || leastTeam > 0
-                              ? spread(sortsMany ? 16384 : 4096, 256)
-                              : spread(2048, manyGroups ? 256 : 128);
-  // Two or more blocks to a multiprocessor, so that one reads while another finishes its row.
-  // A row of half a megabyte takes one block so long that its end hardly counts. It also takes a
-  // block that only reads as long as a cluster's barriers would save.
-  const bool isLong = mostPacks(kernel) >= 32768;
-  const int mostThreads = sortsMany               ? (kernel.largestK > 512 ? 512 : 256)
-                          : kernel.lean && isLong ? 1024
-                                                  : 512;
-  Schedule batch{.team = std::clamp(useful / 2, 128, mostThreads),
-                 .depth = kernel.lean ? 2 : 1,
-                 .registers = kRegisters};
-  if (kernel.crowded)
-    batch = {.team = std::min(batch.team, mostTeam / 2), .depth = 1, .registers = kAmpleRegisters};
-  const int64_t processors = target.multiprocessors;
-  const RowRange pairs =
-      sortsMany || !kernel.lean
-          ? RowRange{processors / 2,
-                     leastTeam > 0 ? spread(2 * mostTeam, mostTeam) : spread(1024, 512)}
-          : RowRange{isLong ? processors / 4 : 0, spread(2048, 1024)};
-  // An op has five kernels at most, so one of two does without the first.
-  return {{kernel.judges ? 0 : processors / 32, widest},
-          {processors / 8, spread(sortsMany ? 8192 : 2048, 256)},
-          pairs,
-          {processors, spread(mostTeam, mostTeam)},
-          {kAnyRows, batch}};
-}
+    threads = std::min(threads, sortsMany_ ? 4 * usefulThreads_ : usefulThreads_);
+    team = std::min(std::max(team, leastTeam()), mostTeam_);
+    const int cluster = std::clamp(threads / team, 1, mostBlocks());
+    team = std::min(threads / cluster, mostTeam_);
+    return {
+        .team = team, .cluster = cluster, .depth = depthFor(team), .registers = kAmpleRegisters};
+  }
+
+  [[nodiscard]] Schedule widest() const {
+    if (sortsMany_)
+      return spread(16384, 1024);
+    if (kernel_.largestK == 0 || rereads_)
+      return spread(4096, 256);
+    // Each block ranks all group leaders of a selection, which takes a small block long.
+    return spread(2048, kernel_.largestK > kMaxThresholdK / 2 ? 256 : 128);
+  }
+
+  /// Two blocks to a row. For a kernel that only reads, they beat one on long rows alone.
+  [[nodiscard]] RowRange pairs() const {
+    const int64_t processors = target_.multiprocessors;
+    if (kernel_.lean && !sortsMany_)
+      return {packs_ >= kLongPacks ? processors / 4 : 0, spread(2048, 1024)};
+    const int team = leastTeam() > 0 ? mostTeam_ : 512;
+    return {processors / 2, spread(2 * team, team)};
+  }
+
+  /// Several blocks to a multiprocessor, so that one reads while another finishes its row.
+  [[nodiscard]] Schedule batch() const {
+    int most = kernel_.lean && packs_ >= kLongPacks ? 1024 : 512;
+    if (sortsMany_)
+      most = kernel_.largestK > 512 ? 512 : 256;
+    const int team = std::clamp(usefulThreads_ / 2, 128, most);
+    if (kernel_.crowded)
+      return {.team = std::min(team, mostTeam_ / 2), .depth = 1, .registers = kAmpleRegisters};
+    return {.team = team, .depth = kernel_.lean ? 2 : 1, .registers = kRegisters};
+  }
+
+  const KernelTraits &kernel_;
+  const Target &target_;
+  int packs_;
+  /// More would leave threads without a full tile.
+  int usefulThreads_;
+  bool sortsMany_;
+  bool rereads_;
+  int mostTeam_;
+};
 
 /// Whether a team's lanes can hold the fixed partial sums of a sweep.
 bool holdsSums(const KernelTraits::Sweep &sweep, const Schedule &schedule) {
@@ -222,7 +258,7 @@ Result<std::vector<RowRange>> chooseSchedules(const KernelTraits &kernel, const 
                                               std::string_view overrides) {
   std::vector<RowRange> ranges;
   for (RowRange range : hasShortRows(kernel) ? shortRowSchedules(kernel, target)
-                                             : longRowSchedules(kernel, target)) {
+                                             : LongRows(kernel, target).schedules()) {
     if (Status status = range.schedule.apply(overrides); !status.ok())
       return status;
     range.schedule = legalize(range.schedule, kernel, target);
@@ -244,7 +280,7 @@ std::vector<Schedule> candidateSchedules(const KernelTraits &kernel, const Targe
   };
   const bool isShort = hasShortRows(kernel);
   for (const RowRange &range :
-       isShort ? shortRowSchedules(kernel, target) : longRowSchedules(kernel, target))
+       isShort ? shortRowSchedules(kernel, target) : LongRows(kernel, target).schedules())
     add(range.schedule);
   if (isShort) {
     for (int team = 1; team <= kWarpSize; team *= 2)

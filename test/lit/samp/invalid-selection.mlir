@@ -8,6 +8,14 @@ func.func @k_above_columns(%x: tensor<4x9xf32>) {
 
 // -----
 
+func.func @misspelt_attribute(%x: tensor<4x9xf32>) {
+  // expected-error @+1 {{expected only its own attributes, but got "largets"}}
+  samp.topk %x k = 1 {largets = false} : (tensor<4x9xf32>) -> (tensor<4x1xf32>, tensor<4x1xi64>)
+  return
+}
+
+// -----
+
 func.func @k_above_limit(%x: tensor<4x9000xf32>) {
   // expected-error @+1 {{expected k from 0 to the limit of 4096, but got 4097}}
   samp.topk %x k = 4097 : (tensor<4x9000xf32>) -> (tensor<4x4097xf32>, tensor<4x4097xi64>)
