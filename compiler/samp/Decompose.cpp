@@ -156,6 +156,14 @@ private:
         source = keepIf(isBelow(columns, lengths), source,
                         b_.getFloatAttr(elementType(source), largest ? -kInfinity : std::nan("")));
       }
+      // One entry needs no list, and so one barrier in place of several.
+      if (k == 1 && largest) {
+        auto ids = cast<TensorType>(indicesType);
+        Value first = ir::ArgmaxOp::create(
+            b_, RankedTensorType::get({ids.getDimSize(0)}, ids.getElementType()), source);
+        indices = ir::PerRowOp::create(b_, ids, first);
+        return ir::GatherOp::create(b_, type, source, indices);
+      }
       auto top =
           ir::TopkOp::create(b_, type, indicesType, source, Value(), k, largest, /*sorted=*/true);
       indices = top.getIndices();

@@ -110,6 +110,13 @@ TEST_P(Topk, ManyShortRows) {
   checkTopk(on, mixedLogits(random, floatType(), 1001, cols), 4, {}, I32);
 }
 
+SAMP_DEVICE_SUITE(TopOne, 3);
+
+TEST_P(TopOne, KeepsTheOrderAndTheBits) {
+  for (const int64_t cols : {1, 300, 9001})
+    checkTopk(on, everyPattern(random, floatType(), cols), 1);
+}
+
 SAMP_DEVICE_SUITE(TopkRandom, 40);
 
 TEST_P(TopkRandom, MatchesTheReference) {
