@@ -16,6 +16,6 @@ void countMiss(Clock::time_point start);
 void countParse(Clock::time_point start);
 
 /// Counts a refusal by strict mode, and gives its error.
-SAMP_API Status refuse(std::string_view program, std::string_view call);
+Status refuse(std::string_view program, std::string_view call);
 
 } // namespace samp::jit
