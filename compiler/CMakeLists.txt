@@ -73,7 +73,3 @@ target_link_libraries(SampCompiler PRIVATE
   MLIRVectorToLLVM
   ${llvm_libraries})
 target_precompile_headers(SampCompiler REUSE_FROM SampPrecompiled)
-
-add_executable(samp-opt tools/samp-opt/main.cpp)
-set_target_properties(samp-opt PROPERTIES EXCLUDE_FROM_ALL "$<NOT:$<BOOL:${SAMP_BUILD_TESTS}>>")
-target_link_libraries(samp-opt PRIVATE SampCompiler SampDialects MLIROptLib)

@@ -42,6 +42,6 @@ add_dependencies(fuzzers samp-fuzz-seeds)
 
 # Run it with -dict=test/fuzz/npy.dict.
 set(reader Array.cpp Npy.cpp Support.cpp)
-list(TRANSFORM reader PREPEND "${PROJECT_SOURCE_DIR}/compiler/tools/sampc/")
+list(TRANSFORM reader PREPEND "${PROJECT_SOURCE_DIR}/tools/sampc/")
 samp_fuzzer(npy NpyFuzzer.cpp ${reader})
 target_link_libraries(samp-fuzz-npy PRIVATE SampLLVMHeaders LLVMSupport)

@@ -1,5 +1,5 @@
 // Any bytes give an error or an array, and an array survives being written and read again.
-#include "compiler/tools/sampc/Npy.h"
+#include "tools/sampc/Npy.h"
 
 #include <cstdlib>
 

@@ -1,0 +1,178 @@
+#include "tools/sampc/Inputs.h"
+
+#include "tools/sampc/Files.h"
+#include "tools/sampc/Npy.h"
+#include "tools/sampc/Support.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/FileSystem.h"
+
+namespace samp::cli {
+namespace {
+
+using Words = std::vector<std::optional<std::string>>;
+
+std::string namesOf(const std::vector<Slot> &slots) {
+  return joined(slots, ", ", [](const Slot &slot) { return printable(slot.name); });
+}
+
+/// Gives each NAME=VALUE to the slot of that name, and any other word to the first free slot.
+Result<Words> assignWords(const std::vector<Slot> &slots,
+                          const std::vector<std::string> &operands) {
+  Words words(slots.size());
+  std::vector<std::string> unnamed;
+  for (const llvm::StringRef operand : operands) {
+    const auto [name, value] = operand.split('=');
+    const auto slot = std::ranges::find(slots, name, &Slot::name);
+    if (!operand.contains('=') || (slot == slots.end() && llvm::sys::fs::exists(operand))) {
+      unnamed.push_back(operand.str());
+      continue;
+    }
+    if (slot == slots.end())
+      return invalid("there is no operand '", printable(name), "'; the operands are ",
+                     namesOf(slots));
+    if (std::exchange(words[slot - slots.begin()], value.str()))
+      return invalid("the operand ", name, " is given twice");
+  }
+  for (const std::string &word : unnamed) {
+    const auto free = std::ranges::find(words, std::optional<std::string>());
+    if (free == words.end())
+      return invalid("'", printable(word), "' is one operand too many; the operands are ",
+                     namesOf(slots));
+    *free = word;
+  }
+  for (const auto &[slot, word] : llvm::zip(slots, words))
+    if (!word && !slot.optional)
+      return invalid("missing the operand ", slot.name, "; give ", slot.name, "=FILE.npy");
+  return words;
+}
+
+std::optional<Scalar> parseScalar(std::string_view word) {
+  if (word == "true" || word == "false")
+    return int64_t{word == "true"};
+  return parseNumber(word);
+}
+
+Result<Array> loadFile(const Slot &slot, const std::string &path, std::optional<DType> roundTo) {
+  SAMP_ASSIGN(const auto file, readFile(path, UINT64_MAX));
+  SAMP_ASSIGN(Array array, within(path, parseNpy(file->getBuffer())));
+  if (array.shape.empty())
+    return invalid(path, ": expected rank 1 or more, got rank 0");
+  // No .npy file holds bf16, so a program that states it needs no --dtype.
+  if (slot.dtype && slot.dtype != roundTo)
+    roundTo = slot.dtype == DType::BF16 ? slot.dtype : std::nullopt;
+  if (!roundTo || roundTo == array.dtype || slot.isParameter ||
+      slot.elements == ops::Elements::Id || slot.elements == ops::Elements::Bool)
+    return array;
+  if (!isFloat(array.dtype) || !isFloat(*roundTo))
+    return invalid(path, ": expected ", *roundTo, ", got ", array.dtype);
+  return array.convertedTo(*roundTo);
+}
+
+/// Folds the batch's dimensions into rows. Any other shape is left for the op to judge.
+Status flatten(const Slot &slot, const std::optional<Batch> &batch, Dims &shape) {
+  const Dims leading(shape.begin(), shape.end() - 1);
+  const bool inBatch = batch && batch->group == slot.group;
+  const bool isLogits = slot.shape == ops::Shape::Vocabulary;
+  if (inBatch && !isLogits && shape == batch->dims)
+    shape = {elementCount(shape)};
+  else if (isLogits || (inBatch && slot.shape != ops::Shape::Vector && leading == batch->dims))
+    shape = {elementCount(leading), shape.back()};
+  if (shape.size() > 2)
+    return invalid(slot.name, ": expected ",
+                   inBatch ? concat("the leading dimensions ", describe(batch->dims))
+                           : "rank 1 or 2",
+                   ", got the shape ", describe(shape));
+  return {};
+}
+
+DType scalarType(const Slot &slot, Scalar value, const Inputs &inputs, const Options &options) {
+  const auto *integer = std::get_if<int64_t>(&value);
+  const DType idType = !integer || std::in_range<int32_t>(*integer) ? DType::I32 : DType::I64;
+  if (slot.dtype)
+    return *slot.dtype;
+  if (slot.elements == ops::Elements::Bool)
+    return DType::Bool;
+  if (slot.elements == ops::Elements::Id)
+    return idType;
+  if (slot.isParameter)
+    return DType::F32;
+  if (slot.elements == ops::Elements::LikeFirst && inputs.arrays.front())
+    return inputs.arrays.front()->dtype;
+  return options.dtype.value_or(slot.elements == ops::Elements::Number && integer ? idType
+                                                                                  : DType::F32);
+}
+
+Result<Array> repeatScalar(const Slot &slot, Scalar value, DType type, int64_t rows) {
+  if (ops::isMatrix(slot.shape))
+    return invalid("expected a .npy file, got a number");
+  const auto *integer = std::get_if<int64_t>(&value);
+  const bool fits =
+      isFloat(type) || (integer && (type != DType::I32 || std::in_range<int32_t>(*integer)) &&
+                        (type != DType::Bool || *integer == 0 || *integer == 1));
+  if (!fits)
+    return invalid("the number is not a value of ", type);
+  SAMP_ASSIGN(Array array, Array::zeros(type, {rows}));
+  array.fill(value);
+  return array;
+}
+
+int64_t rowsOf(const Slot &slot, const std::vector<Slot> &slots, const Inputs &inputs) {
+  for (const auto &[other, array] : llvm::zip(slots, inputs.arrays))
+    if (array && other.group == slot.group)
+      return array->shape.front();
+  return slot.rows.value_or(1);
+}
+
+} // namespace
+
+std::vector<Slot> slotsOf(const ops::Op &op) {
+  std::vector<Slot> slots;
+  for (const ops::InputSpec &input : op.inputs)
+    slots.push_back({std::string(input.name),
+                     input.shape,
+                     input.elements,
+                     static_cast<int>(input.axis),
+                     input.optional,
+                     {},
+                     {},
+                     input.isParameter()});
+  return slots;
+}
+
+std::vector<Slot> slotsOf(const compiler::Plan &plan) {
+  std::vector<Slot> slots;
+  for (const compiler::Buffer &buffer : plan.buffers)
+    if (buffer.role == compiler::Role::Input)
+      slots.push_back({buffer.name, buffer.rank == 1 ? ops::Shape::Vector : ops::Shape::Vocabulary,
+                       ops::Elements::Number, buffer.extent, false, buffer.dtype,
+                       plan.extents[buffer.extent]});
+  return slots;
+}
+
+Result<Inputs> loadInputs(const std::vector<Slot> &slots, const Options &options) {
+  SAMP_ASSIGN(const Words words, assignWords(slots, options.operands));
+  Inputs inputs;
+  inputs.arrays.resize(slots.size());
+  for (auto [slot, word, array] : llvm::zip(slots, words, inputs.arrays)) {
+    if (!word || parseScalar(*word))
+      continue;
+    SAMP_ASSIGN(array, within(slot.name, loadFile(slot, *word, options.dtype)));
+    if (!inputs.batch && slot.shape == ops::Shape::Vocabulary)
+      inputs.batch = Batch{slot.group, Dims(array->shape.begin(), array->shape.end() - 1)};
+  }
+  for (auto [slot, array] : llvm::zip(slots, inputs.arrays))
+    if (array)
+      SAMP_TRY(flatten(slot, inputs.batch, array->shape));
+  for (auto [slot, word, array] : llvm::zip(slots, words, inputs.arrays)) {
+    if (!word || array)
+      continue;
+    const Scalar value = *parseScalar(*word);
+    const DType type = scalarType(slot, value, inputs, options);
+    SAMP_ASSIGN(array,
+                within(slot.name, repeatScalar(slot, value, type, rowsOf(slot, slots, inputs))));
+  }
+  return inputs;
+}
+
+} // namespace samp::cli
