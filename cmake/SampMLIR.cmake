@@ -33,10 +33,16 @@ function(samp_tablegen target source)
     add_custom_command(
       OUTPUT "${output}"
       COMMAND mlir-tblgen ${generator} ${includes} "-I${PROJECT_SOURCE_DIR}" --write-if-changed
-              "${CMAKE_CURRENT_SOURCE_DIR}/${source}" -o "${output}"
-      DEPENDS "${source}" "${PROJECT_SOURCE_DIR}/dialect/Enums.td"
+              "${CMAKE_CURRENT_SOURCE_DIR}/${source}" -o "${output}" -d "${output}.d"
+      DEPFILE "${output}.d"
       VERBATIM)
     list(APPEND outputs "${output}")
   endwhile()
   add_custom_target(${target} DEPENDS ${outputs})
+endfunction()
+
+# samp_interfaces(TARGET STEM) makes STEM.h.inc and STEM.cpp.inc from the op interfaces of STEM.td.
+function(samp_interfaces target stem)
+  samp_tablegen(${target} ${stem}.td ${stem}.h.inc -gen-op-interface-decls
+                ${stem}.cpp.inc -gen-op-interface-defs)
 endfunction()

@@ -3,56 +3,21 @@ samp_tablegen(PassesGenerated Passes.td Passes.h.inc -gen-pass-decls)
 llvm_map_components_to_libnames(llvm_libraries NVPTXCodeGen NVPTXDesc NVPTXInfo nativecodegen
                                 Passes AsmParser)
 
-add_library(SampCompiler STATIC
-  Architectures.cpp
-  Compiler.cpp
-  Pipeline.cpp
-  Session.cpp
-  SourceLimits.cpp
-  emit/Emitter.cpp
-  emit/Order.cpp
-  emit/SortingNetwork.cpp
-  gpu/BucketSort.cpp
-  gpu/Candidates.cpp
-  gpu/CountingRank.cpp
-  gpu/EstimateBar.cpp
-  gpu/Exchange.cpp
-  gpu/ExpandCollectives.cpp
-  gpu/ExpandMath.cpp
-  gpu/RadixSearch.cpp
-  gpu/RowToGpu.cpp
-  gpu/Team.cpp
-  gpu/TeamReduce.cpp
-  gpu/TeamSelect.cpp
-  gpu/ThresholdSelect.cpp
-  gpu/Visitor.cpp
-  llvm/Codegen.cpp
-  llvm/SimtLowering.cpp
-  llvm/SimtToHost.cpp
-  llvm/SimtToNvvm.cpp
-  row/ChooseSchedule.cpp
-  row/Explain.cpp
-  row/Fuse.cpp
-  row/PlanAttrs.cpp
-  row/Schedule.cpp
-  row/SweepShape.cpp
-  row/Vectorize.cpp
-  samp/Decompose.cpp
-  samp/Extents.cpp
-  samp/KernelBuilder.cpp
-  samp/Race.cpp
-  samp/Ragged.cpp
-  samp/RowEvaluator.cpp
-  samp/SampToRow.cpp
-  samp/Sampler.cpp
-  samp/Subset.cpp
-  samp/TreeWalk.cpp
-  vector/Accumulator.cpp
-  vector/FloatSum.cpp
-  vector/PackReader.cpp
-  vector/RowToLoops.cpp
-  vector/Selection.cpp)
-add_dependencies(SampCompiler PassesGenerated)
+foreach(stage kernel samp vector gpu)
+  samp_interfaces(${stage}InterfacesGenerated ${stage}/Interfaces)
+  list(APPEND generated ${stage}InterfacesGenerated)
+endforeach()
+
+# Each NAME.cpp of these folders defines attachNAME, so that adding a file registers it.
+file(GLOB models CONFIGURE_DEPENDS accumulators/*.cpp ops/*.cpp)
+list(TRANSFORM models REPLACE ".*/(.*)\\.cpp" "SAMP_MODELS(attach\\1)\n" OUTPUT_VARIABLE entries)
+list(JOIN entries "" entries)
+file(CONFIGURE OUTPUT Models.inc CONTENT "${entries}")
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp emit/*.cpp kernel/*.cpp samp/*.cpp row/*.cpp vector/*.cpp
+     gpu/*.cpp llvm/*.cpp)
+add_library(SampCompiler STATIC ${sources} ${models})
+add_dependencies(SampCompiler PassesGenerated ${generated})
 target_include_directories(SampCompiler PUBLIC "${PROJECT_SOURCE_DIR}" include)
 target_link_libraries(SampCompiler PRIVATE
   SampDialects

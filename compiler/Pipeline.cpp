@@ -1,6 +1,7 @@
 #include "compiler/Pipeline.h"
 
 #include "compiler/Passes.h"
+#include "compiler/gpu/Merge.h"
 #include "dialect/Row/RowOps.h"
 #include "dialect/Samp/SampOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -15,8 +16,21 @@ using namespace mlir;
 
 namespace samp::compiler {
 
+#define SAMP_MODELS(attach) void attach(MLIRContext &context);
+#include "compiler/Models.inc"
+#undef SAMP_MODELS
+
 void registerSourceDialects(DialectRegistry &registry) {
   registry.insert<ir::SampDialect, arith::ArithDialect, func::FuncDialect, math::MathDialect>();
+  // Every pass that asks for an interface loads the row dialect.
+  registry.addExtension(+[](MLIRContext *context, row::RowDialect *) {
+    context->loadDialect<ir::SampDialect, arith::ArithDialect>();
+    attachTeamReductions(*context);
+    attachTeamSelections(*context);
+#define SAMP_MODELS(attach) attach(*context);
+#include "compiler/Models.inc"
+#undef SAMP_MODELS
+  });
 }
 
 void registerAllDialects(DialectRegistry &registry) {

@@ -17,10 +17,12 @@ samp_dialect_files(Simt)
 samp_dialect_files(Row
   Row/RowAttrs.h.inc -gen-attrdef-decls
   Row/RowAttrs.cpp.inc -gen-attrdef-defs)
+samp_interfaces(RowInterfacesGenerated Row/RowInterfaces)
 samp_tablegen(EnumsGenerated Enums.td Enums.h.inc -gen-enum-decls Enums.cpp.inc -gen-enum-defs)
 
 add_library(SampDialects STATIC Samp/SampOps.cpp Row/RowOps.cpp Simt/SimtOps.cpp)
-add_dependencies(SampDialects SampGenerated SimtGenerated RowGenerated EnumsGenerated)
+add_dependencies(SampDialects SampGenerated SimtGenerated RowGenerated EnumsGenerated
+                 RowInterfacesGenerated)
 target_include_directories(SampDialects PUBLIC "${PROJECT_SOURCE_DIR}")
 target_include_directories(SampDialects SYSTEM PUBLIC "${PROJECT_BINARY_DIR}")
 target_link_libraries(SampDialects PUBLIC SampLLVMHeaders MLIRIR MLIRInferTypeOpInterface

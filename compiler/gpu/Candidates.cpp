@@ -7,11 +7,11 @@ using namespace mlir;
 namespace samp::compiler {
 namespace {
 
-MemRefType valuesType(row::TeamSelectOp op) { return cast<MemRefType>(op.getType(0)); }
+MemRefType valuesType(row::TeamTopKOp op) { return cast<MemRefType>(op.getType(0)); }
 
 } // namespace
 
-SelectContext::SelectContext(Team &team, row::TeamSelectOp op)
+SelectContext::SelectContext(Team &team, row::TeamTopKOp op)
     : Visitor(team, op, valuesType(op).getElementType()), op(op),
       k(static_cast<int>(valuesType(op).getDimSize(1))) {
   map.unroll = static_cast<int>(op.getUnroll());

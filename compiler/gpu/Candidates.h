@@ -7,17 +7,17 @@
 
 namespace samp::compiler {
 
-/// A `row.team_select` and the team that runs it.
+/// A `row.team_top_k` and the team that runs it.
 class SelectContext : public Visitor {
 public:
-  SelectContext(Team &team, row::TeamSelectOp op);
+  SelectContext(Team &team, row::TeamTopKOp op);
 
   /// Allocates the two results, lets `fill` place each of the first k entries at its rank, and
   /// makes them visible to the team.
   using Place = llvm::function_ref<void(Val entry, Val rank)>;
   Vals writeResults(llvm::function_ref<void(Place)> fill) const;
 
-  mutable row::TeamSelectOp op;
+  mutable row::TeamTopKOp op;
   int k;
 };
 
@@ -52,6 +52,9 @@ private:
 /// Threshold selection by the whole team: offers a superset of the first k entries, usually a
 /// small one.
 void selectByThreshold(const SelectContext &context, const Candidates &candidates);
+
+/// The results of a `row.team_estimate`.
+Vals estimateBar(Team &team, row::TeamEstimateOp op);
 
 /// Places the best k of the first `count` entries at their ranks, for a k above `kMaxThresholdK`.
 void rankByBuckets(const SelectContext &context, Val entries, Val count,

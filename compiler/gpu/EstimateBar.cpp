@@ -92,7 +92,7 @@ private:
 
 } // namespace
 
-Vals lower(Team &team, row::TeamEstimateOp op) {
+Vals estimateBar(Team &team, row::TeamEstimateOp op) {
   const Visitor row(team, op);
   Type entry = row.ranking.type(row.e);
   const Estimate estimate(op.getK(), row.map.columns);

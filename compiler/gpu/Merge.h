@@ -18,14 +18,43 @@ public:
   virtual Vals collect() = 0;
 };
 
-std::unique_ptr<Merge> makeMerge(Team &team, row::TeamReduceOp op);
-std::unique_ptr<Merge> makeMerge(Team &team, row::TeamSumOp op);
-std::unique_ptr<Merge> makeMerge(Team &team, row::TeamShareOp op);
-std::unique_ptr<Merge> makeMerge(Team &team, row::TeamSelectOp op);
+} // namespace samp::compiler
 
-/// Each block runs these two by itself, so they are no merges.
-Vals lower(Team &team, row::TeamEstimateOp op);
-Vals lower(Team &team, row::TeamCutOp op);
+#include "compiler/gpu/Interfaces.h.inc"
+
+namespace samp::compiler {
+
+template <class Op, class Kind>
+std::unique_ptr<Merge> makeMerge(Team &team, Op op) {
+  return std::make_unique<Kind>(team, op);
+}
+
+template <class Op, std::unique_ptr<Merge> (*Begin)(Team &, Op)>
+void attachMerge(mlir::MLIRContext &context) {
+  struct Model : TeamMerge::ExternalModel<Model, Op> {
+    std::unique_ptr<Merge> begin(mlir::Operation *op, Team &team) const {
+      return Begin(team, Op(op));
+    }
+  };
+  Op::template attachInterface<Model>(context);
+}
+
+template <class Op, std::derived_from<Merge> Kind>
+void attachMerge(mlir::MLIRContext &context) {
+  attachMerge<Op, makeMerge<Op, Kind>>(context);
+}
+
+template <class Op, Vals (*Lower)(Team &, Op)>
+void attachBlockStep(mlir::MLIRContext &context) {
+  struct Model : BlockStep::ExternalModel<Model, Op> {
+    Vals lower(mlir::Operation *op, Team &team) const { return Lower(team, Op(op)); }
+  };
+  Op::template attachInterface<Model>(context);
+}
+
+/// The team ops that this stage has. An accumulator's file may add its own.
+void attachTeamReductions(mlir::MLIRContext &context);
+void attachTeamSelections(mlir::MLIRContext &context);
 
 /// The least of the first integers and the largest of the second in a block, after a barrier.
 std::pair<Val, Val> rangeInBlock(Team &team, Val least, Val largest);

@@ -140,14 +140,4 @@ Bar searchByRadix(const Visitor &row, Val target, Val enough) {
       Span::whole(row.e, row.ranking), target, enough);
 }
 
-Vals lower(Team &team, row::TeamCutOp op) {
-  const Visitor row(team, op);
-  Emitter &e = row.e;
-  const Val bar = searchByRadix(row, e(op.getTarget()), e(op.getTarget())).entry;
-  // A bar that stopped early may be no float's key: then it is below that of -inf, and reads NaN.
-  const Val value = row.order.value(row.ranking.key(bar)).to(e.getF32Type());
-  return {select(value.equals(value), value, -std::numeric_limits<double>::infinity()),
-          row.ranking.position(bar) + 1};
-}
-
 } // namespace samp::compiler

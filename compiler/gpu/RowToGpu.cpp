@@ -1,14 +1,13 @@
 #include "compiler/Passes.h"
 #include "compiler/gpu/LaunchAttrs.h"
 #include "compiler/gpu/Merge.h"
-#include "compiler/row/PlanAttrs.h"
+#include "compiler/kernel/PlanAttrs.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 
@@ -19,16 +18,11 @@ namespace samp::compiler {
 
 namespace {
 
-bool isTeamOp(Operation *op) {
-  return isa<row::TeamReduceOp, row::TeamSumOp, row::TeamShareOp, row::TeamSelectOp>(op);
-}
-
 bool holdsTeamOps(Operation *op) {
   return isa<scf::IfOp, scf::WhileOp, scf::ForOp>(op) &&
          op->walk([](Operation *inner) {
-             return isTeamOp(inner) || isa<row::TeamCutOp, row::TeamEstimateOp, row::SpanOp>(inner)
-                        ? WalkResult::interrupt()
-                        : WalkResult::advance();
+             return isa<TeamMerge, BlockStep, row::SpanOp>(inner) ? WalkResult::interrupt()
+                                                                  : WalkResult::advance();
            }).wasInterrupted();
 }
 
@@ -69,7 +63,7 @@ private:
     const auto ops = llvm::to_vector(
         llvm::make_pointer_range(llvm::make_range(first->getIterator(), first->getBlock()->end())));
     for (Operation *op : ops) {
-      if (isTeamOp(op)) {
+      if (isa<TeamMerge>(op)) {
         if (llvm::any_of(pending_, [&](Operation *earlier) { return feeds(earlier, op); }))
           mergePending(op, /*keepLeader=*/false);
         pending_.push_back(op);
@@ -83,12 +77,10 @@ private:
       } else if (isa<row::IndexOp, row::MemberOp>(op)) {
         op->getResult(0).replaceAllUsesWith(isa<row::IndexOp>(op) ? team_.row() : team_.member());
         op->erase();
-      } else if (isa<row::TeamEstimateOp, row::TeamCutOp>(op)) {
+      } else if (auto step = dyn_cast<BlockStep>(op)) {
         mergePending(op, /*keepLeader=*/false);
         e_.setLoc(op->getLoc());
-        auto cut = dyn_cast<row::TeamCutOp>(op);
-        op->replaceAllUsesWith(
-            Emitter::raw(cut ? lower(team_, cut) : lower(team_, cast<row::TeamEstimateOp>(op))));
+        op->replaceAllUsesWith(Emitter::raw(step.lower(team_)));
         op->erase();
       } else if (holdsTeamOps(op)) {
         mergePending(op, /*keepLeader=*/false);
@@ -124,10 +116,7 @@ private:
     Exchange exchange(team_, /*toAll=*/!keepLeader);
     for (Operation *op : pending_) {
       e_.setLoc(op->getLoc());
-      merges.push_back(
-          TypeSwitch<Operation *, std::unique_ptr<Merge>>(op)
-              .Case<row::TeamReduceOp, row::TeamSumOp, row::TeamShareOp, row::TeamSelectOp>(
-                  [&](auto typed) { return makeMerge(team_, typed); }));
+      merges.push_back(cast<TeamMerge>(op).begin(team_));
       merges.back()->publish(exchange);
     }
     if (keepLeader)

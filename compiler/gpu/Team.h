@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/emit/Emitter.h"
-#include "compiler/row/Schedule.h"
+#include "compiler/kernel/Schedule.h"
 
 namespace samp::compiler {
 

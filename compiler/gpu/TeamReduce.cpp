@@ -14,6 +14,8 @@ class IntegerMerge : public Merge {
 public:
   IntegerMerge(Team &team, simt::Combiner combiner, Val value)
       : team_(team), e_(team.emitter()), combiner_(combiner), warps_(team.warps()), own_(value) {}
+  IntegerMerge(Team &team, row::TeamReduceOp op)
+      : IntegerMerge(team, op.getCombiner(), team.emitter()(op.getValue())) {}
 
   void publish(Exchange &exchange) override {
     own_ = e_.reduce(combiner_, own_, std::min(team_.threads(), kWarpSize));
@@ -104,31 +106,6 @@ private:
   Vals arrays_;
 };
 
-class ShareMerge : public Merge {
-public:
-  ShareMerge(Team &team, row::TeamShareOp op) : team_(team), op_(op) {}
-
-  void publish(Exchange &exchange) override {
-    Emitter &e = team_.emitter();
-    const int64_t size = op_.getType().getDimSize(1);
-    array_ = team_.allocate(e.getF32Type(), size);
-    exchange.expectBarrier();
-    int64_t first = 0;
-    for (const Val value : e(op_.getValues())) {
-      e.ifThen(team_.thread() < std::min<int64_t>(kWarpSize, size - first),
-               [&] { e.store(value, array_, team_.thread() + first); });
-      first += kWarpSize;
-    }
-  }
-
-  Vals collect() override { return {array_}; }
-
-private:
-  Team &team_;
-  row::TeamShareOp op_;
-  Val array_;
-};
-
 } // namespace
 
 std::pair<Val, Val> rangeInBlock(Team &team, Val least, Val largest) {
@@ -144,16 +121,9 @@ std::pair<Val, Val> rangeInBlock(Team &team, Val least, Val largest) {
   return {low.collect()[0], high.collect()[0]};
 }
 
-std::unique_ptr<Merge> makeMerge(Team &team, row::TeamReduceOp op) {
-  return std::make_unique<IntegerMerge>(team, op.getCombiner(), team.emitter()(op.getValue()));
-}
-
-std::unique_ptr<Merge> makeMerge(Team &team, row::TeamShareOp op) {
-  return std::make_unique<ShareMerge>(team, op);
-}
-
-std::unique_ptr<Merge> makeMerge(Team &team, row::TeamSumOp op) {
-  return std::make_unique<FloatMerge>(team, op);
+void attachTeamReductions(MLIRContext &context) {
+  attachMerge<row::TeamReduceOp, IntegerMerge>(context);
+  attachMerge<row::TeamSumOp, FloatMerge>(context);
 }
 
 } // namespace samp::compiler

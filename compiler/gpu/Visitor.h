@@ -3,7 +3,7 @@
 
 #include "compiler/emit/Order.h"
 #include "compiler/gpu/Team.h"
-#include "compiler/vector/TileMap.h"
+#include "compiler/kernel/TileMap.h"
 #include "mlir/IR/IRMapping.h"
 
 namespace samp::compiler {

@@ -1,7 +1,7 @@
 #include "compiler/llvm/SimtLowering.h"
 
 #include "compiler/gpu/LaunchAttrs.h"
-#include "compiler/row/PlanAttrs.h"
+#include "compiler/kernel/PlanAttrs.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
 #include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"

@@ -2,8 +2,8 @@
 
 #include "compiler/Passes.h"
 
-#include "compiler/row/SweepShape.h"
-#include "compiler/vector/TileMap.h"
+#include "compiler/kernel/SweepShape.h"
+#include "compiler/kernel/TileMap.h"
 
 using namespace mlir;
 
@@ -83,7 +83,7 @@ public:
   [[nodiscard]] std::vector<RowRange> schedules() const {
     const int64_t processors = target_.multiprocessors;
     // An op has five kernels at most, so one of two does without the first.
-    return {{kernel_.judges ? 0 : processors / 32, widest()},
+    return {{kernel_.exitsEarly ? 0 : processors / 32, widest()},
             eighths(),
             pairs(),
             {processors, spread(mostTeam_, mostTeam_)},
@@ -258,14 +258,14 @@ KernelTraits KernelTraits::of(func::FuncOp kernel) {
     traits.crowded |= sweep->getParentOp() != kernel && isWide(sweep) &&
                       llvm::range_size(sweep.getOps<row::LoadOp>()) > 1;
     traits.lean &= !isWide(sweep) || isLean(sweep);
-    for (row::SelectOp select : sweep.getOps<row::SelectOp>()) {
-      traits.largestK = std::max<int64_t>(traits.largestK, select.getK());
-      if (select.getK() > kMaxThresholdK)
+    for (const AccumulatorTraits &accumulator : traitsOf(sweep)) {
+      traits.largestK = std::max(traits.largestK, accumulator.k);
+      if (accumulator.k > kMaxThresholdK)
         traits.candidates =
-            std::max(traits.candidates, Estimate(select.getK(), sweep.getColumns()).capacity);
+            std::max(traits.candidates, Estimate(accumulator.k, sweep.getColumns()).capacity);
     }
   });
-  traits.judges = !kernel.getOps<row::ExitIfOp>().empty();
+  traits.exitsEarly = !kernel.getOps<row::ExitIfOp>().empty();
   traits.fills = !kernel.getOps<row::FillOp>().empty();
   return traits;
 }

@@ -1,7 +1,7 @@
 // The one place that picks schedules, from a kernel's shape and a device's properties.
 #pragma once
 
-#include "compiler/row/Schedule.h"
+#include "compiler/kernel/Schedule.h"
 
 namespace samp::compiler {
 
@@ -24,8 +24,8 @@ struct KernelTraits {
   int candidates = 0;
   /// Whether it writes segments whose length only the device knows.
   bool fills = false;
-  /// Whether it judges drafts, and so is one of two kernels of its op.
-  bool judges = false;
+  /// Whether teams may find that they have no work. Such a kernel is one of two of its op.
+  bool exitsEarly = false;
   /// Whether some sweeps are in branches or loops, where lanes of one warp must not disagree.
   bool branches = false;
   /// Whether its wide sweeps do too little for each column to be limited by arithmetic.

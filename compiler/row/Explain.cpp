@@ -1,10 +1,9 @@
 #include "compiler/row/Explain.h"
 
-#include "compiler/row/PlanAttrs.h"
-#include "compiler/row/SweepShape.h"
+#include "compiler/kernel/PlanAttrs.h"
+#include "compiler/kernel/SweepShape.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -12,26 +11,8 @@ using namespace mlir;
 namespace samp::compiler {
 namespace {
 
-std::string nameOf(Value buffer, const Plan &plan) {
-  std::string name;
-  llvm::raw_string_ostream out(name);
-  llvm::printEscapedString(plan.buffers[bufferOf(buffer).value_or(0)].name, out);
-  return name;
-}
-
-std::string describe(Operation *accumulator, const Plan &plan) {
-  const std::string what =
-      TypeSwitch<Operation *, std::string>(accumulator)
-          .Case([](row::ReduceOp reduce) {
-            return reduce.getCombiner() == simt::Combiner::Add
-                       ? std::string("sum")
-                       : stringifyEnum(reduce.getCombiner()).str();
-          })
-          .Case([](row::SoftmaxOp sum) { return sum.getValues() ? "softmax mean" : "log-sum"; })
-          .Case([](row::ArgmaxOp) { return "argmax"; })
-          .Case([](row::SelectOp select) { return "top " + std::to_string(select.getK()); })
-          .Case([&](row::StoreOp store) { return "write " + nameOf(store.getBuffer(), plan); })
-          .Default([](Operation *op) { return op->getName().stripDialect().str(); });
+std::string describe(DescribedAccumulator accumulator, const Plan &plan) {
+  const std::string what = accumulator.describe(plan);
   auto place = accumulator->getLoc()->findInstanceOf<FileLineColLoc>();
   return place ? llvm::formatv("{0} (line {1})", what, place.getLine()).str() : what;
 }
@@ -62,15 +43,15 @@ KernelReport reportOn(func::FuncOp kernel, const Plan &plan) {
     for (row::LoadOp load : sweep.getOps<row::LoadOp>())
       if (isStream(load) && sources.insert(load.getBuffer()))
         ++report.reads[bufferOf(load.getBuffer()).value_or(0)];
-    for (row::SelectOp select : sweep.getOps<row::SelectOp>())
-      report.selections.push_back(select.getK());
+    for (const AccumulatorTraits &accumulator : traitsOf(sweep))
+      if (accumulator.k > 0)
+        report.selections.push_back(accumulator.k);
 
     SmallVector<std::string> work;
     for (Value source : sources)
-      work.push_back("read " + nameOf(source, plan));
-    for (Operation &op : *sweep.getBody())
-      if (row::isAccumulator(&op))
-        work.push_back(describe(&op, plan));
+      work.push_back("read " + printableName(source, plan));
+    for (DescribedAccumulator op : sweep.getOps<DescribedAccumulator>())
+      work.push_back(describe(op, plan));
     report.text += llvm::formatv("  phase {0}, over {1} columns: {2}\n", index + 1,
                                  sweep.getColumns(), llvm::join(work, ", "));
     if (index > 0)

@@ -1,7 +1,7 @@
 // List scheduling of sweeps: each phase is the merge of all like sweeps that are ready.
 
 #include "compiler/Passes.h"
-#include "compiler/row/SweepShape.h"
+#include "compiler/kernel/SweepShape.h"
 
 using namespace mlir;
 

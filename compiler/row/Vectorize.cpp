@@ -1,6 +1,6 @@
 #include "compiler/Passes.h"
 #include "compiler/emit/Emitter.h"
-#include "compiler/row/SweepShape.h"
+#include "compiler/kernel/SweepShape.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
@@ -37,8 +37,8 @@ private:
                                                 load.getBuffer(), load.getRow());
       load.replaceAllUsesWith((width_ == 1 ? pack.lane(0) : pack).get());
       load.erase();
-    } else if (row::isAccumulator(op)) {
-      widenOperands(row::columnOperands(op));
+    } else if (auto accumulator = dyn_cast<row::AccumulatorOpInterface>(op)) {
+      widenOperands(accumulator.getColumnOperands());
     } else if (width_ > 1 && !isPackIndex(op) &&
                llvm::any_of(op->getOperands(), [&](Value v) { return varies(v); })) {
       if (auto load = dyn_cast<row::LoadOp>(op)) {

@@ -1,6 +1,7 @@
 #include "compiler/samp/KernelBuilder.h"
 
-#include "compiler/row/PlanAttrs.h"
+#include "compiler/kernel/PlanAttrs.h"
+#include "dialect/Samp/SampOps.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
@@ -111,11 +112,16 @@ void KernelBuilder::fill(Val value, int buffer, Val begin, Val end) {
                       end);
 }
 
-Vals KernelBuilder::sweep(int64_t columns, TypeRange results, function_ref<void(Val)> body) {
-  auto sweep = row::SweepOp::createEmpty(e_, e_.getLoc(), results, columns);
-  const OpBuilder::InsertionGuard guard(e_);
-  e_.setInsertionPointToStart(sweep.getBody());
-  body(e_(sweep.getColumn()));
+Vals KernelBuilder::sweep(int64_t columns, function_ref<void(Val)> body) {
+  auto draft = row::SweepOp::createEmpty(e_, e_.getLoc(), {}, columns);
+  {
+    const OpBuilder::InsertionGuard guard(e_);
+    e_.setInsertionPointToStart(draft.getBody());
+    body(e_(draft.getColumn()));
+  }
+  auto sweep = row::SweepOp::createEmpty(e_, draft.getLoc(), draft.getAccumulatedTypes(), columns);
+  sweep.getRegion().takeBody(draft.getRegion());
+  draft.erase();
   return e_(sweep.getResults());
 }
 
@@ -124,6 +130,19 @@ Vals KernelBuilder::outsideSweeps(function_ref<Vals()> code) {
   if (auto open = dyn_cast_if_present<row::SweepOp>(e_.getBlock()->getParentOp()))
     e_.setInsertionPoint(open);
   return code();
+}
+
+void prefill(ProgramState &program, Value result, int buffer, int value) {
+  if (program.plan.buffers[buffer].role == Role::Output) {
+    program.plan.buffers[buffer].fill = value;
+    return;
+  }
+  KernelBuilder kernel(program, result.getLoc(), program.extents.of(result), 1,
+                       "fills the entries that the next launch leaves untouched");
+  kernel.sweep(ir::columnsOf(result), [&](Val column) {
+    kernel.store(kernel.emitter().constant(ir::elementType(result), value), buffer, kernel.index(),
+                 column);
+  });
 }
 
 } // namespace samp::compiler

@@ -15,6 +15,8 @@ struct ProgramState {
   Plan plan;
   /// The tensors that are arguments, or that an earlier kernel has written, and their buffers.
   llvm::DenseMap<mlir::Value, int> stored = llvm::DenseMap<mlir::Value, int>();
+  /// Whether inlining grew past its limit in some kernel.
+  bool exhausted = false;
 };
 
 /// A function with the buffers that its body asks for as arguments.
@@ -42,8 +44,8 @@ public:
   /// Writes `value` to a range of a rank-1 buffer.
   void fill(Val value, int buffer, Val begin, Val end);
 
-  /// A sweep whose body, given the column, feeds accumulators with these results.
-  Vals sweep(int64_t columns, mlir::TypeRange results, llvm::function_ref<void(Val)> body);
+  /// A sweep whose body, given the column, feeds accumulators. Gives their results.
+  Vals sweep(int64_t columns, llvm::function_ref<void(Val)> body);
   /// Emits `code` outside the sweep that is being built, before it.
   Vals outsideSweeps(llvm::function_ref<Vals()> code);
 
@@ -58,5 +60,8 @@ private:
   /// By buffer, and whether it is seen as one row of columns.
   llvm::DenseMap<std::pair<int, int>, mlir::BlockArgument> arguments_;
 };
+
+/// For a result that its kernel may leave partly untouched. An output is its owner's to fill.
+void prefill(ProgramState &program, mlir::Value result, int buffer, int value);
 
 } // namespace samp::compiler

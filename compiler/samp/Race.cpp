@@ -2,7 +2,7 @@
 
 #include "compiler/emit/ShiftedSum.h"
 
-#include "compiler/vector/TileMap.h"
+#include "compiler/kernel/TileMap.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -54,18 +54,12 @@ WeightedRow::WeightedRow(KernelBuilder &kernel, int64_t columns, Val scale)
 
 bool WeightedRow::hasSlots() const { return columns_ > kMaxDirectColumns; }
 
-SmallVector<Type> WeightedRow::massTypes() const {
-  SmallVector<Type> types(2, e_.getF32Type());
-  types.append(hasSlots() ? 2 : 0, simt::sharedArray(e_.getF32Type(), row::kSumSlots));
-  return types;
-}
-
 void WeightedRow::accumulate(Val logit) const {
   row::SoftmaxOp::create(e_, logit, Value(), scale_, hasSlots());
 }
 
 Vals WeightedRow::weigh(const Logit &logit) const {
-  return kernel_.sweep(columns_, massTypes(), [&](Val column) { accumulate(logit(column)); });
+  return kernel_.sweep(columns_, [&](Val column) { accumulate(logit(column)); });
 }
 
 Val WeightedRow::logWeight(Val logit, Val shift) const {
@@ -73,7 +67,7 @@ Val WeightedRow::logWeight(Val logit, Val shift) const {
 }
 
 Val WeightedRow::race(int64_t contenders, function_ref<Val(Val)> score) const {
-  return kernel_.sweep(contenders, e_.getI32Type(),
+  return kernel_.sweep(contenders,
                        [&](Val contender) { row::ArgmaxOp::create(e_, score(contender)); })[0];
 }
 

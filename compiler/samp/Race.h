@@ -31,9 +31,8 @@ public:
 
   WeightedRow(KernelBuilder &kernel, int64_t columns, Val scale);
 
-  /// The types of a row's *masses*: its shift and sum, and for a long row those of its slots.
-  [[nodiscard]] llvm::SmallVector<mlir::Type> massTypes() const;
-  /// The accumulator for them, in a sweep that is being built.
+  /// Adds the accumulator for a row's *masses* to the sweep that is being built. They are its shift
+  /// and sum, and for a long row those of its slots.
   void accumulate(Val logit) const;
   [[nodiscard]] Vals weigh(const Logit &logit) const;
 

@@ -1,24 +1,25 @@
-// The ops that walk the tokens of each request. A team of lanes takes a request, and masked
-// lanes take its tokens. Their operands, apart from logits, must be in buffers.
+// What the ops that walk the tokens of each request have in common.
 #pragma once
 
 #include "compiler/samp/KernelBuilder.h"
-#include "dialect/Samp/SampOps.h"
 
 namespace samp::compiler {
 
-inline bool isRagged(mlir::Operation *op) {
-  return llvm::isa<ir::RejectGreedyOp, ir::RejectRandomOp, ir::RejectTreeGreedyOp, ir::ExpandOp>(
-      op);
-}
+/// The tokens that a request owns.
+struct Segment {
+  Val begin;
+  Val end;
+  Val wellFormed;
 
-/// Whether this operand of a ragged op is computed inside the op's own kernels.
-bool isInlinedOperand(mlir::OpOperand &operand);
-
-/// Builds the kernels that write the op's results to `buffers`.
-mlir::LogicalResult buildRagged(ProgramState &program, mlir::Operation *op,
-                                llvm::ArrayRef<int> buffers);
-
-void buildTreeWalk(ProgramState &program, ir::RejectTreeGreedyOp op, int tokens, int nodes);
+  Segment(KernelBuilder &kernel, mlir::Value offsets, Val request, Val tokens) {
+    mlir::Type index = kernel.emitter().getIndexType();
+    const Val previous = request - 1;
+    begin = kernel.read(offsets, previous, request > 0).signedTo(index);
+    end = kernel.read(offsets, request).signedTo(index);
+    // As unsigned, a negative offset is too large.
+    const Val ordered = begin <= end;
+    wellFormed = ordered & (end <= tokens);
+  }
+};
 
 } // namespace samp::compiler

@@ -1,12 +1,12 @@
 // Decides which values go through memory, and so which kernels a program needs.
 
 #include "compiler/Passes.h"
-#include "compiler/row/PlanAttrs.h"
-#include "compiler/row/Schedule.h"
-#include "compiler/samp/Ragged.h"
+#include "compiler/kernel/PlanAttrs.h"
+#include "compiler/kernel/Schedule.h"
+#include "compiler/samp/Elementwise.h"
+#include "compiler/samp/Interfaces.h"
 #include "compiler/samp/RowEvaluator.h"
 #include "compiler/samp/Sampler.h"
-#include "compiler/samp/Subset.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -26,11 +26,13 @@ namespace {
 constexpr StringLiteral kOutOfSharedMemory =
     "one kernel has too little shared memory for this many selections and sums";
 
-/// Ops that only say how to index another value, and never deserve a buffer.
+Indexing indexingOf(Operation *op) {
+  auto evaluated = dyn_cast<EvaluatedOp>(op);
+  return evaluated ? evaluated.indexing() : Indexing::Computed;
+}
+
 bool isView(Operation *op) {
-  return isa<arith::ConstantOp, ir::SplatOp, ir::PerRowOp, ir::PerColumnOp, ir::ColumnIndexOp>(
-             op) ||
-         !isa<TensorType>(op->getResult(0).getType());
+  return indexingOf(op) != Indexing::Computed || !isa<TensorType>(op->getResult(0).getType());
 }
 
 bool isComposite(Operation *op) {
@@ -48,7 +50,7 @@ int sharedBytesOf(Operation *op) {
   if (isa<ir::ArgmaxOp, ir::RejectGreedyOp>(op) ||
       (isa<ir::SumOp>(op) && ir::elementType(op->getResult(0)).isInteger(64)))
     return sharedBytesOfReduction(8);
-  return needsSweep(op) ? sharedBytesOfReduction(4) : 0;
+  return isa<SweptOp>(op) ? sharedBytesOfReduction(4) : 0;
 }
 
 /// Ops are inlined into the kernels that need them, except for *cuts*: ops whose results other
@@ -133,7 +135,7 @@ private:
   void cut(Operation *op, StringRef reason) {
     cuts_.try_emplace(op, reason);
     for (Value result : op->getResults())
-      if (!result.use_empty() || isRagged(op))
+      if (!result.use_empty() || isa<RaggedOp>(op))
         require(result);
   }
 
@@ -150,7 +152,7 @@ private:
     }
     if (sharedBytes > kMaxSharedBytes)
       for (Operation *producer : llvm::drop_begin(inlined))
-        if (needsSweep(producer))
+        if (isa<SweptOp>(producer))
           cut(producer, kOutOfSharedMemory);
   }
 
@@ -160,10 +162,10 @@ private:
     int sharedBytes = kScratchBytes;
     for (Operation &op : body().without_terminator()) {
       const int needed = sharedBytesOf(&op);
-      if (isRagged(&op)) {
+      if (isa<RaggedOp>(&op)) {
         cut(&op, "");
         for (OpOperand &operand : op.getOpOperands())
-          if (!isInlinedOperand(operand))
+          if (!cast<RaggedOp>(op).inlines(operand))
             require(operand.get());
       } else if (!fuse_ && !isView(&op)) {
         cut(&op, "fusion is off");
@@ -178,7 +180,7 @@ private:
       if (isView(&op) ||
           (isSupportedElementwise(&op) && llvm::all_of(op.getOperands(), isIndexable)))
         indexable.insert(op.getResult(0));
-      if (isa<ir::PerColumnOp>(op) && !isIndexable(op.getOperand(0)))
+      if (indexingOf(&op) == Indexing::ViewAcrossRows && !isIndexable(op.getOperand(0)))
         cut(op.getOperand(0).getDefiningOp(), "per_column needs the results of all rows");
     }
   }
@@ -203,7 +205,7 @@ private:
 
   LogicalResult buildCut(Operation *op, StringRef reason) {
     SmallVector<Store> stores = take([&](Value value) { return value.getDefiningOp() == op; });
-    if (!isRagged(op))
+    if (!isa<RaggedOp>(op))
       return buildKernel(stores, reason);
     SmallVector<int> buffers(op->getNumResults());
     for (const Store &store : stores) {
@@ -213,7 +215,10 @@ private:
       else
         pending_.push_back(store);
     }
-    return buildRagged(program_, op, buffers);
+    cast<RaggedOp>(op).build(program_, buffers);
+    if (program_.exhausted)
+      return op->emitOpError("has logits that are too large to inline");
+    return success();
   }
 
   LogicalResult buildKernel(SmallVector<Store> stores, StringRef reason) {

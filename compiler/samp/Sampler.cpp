@@ -1,6 +1,6 @@
 #include "compiler/samp/Sampler.h"
 
-#include "compiler/row/Schedule.h"
+#include "compiler/kernel/Schedule.h"
 #include "dialect/Samp/SampOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -64,22 +64,15 @@ Sampler::Sampler(KernelBuilder &kernel, Value logits, const Parameters &paramete
       parameters_(parameters), logit_(std::move(logit)),
       scale_(scaleOf(e_, parameters.temperature)), row_(kernel, columns_, scale_) {
   Type i32 = e_.getI32Type();
-  SmallVector<Type> types = row_.massTypes();
-  const size_t massCount = types.size();
-  if (hasFilters_) {
-    types.append(
-        {simt::sharedArray(ir::elementType(logits), listed_), simt::sharedArray(i32, listed_)});
-  } else {
-    types.push_back(i32);
-  }
-  const Vals results = kernel.sweep(columns_, types, [&](Val column) {
+  const Vals results = kernel.sweep(columns_, [&](Val column) {
     const Val value = logit_(column);
     row_.accumulate(value);
     if (hasFilters_)
-      row::SelectOp::create(e_, value, static_cast<uint32_t>(listed_), /*smallest=*/false);
+      row::TopKOp::create(e_, value, static_cast<uint32_t>(listed_), /*smallest=*/false);
     else
       row::ArgmaxOp::create(e_, value);
   });
+  const size_t massCount = results.size() - (hasFilters_ ? 2 : 1);
   masses_.assign(results.begin(), results.begin() + massCount);
 
   best_ = results.back();
@@ -140,7 +133,7 @@ Val Sampler::passesBeforeTopP(Val rank) {
 
 Sampler::Shortlist Sampler::shortlist() {
   Shortlist list;
-  list.masses = kernel_.sweep(listed_, simt::sharedArray(e_.getF32Type(), listed_), [&](Val rank) {
+  list.masses = kernel_.sweep(listed_, [&](Val rank) {
     const Val mass = weight(kernel_.loadOwn(listValues_, rank));
     row::ScanOp::create(e_, select(passesBeforeTopP(rank), mass, 0));
   })[0];
@@ -191,11 +184,10 @@ Sampler::Prefix Sampler::cut(const Prefix &prefix, Val when, Val target, bool by
   const Vals shortened = e_.ifElse(
       when,
       [&] {
-        const Vals found =
-            kernel_.sweep(columns_, {e_.getF32Type(), e_.getI32Type()}, [&](Val column) {
-              const Val value = logit_(column);
-              row::CutOp::create(e_, value, byMass ? integerWeight(weight(value)) : Val(), target);
-            });
+        const Vals found = kernel_.sweep(columns_, [&](Val column) {
+          const Val value = logit_(column);
+          row::PrefixOp::create(e_, value, byMass ? integerWeight(weight(value)) : Val(), target);
+        });
         const Prefix shorter = prefix.intersect({found[0], found[1]});
         return Vals{shorter.value, shorter.limit};
       },
@@ -249,9 +241,7 @@ Val Sampler::drawByRejection(Stream stream, Val listedMass) {
         return e_.ifElse(
             (usesTopP_ | usesTopK_) & ~certain,
             [&] {
-              SmallVector<Type> types = row_.massTypes();
-              types.append(counts ? 1 : 0, e_.getI32Type());
-              Vals ahead = kernel_.sweep(columns_, types, [&](Val column) {
+              Vals ahead = kernel_.sweep(columns_, [&](Val column) {
                 const Val value = logit_(column);
                 const Val isAhead = above.holds(value, column);
                 row_.accumulate(select(isAhead, value, -kInfinity));
@@ -285,7 +275,7 @@ Val Sampler::draw(Stream stream) {
 
 Vals Sampler::keptSet() {
   auto fromList = [&](const Shortlist &list) {
-    const Val last = kernel_.sweep(listed_, e_.getI32Type(), [&](Val rank) {
+    const Val last = kernel_.sweep(listed_, [&](Val rank) {
       row::ReduceOp::create(e_, simt::Combiner::Max, select(isKept(list, rank), rank, 0));
     })[0];
     return Vals{kernel_.loadOwn(listValues_, last).to(e_.getF32Type()),

@@ -1,7 +1,7 @@
 // What each thread keeps for one accumulator of a sweep, and how the team merges it.
 #pragma once
 
-#include "compiler/row/Schedule.h"
+#include "compiler/kernel/Schedule.h"
 #include "compiler/vector/PackReader.h"
 
 namespace samp::compiler {
@@ -30,7 +30,8 @@ public:
   Accumulator(const Accumulator &) = delete;
   virtual ~Accumulator() = default;
 
-  virtual Vals initial() { return {}; }
+  /// The thread's state before its first tile.
+  virtual Vals start() { return {}; }
   virtual Vals update(const Vals &state, const Tile &tile) { return state; }
   /// Emits the team op that merges the threads' states.
   virtual Vals merge(const Vals &state) { return state; }
@@ -42,11 +43,6 @@ protected:
   Emitter &e_;
 };
 
-/// For `row.select`, `row.argmax` and `row.cut`.
-std::unique_ptr<Accumulator> makeSelection(const SweepContext &sweep, mlir::Operation *op);
-/// For ops that are `isFloatSum`.
-std::unique_ptr<Accumulator> makeFloatSum(const SweepContext &sweep, mlir::Operation *op);
-/// For any op that is `row::isAccumulator`.
-std::unique_ptr<Accumulator> makeAccumulator(const SweepContext &sweep, mlir::Operation *op);
-
 } // namespace samp::compiler
+
+#include "compiler/vector/Interfaces.h.inc"

@@ -184,7 +184,7 @@ Pack PackReader::evaluate(Request request) {
   for (auto [source, pieces] : llvm::zip_equal(sources_, request.pieces))
     pack.values.map(source.load.getResult(), assemble(source, pieces, request.isEdge).get());
   for (Operation &op : *sweep_.getBody())
-    if (!isa<row::LoadPackOp>(op) && !row::isAccumulator(&op))
+    if (!isa<row::LoadPackOp, row::AccumulatorOpInterface>(op))
       e_.clone(op, pack.values);
   return std::move(pack);
 }

@@ -1,7 +1,7 @@
 // Loads the packs of a vectorised sweep, and runs its body on them.
 #pragma once
 
-#include "compiler/vector/TileMap.h"
+#include "compiler/kernel/TileMap.h"
 #include "dialect/Row/RowOps.h"
 #include "mlir/IR/IRMapping.h"
 

@@ -1,5 +1,5 @@
 #include "compiler/Passes.h"
-#include "compiler/row/SweepShape.h"
+#include "compiler/kernel/SweepShape.h"
 #include "compiler/vector/Accumulator.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -33,8 +33,8 @@ Val pinLoads(Emitter &e) {
 
 /// Edge packs, divisions and the filter of a large k all branch.
 bool needsPinnedLoads(row::SweepOp sweep, const Schedule &schedule) {
-  const bool filters = llvm::any_of(sweep.getOps<row::SelectOp>(), [&](row::SelectOp select) {
-    return schedule.algorithmFor(select.getK()) == row::Algorithm::Estimate;
+  const bool filters = llvm::any_of(traitsOf(sweep), [&](const AccumulatorTraits &each) {
+    return schedule.algorithmFor(each.k) == row::Algorithm::Estimate;
   });
   const bool inBranch = !isa<func::FuncOp>(sweep->getParentOp()) && hasFloatSum(sweep);
   return isWide(sweep) && schedule.team >= simt::kWarpSize && packWidth(sweep) > 1 &&
@@ -84,9 +84,8 @@ public:
       context_.stores = e_(crew.member) < crew.threads;
       context_.member = context_.member % crew.threads;
     }
-    for (Operation &op : *sweep.getBody())
-      if (row::isAccumulator(&op))
-        parts_.push_back({makeAccumulator(context_, &op)});
+    for (LoweredAccumulator op : sweep.getOps<LoweredAccumulator>())
+      parts_.push_back({op.lower(context_)});
   }
 
   void run(bool thenKeepLeader) {
@@ -94,7 +93,7 @@ public:
       row::SpanOp::create(e_, /*whole_cluster=*/false);
     Vals state;
     for (Part &part : parts_) {
-      const Vals initial = part.accumulator->initial();
+      const Vals initial = part.accumulator->start();
       part.stateBegin = state.size();
       part.stateSize = initial.size();
       state.append(initial);

@@ -6,6 +6,7 @@
 #include "llvm/ADT/TypeSwitch.h"
 
 #include "dialect/Row/RowDialect.cpp.inc"
+#include "dialect/Row/RowInterfaces.cpp.inc"
 
 #define GET_ATTRDEF_CLASSES
 #include "dialect/Row/RowAttrs.cpp.inc"
@@ -37,40 +38,18 @@ void RowDialect::initialize() {
       >();
 }
 
-MutableArrayRef<OpOperand> columnOperands(Operation *accumulator) {
-  auto softmax = dyn_cast<SoftmaxOp>(accumulator);
-  auto cut = dyn_cast<CutOp>(accumulator);
-  const bool two = (softmax && softmax.getValues()) || (cut && cut.getWeights());
-  return accumulator->getOpOperands().take_front(two ? 2 : 1);
-}
-
-SmallVector<Type> accumulatedTypes(Operation *op) {
-  Type i32 = IntegerType::get(op->getContext(), 32);
-  Type f32 = Float32Type::get(op->getContext());
-  if (auto reduce = dyn_cast<ReduceOp>(op))
-    return {getElementTypeOrSelf(reduce.getValue())};
-  if (auto softmax = dyn_cast<SoftmaxOp>(op)) {
-    SmallVector<Type> types(softmax.getValues() ? 3 : 2, f32);
-    types.append(softmax.getKeepSlots() ? 2 : 0, simt::sharedArray(f32, kSumSlots));
-    return types;
-  }
-  if (isa<ScanOp>(op))
-    return {simt::sharedArray(f32, cast<SweepOp>(op->getParentOp()).getColumns())};
-  if (isa<CutOp>(op))
-    return {f32, i32};
-  if (isa<ArgmaxOp>(op))
-    return {i32};
-  if (auto select = dyn_cast<SelectOp>(op))
-    return {simt::sharedArray(getElementTypeOrSelf(select.getValue()), select.getK()),
-            simt::sharedArray(i32, select.getK())};
-  return {};
-}
-
 SweepOp SweepOp::createEmpty(OpBuilder &builder, Location location, TypeRange results,
                              int64_t columns) {
   auto sweep = create(builder, location, results, static_cast<uint32_t>(columns), IntegerAttr());
   sweep.getRegion().emplaceBlock().addArgument(builder.getI32Type(), location);
   return sweep;
+}
+
+SmallVector<Type> SweepOp::getAccumulatedTypes() {
+  SmallVector<Type> types;
+  for (AccumulatorOpInterface op : getOps<AccumulatorOpInterface>())
+    llvm::append_range(types, op.getAccumulatedTypes());
+  return types;
 }
 
 LogicalResult SweepOp::verifyRegions() {
@@ -80,20 +59,17 @@ LogicalResult SweepOp::verifyRegions() {
     return emitOpError("cannot be inside another sweep");
   if (!llvm::isPowerOf2_32(getWidth().value_or(1)))
     return emitOpError("expected a width of 1, 2, 4 or 8, but got ") << *getWidth();
-  SmallVector<Type> expected;
-  for (Operation &op : *getBody()) {
-    llvm::append_range(expected, accumulatedTypes(&op));
-    if (auto store = dyn_cast<StoreOp>(op); store && store.getColumn() != getColumn())
+  for (AccumulatorOpInterface op : getOps<AccumulatorOpInterface>()) {
+    if (auto store = dyn_cast<StoreOp>(*op); store && store.getColumn() != getColumn())
       return store.emitOpError("expected to write the sweep's own column");
-    if (!isAccumulator(&op))
-      continue;
-    for (OpOperand &operand : columnOperands(&op)) {
+    for (OpOperand &operand : op.getColumnOperands()) {
       auto pack = dyn_cast<VectorType>(operand.get().getType());
       if ((pack ? pack.getNumElements() : 0) != getWidth().value_or(0))
         return op.emitOpError("expected a value of the sweep's width, but got ")
                << operand.get().getType();
     }
   }
+  const SmallVector<Type> expected = getAccumulatedTypes();
   if (!llvm::equal(expected, getResultTypes()))
     return emitOpError("expected the results of its accumulators, (")
            << expected << "), but got (" << getResultTypes() << ")";
@@ -120,7 +96,7 @@ LogicalResult ScanOp::verify() {
   return success();
 }
 
-LogicalResult CutOp::verify() {
+LogicalResult PrefixOp::verify() {
   if (!getTarget().getType().isInteger(getWeights() ? 64 : 32))
     return emitOpError("expected an i64 target with weights, and an i32 without");
   return success();
@@ -136,9 +112,9 @@ LogicalResult TeamSumOp::verify() {
 
 LogicalResult TeamEstimateOp::verifyRegions() { return verifyVisit(*this, 3); }
 
-LogicalResult TeamCutOp::verifyRegions() { return verifyVisit(*this, 2); }
+LogicalResult TeamPrefixOp::verifyRegions() { return verifyVisit(*this, 2); }
 
-LogicalResult TeamSelectOp::verifyRegions() {
+LogicalResult TeamTopKOp::verifyRegions() {
   if (getState().empty() != (getAlgorithm() == Algorithm::Radix))
     return emitOpError("expected a state for every algorithm but radix");
   if (getNumResults() != 2 || !llvm::all_of(getResultTypes(), llvm::IsaPred<MemRefType>))

@@ -108,7 +108,7 @@ func.func @cut_target(%x: f32, %target: i64) {
   row.sweep 8 -> f32, i32 {
   ^bb0(%column: i32):
     // expected-error @+1 {{expected an i64 target with weights, and an i32 without}}
-    row.cut %x : f32 until %target : i64
+    row.prefix %x : f32 until %target : i64
   }
   return
 }
@@ -133,7 +133,7 @@ func.func @sum_slots(%x: f32) {
 
 func.func @cut_without_visit(%target: i32) {
   // expected-error @+1 {{expected a region that takes a pack's index and yields its values}}
-  row.team_cut(%target) {columns = 64 : i32, width = 4 : i32} : (i32) -> (f32, i32)
+  row.team_prefix(%target) {columns = 64 : i32, width = 4 : i32} : (i32) -> (f32, i32)
   return
 }
 
@@ -152,7 +152,7 @@ func.func @estimate_results(%pack: vector<4xf32>) {
 
 func.func @radix_with_state(%best: i64) {
   // expected-error @+1 {{expected a state for every algorithm but radix}}
-  row.team_select radix(%best) {columns = 64 : i32, unroll = 4 : i32, width = 4 : i32}
+  row.team_top_k radix(%best) {columns = 64 : i32, unroll = 4 : i32, width = 4 : i32}
       : (i64) -> (memref<1x1xf32, 3>, memref<1x1xi32, 3>)
   return
 }
@@ -161,7 +161,7 @@ func.func @radix_with_state(%best: i64) {
 
 func.func @select_results(%best: i64) {
   // expected-error @+1 {{expected two buffers as results}}
-  row.team_select network(%best) {columns = 64 : i32, unroll = 4 : i32, width = 4 : i32}
+  row.team_top_k network(%best) {columns = 64 : i32, unroll = 4 : i32, width = 4 : i32}
       : (i64) -> (f32, i32)
   return
 }

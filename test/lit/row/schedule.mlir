@@ -34,7 +34,7 @@ func.func @long(%x: !row, %row: index) {
   row.sweep 131072 -> memref<1x50xf32, 3>, memref<1x50xi32, 3> {
   ^bb0(%column: i32):
     %value = row.load %x[%row, %column] : !row
-    row.select 50 of %value : f32
+    row.top_k 50 of %value : f32
   }
   return
 }

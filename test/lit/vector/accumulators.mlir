@@ -10,29 +10,29 @@
 !row = memref<?x8192xf32, strided<[?, 1]>, 1>
 
 // CHECK-LABEL: @few
-// WARP: row.team_select network(
-// BLOCK: row.team_select threshold({{.*}} visit
-// RADIX: row.team_select radix() {{.*}} visit
+// WARP: row.team_top_k network(
+// BLOCK: row.team_top_k threshold({{.*}} visit
+// RADIX: row.team_top_k radix() {{.*}} visit
 // CLUSTER: row.keep_leader
 func.func @few(%x: !row, %row: index) {
   row.sweep 8192 width 4 -> memref<1x2xf32, 3>, memref<1x2xi32, 3> {
   ^bb0(%column: i32):
     %pack = row.load_pack %x[%row] : !row -> vector<4xf32>
-    row.select 2 of %pack : vector<4xf32>
+    row.top_k 2 of %pack : vector<4xf32>
   }
   return
 }
 
 // CHECK-LABEL: @many
 // BLOCK: row.team_estimate
-// BLOCK: row.team_select estimate(
-// RADIX: row.team_select radix()
+// BLOCK: row.team_top_k estimate(
+// RADIX: row.team_top_k radix()
 // CLUSTER: row.keep_leader
 func.func @many(%x: !row, %row: index) {
   row.sweep 8192 width 4 -> memref<1x512xf32, 3>, memref<1x512xi32, 3> {
   ^bb0(%column: i32):
     %pack = row.load_pack %x[%row] : !row -> vector<4xf32>
-    row.select 512 of %pack : vector<4xf32>
+    row.top_k 512 of %pack : vector<4xf32>
   }
   return
 }

@@ -1,13 +1,10 @@
-// What a thread remembers of its own packs for argmax and top-k.
+// `row.top_k`: what a thread remembers of its own packs. compiler/gpu ranks the candidates.
 
+#include "compiler/accumulators/Model.h"
 #include "compiler/emit/CandidateList.h"
-#include "compiler/emit/Order.h"
 #include "compiler/emit/SortingNetwork.h"
-#include "compiler/row/SweepShape.h"
-#include "compiler/vector/Accumulator.h"
-
+#include "compiler/vector/Selection.h"
 #include "mlir/IR/Matchers.h"
-#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 
@@ -17,96 +14,13 @@ namespace {
 /// Up to here, few threads have two packs with candidates.
 constexpr int kMaxSparseK = 16;
 
-class Selection : public Accumulator {
+class TopK : public Selection {
 public:
-  Selection(const SweepContext &sweep, Value value, bool smallest)
-      : Accumulator(sweep), value_(value), order_(getElementTypeOrSelf(value), smallest) {}
-
-protected:
-  [[nodiscard]] Ranking packRanking() const { return {order_, sweep_.map.packs()}; }
-  [[nodiscard]] Ranking columnRanking() const { return {order_, sweep_.map.columns}; }
-
-  Vals none(const Ranking &ranking, int count) {
-    return Vals(count, e_.constant(ranking.type(e_), 0));
-  }
-
-  /// A pack ranks by its best value.
-  Val packEntry(const Pack &pack) {
-    const Val key = order_.bestKey(pack.valueOf(value_), pack.lanesInRow);
-    return select(pack.valid, packRanking().entry(key, pack.index), 0);
-  }
-
-  Vals columnEntries(const Pack &pack, const Ranking &ranking) {
-    Vals entries = order_.keys(pack.valueOf(value_));
-    for (int lane = 0; lane < sweep_.map.width; ++lane) {
-      const Val inRow = pack.lanesInRow.exists() ? pack.lanesInRow.lane(lane) : pack.valid;
-      entries[lane] = select(inRow, ranking.entry(entries[lane], pack.firstColumn + lane), 0);
-    }
-    return entries;
-  }
-
-  /// Reads any pack of the row again.
-  Pack revisit(Val index) {
-    return sweep_.reader.evaluate(sweep_.reader.request(index, {0, sweep_.map.packs() - 1}));
-  }
-
-  /// Gives a team op the region that visits a pack.
-  void addVisit(Operation *op, Value weights = {}) {
-    const OpBuilder::InsertionGuard guard(e_);
-    Block *visit = e_.createBlock(&op->getRegion(0), {}, e_.getI32Type(), e_.getLoc());
-    const Pack pack = revisit(e_(visit->getArgument(0)));
-    row::YieldOp::create(e_, pack.valueOf(value_), weights ? pack.valueOf(weights) : Val());
-  }
-
-  Value value_;
-  Order order_;
-};
-
-/// Finds the best pack, and then looks inside it. In a narrow row a thread has too few packs for
-/// that to pay, and ranks columns at once.
-class Argmax : public Selection {
-public:
-  Argmax(const SweepContext &sweep, row::ArgmaxOp op) : Selection(sweep, op.getValue(), false) {}
-
-  Vals initial() override { return none(ranksPacks() ? packRanking() : columnRanking(), 1); }
-
-  Vals update(const Vals &state, const Tile &tile) override {
-    Val best = state[0];
-    for (const Pack &pack : tile.packs)
-      best = ranksPacks() ? max(best, packEntry(pack)) : bestColumn(best, pack);
-    return {best};
-  }
-
-  Vals merge(const Vals &state) override {
-    return {e_.make<row::TeamReduceOp>(simt::Combiner::Max, state[0])};
-  }
-
-  Vals finish(const Vals &merged) override {
-    if (!ranksPacks())
-      return {columnRanking().position(merged[0])};
-    const Pack pack = revisit(packRanking().position(merged[0]));
-    return {columnRanking().position(bestColumn(none(columnRanking(), 1)[0], pack))};
-  }
-
-private:
-  [[nodiscard]] bool ranksPacks() const {
-    return sweep_.map.columns > kMaxNarrowColumns && sweep_.map.width > 1;
-  }
-
-  Val bestColumn(Val best, const Pack &pack) {
-    for (const Val entry : columnEntries(pack, columnRanking()))
-      best = max(best, entry);
-    return best;
-  }
-};
-
-class Topk : public Selection {
-public:
-  Topk(const SweepContext &sweep, row::SelectOp op)
+  TopK(const SweepContext &sweep, row::TopKOp op)
       : Selection(sweep, op.getValue(), op.getSmallest()), op_(op),
         algorithm_(sweep.schedule.algorithmFor(op.getK())) {}
 
-  Vals initial() override {
+  Vals start() override {
     if (algorithm_ == row::Algorithm::Estimate)
       estimateBar();
     if (algorithm_ == row::Algorithm::Network)
@@ -130,9 +44,9 @@ public:
   Vals merge(const Vals &state) override {
     const TileMap &map = sweep_.map;
     const Vals operands = bar_.exists() ? Vals{list_.entries, list_.length} : state;
-    auto select = row::TeamSelectOp::create(e_, row::accumulatedTypes(op_), algorithm_,
-                                            Emitter::raw(operands), map.unroll, map.tileMultiple,
-                                            map.columns, map.width, op_.getSmallest());
+    auto select = row::TeamTopKOp::create(e_, op_.getAccumulatedTypes(), algorithm_,
+                                          Emitter::raw(operands), map.unroll, map.tileMultiple,
+                                          map.columns, map.width, op_.getSmallest());
     if (algorithm_ != row::Algorithm::Network)
       addVisit(select);
     return e_(select.getResults());
@@ -230,35 +144,26 @@ private:
     return best;
   }
 
-  row::SelectOp op_;
+  row::TopKOp op_;
   row::Algorithm algorithm_;
   Val bar_;
   CandidateList list_;
 };
 
-class Cut : public Selection {
-public:
-  Cut(const SweepContext &sweep, row::CutOp op) : Selection(sweep, op.getValue(), false), op_(op) {}
+struct Description : AccumulatorModel<Description, row::TopKOp> {
+  static AccumulatorTraits traits(row::TopKOp op) { return {.k = op.getK()}; }
 
-  Vals merge(const Vals &) override {
-    auto cut = row::TeamCutOp::create(e_, row::accumulatedTypes(op_), op_.getTarget(),
-                                      sweep_.map.columns, sweep_.map.width, /*smallest=*/false);
-    addVisit(cut, op_.getWeights());
-    return e_(cut.getResults());
+  static std::string describe(row::TopKOp op, const Plan &) {
+    return "top " + std::to_string(op.getK());
   }
 
-private:
-  row::CutOp op_;
+  static std::unique_ptr<Accumulator> lower(row::TopKOp op, const SweepContext &sweep) {
+    return std::make_unique<TopK>(sweep, op);
+  }
 };
 
 } // namespace
 
-std::unique_ptr<Accumulator> makeSelection(const SweepContext &sweep, Operation *op) {
-  if (auto argmax = dyn_cast<row::ArgmaxOp>(op))
-    return std::make_unique<Argmax>(sweep, argmax);
-  if (auto cut = dyn_cast<row::CutOp>(op))
-    return std::make_unique<Cut>(sweep, cut);
-  return std::make_unique<Topk>(sweep, cast<row::SelectOp>(op));
-}
+void attachTopK(MLIRContext &context) { Description::attach(context); }
 
 } // namespace samp::compiler

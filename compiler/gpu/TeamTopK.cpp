@@ -9,7 +9,7 @@ namespace {
 /// Lanes merge their sorted lists in pairs, until each has the team's.
 class NetworkMerge : public Merge {
 public:
-  NetworkMerge(Team &team, row::TeamSelectOp op) : context_(team, op) {}
+  NetworkMerge(Team &team, row::TeamTopKOp op) : context_(team, op) {}
 
   void publish(Exchange &) override {}
 
@@ -41,7 +41,7 @@ private:
 /// A guess at the candidates with radix selection as its fallback, or the latter alone.
 class CandidateMerge : public Merge {
 public:
-  CandidateMerge(Team &team, row::TeamSelectOp op)
+  CandidateMerge(Team &team, row::TeamTopKOp op)
       : context_(team, op), algorithm_(op.getAlgorithm()), list_(findList()),
         candidates_(context_, list_) {}
 
@@ -79,12 +79,17 @@ private:
   Candidates candidates_;
 };
 
-} // namespace
-
-std::unique_ptr<Merge> makeMerge(Team &team, row::TeamSelectOp op) {
+std::unique_ptr<Merge> mergeFor(Team &team, row::TeamTopKOp op) {
   if (op.getAlgorithm() == row::Algorithm::Network)
     return std::make_unique<NetworkMerge>(team, op);
   return std::make_unique<CandidateMerge>(team, op);
+}
+
+} // namespace
+
+void attachTeamSelections(MLIRContext &context) {
+  attachMerge<row::TeamTopKOp, mergeFor>(context);
+  attachBlockStep<row::TeamEstimateOp, estimateBar>(context);
 }
 
 } // namespace samp::compiler

@@ -1,11 +1,9 @@
-// Stores, and the reductions whose order does not matter.
+// `row.reduce`: sums, minima and maxima.
 
-#include "compiler/vector/Accumulator.h"
-
+#include "compiler/accumulators/Model.h"
 #include "compiler/emit/Order.h"
-#include "compiler/row/SweepShape.h"
+#include "compiler/vector/SlottedSum.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -25,13 +23,14 @@ arith::CmpFOp countedPairs(row::ReduceOp op) {
                                                                                   : nullptr;
 }
 
+/// For all but float sums, the order of the columns does not matter.
 class Reduction : public Accumulator {
 public:
   Reduction(const SweepContext &sweep, row::ReduceOp op)
       : Accumulator(sweep), op_(op), type_(getElementTypeOrSelf(op.getValue())),
         pairs_(countedPairs(op)) {}
 
-  Vals initial() override { return {e_.identity(op_.getCombiner(), type_)}; }
+  Vals start() override { return {e_.identity(op_.getCombiner(), type_)}; }
 
   Vals update(const Vals &state, const Tile &tile) override {
     Val total = state[0];
@@ -82,48 +81,43 @@ private:
   arith::CmpFOp pairs_;
 };
 
-class Store : public Accumulator {
+class FloatSum : public SlottedSum {
 public:
-  Store(const SweepContext &sweep, row::StoreOp op) : Accumulator(sweep), op_(op) {}
+  FloatSum(const SweepContext &sweep, row::ReduceOp op) : SlottedSum(sweep, {}, false), op_(op) {}
 
-  Vals update(const Vals &state, const Tile &tile) override {
-    for (const Pack &pack : tile.packs) {
-      const Val values = pack.valueOf(op_.getValue());
-      const SmallVector<Value> place{pack.valueOf(op_.getRow()), pack.firstColumn.toIndex()};
-      auto whole = [&] {
-        llvm::MaybeAlign alignment;
-        if (sweep_.schedule.aligned)
-          alignment = llvm::Align(wideAlignment(cast<VectorType>(values.type())));
-        vector::StoreOp::create(e_, values, op_.getBuffer(), place, /*nontemporal=*/false,
-                                alignment);
-      };
-      if (!pack.lanesInRow.exists()) {
-        e_.ifThen(both(pack.valid, sweep_.stores), whole);
-        continue;
-      }
-      const Val isWhole = pack.index < sweep_.map.packs() - 1;
-      e_.ifThen(both(isWhole, sweep_.stores), whole);
-      e_.ifThen(both(~isWhole, sweep_.stores), [&] {
-        vector::MaskedStoreOp::create(e_, op_.getBuffer(), place, pack.lanesInRow, values);
-      });
-    }
-    return state;
-  }
+  Vals start() override { return {e_.f32(0)}; }
 
 private:
-  row::StoreOp op_;
+  Vals sumTile(const Tile &tile) override {
+    return {sumOfPacks(llvm::map_to_vector(tile.packs, [&](const Pack &pack) {
+      return select(pack.mask(), pack.valueOf(op_.getValue()), 0);
+    }))};
+  }
+
+  Vals add(const Vals &left, const Vals &right) override { return {left[0] + right[0]}; }
+
+  row::ReduceOp op_;
+};
+
+struct Description : AccumulatorModel<Description, row::ReduceOp> {
+  static AccumulatorTraits traits(row::ReduceOp op) {
+    return {.sumsFloats = op.getCombiner() == simt::Combiner::Add &&
+                          getElementTypeOrSelf(op.getValue()).isF32()};
+  }
+
+  static std::string describe(row::ReduceOp op, const Plan &) {
+    return op.getCombiner() == simt::Combiner::Add ? "sum" : stringifyEnum(op.getCombiner()).str();
+  }
+
+  static std::unique_ptr<Accumulator> lower(row::ReduceOp op, const SweepContext &sweep) {
+    if (traits(op).sumsFloats)
+      return std::make_unique<FloatSum>(sweep, op);
+    return std::make_unique<Reduction>(sweep, op);
+  }
 };
 
 } // namespace
 
-std::unique_ptr<Accumulator> makeAccumulator(const SweepContext &sweep, Operation *op) {
-  if (isFloatSum(op))
-    return makeFloatSum(sweep, op);
-  if (auto reduce = dyn_cast<row::ReduceOp>(op))
-    return std::make_unique<Reduction>(sweep, reduce);
-  if (auto store = dyn_cast<row::StoreOp>(op))
-    return std::make_unique<Store>(sweep, store);
-  return makeSelection(sweep, op);
-}
+void attachReduce(MLIRContext &context) { Description::attach(context); }
 
 } // namespace samp::compiler

@@ -1,7 +1,7 @@
 // Facts about a sweep that fusion, scheduling and lowering must agree on.
 #pragma once
 
-#include "dialect/Row/RowOps.h"
+#include "compiler/kernel/Interfaces.h"
 
 namespace samp::compiler {
 
@@ -22,7 +22,8 @@ int packWidth(row::SweepOp sweep);
 /// from the column: the index of a bitmask's word, for one.
 bool isPackIndex(mlir::Operation *op);
 
-bool isFloatSum(mlir::Operation *accumulator);
+/// One for each accumulator.
+llvm::SmallVector<AccumulatorTraits> traitsOf(row::SweepOp sweep);
 bool keepsSlots(row::SweepOp sweep);
 bool hasFloatSum(row::SweepOp sweep);
 

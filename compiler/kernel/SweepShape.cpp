@@ -1,4 +1,4 @@
-#include "compiler/row/SweepShape.h"
+#include "compiler/kernel/SweepShape.h"
 
 #include "compiler/Plan.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -18,7 +18,16 @@ bool isOutside(Value value, row::SweepOp sweep) {
   return value.getParentBlock() != sweep.getBody();
 }
 
+bool anyHas(row::SweepOp sweep, bool AccumulatorTraits::*trait) {
+  return llvm::any_of(traitsOf(sweep), std::mem_fn(trait));
+}
+
 } // namespace
+
+SmallVector<AccumulatorTraits> traitsOf(row::SweepOp sweep) {
+  return llvm::map_to_vector(sweep.getOps<DescribedAccumulator>(),
+                             [](DescribedAccumulator op) { return op.traits(); });
+}
 
 bool isStream(row::LoadOp load) {
   auto sweep = dyn_cast<row::SweepOp>(load->getParentOp());
@@ -46,7 +55,7 @@ int packWidth(row::SweepOp sweep) {
     if (load && load.getType().getIntOrFloatBitWidth() == 16)
       width = kPackBytes / 2;
   }
-  return sweep.getOps<row::ScanOp>().empty() ? width : 1;
+  return anyHas(sweep, &AccumulatorTraits::takesSingleColumns) ? 1 : width;
 }
 
 bool isPackIndex(Operation *op) {
@@ -56,23 +65,13 @@ bool isPackIndex(Operation *op) {
          getConstantIntValue(shift.getRhs()).value_or(0) >= llvm::Log2_32(kPackBytes / 2);
 }
 
-bool keepsSlots(row::SweepOp sweep) {
-  return llvm::any_of(sweep.getOps<row::SoftmaxOp>(),
-                      [](row::SoftmaxOp sum) { return sum.getKeepSlots(); });
-}
+bool keepsSlots(row::SweepOp sweep) { return anyHas(sweep, &AccumulatorTraits::keepsSlots); }
 
-bool isFloatSum(Operation *accumulator) {
-  if (auto reduce = dyn_cast<row::ReduceOp>(accumulator))
-    return reduce.getCombiner() == simt::Combiner::Add &&
-           getElementTypeOrSelf(reduce.getValue()).isF32();
-  return isa<row::SoftmaxOp, row::ScanOp>(accumulator);
-}
+bool hasFloatSum(row::SweepOp sweep) { return anyHas(sweep, &AccumulatorTraits::sumsFloats); }
 
-bool hasFloatSum(row::SweepOp sweep) {
-  return llvm::any_of(*sweep.getBody(), [](Operation &op) { return isFloatSum(&op); });
+bool isSplit(row::SweepOp sweep) {
+  return isWide(sweep) && !anyHas(sweep, &AccumulatorTraits::staysInBlock);
 }
-
-bool isSplit(row::SweepOp sweep) { return isWide(sweep) && sweep.getOps<row::CutOp>().empty(); }
 
 SmallVector<row::SweepOp> sweepsNeededBy(Operation *op) {
   SmallVector<row::SweepOp> sweeps;

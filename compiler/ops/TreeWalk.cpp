@@ -1,12 +1,14 @@
-// Each step depends on the last, so one thread walks a request's tree.
+// `reject_tree_greedy`. Each step depends on the last, so one thread walks a request's tree.
 
-#include "compiler/samp/Ragged.h"
+#include "compiler/ops/Model.h"
 
 using namespace mlir;
 
 namespace samp::compiler {
+namespace {
 
-void buildTreeWalk(ProgramState &program, ir::RejectTreeGreedyOp op, int tokens, int nodes) {
+void build(ir::RejectTreeGreedyOp op, ProgramState &program, ArrayRef<int> buffers) {
+  const int tokens = buffers[0], nodes = buffers[1];
   KernelBuilder kernel(program, op.getLoc(), program.extents.of(op.getTokens()), 1,
                        "reject_tree_greedy follows links, one after another");
   Emitter &e = kernel.emitter();
@@ -44,5 +46,9 @@ void buildTreeWalk(ProgramState &program, ir::RejectTreeGreedyOp op, int tokens,
     return Vals{childWith(token, firstChild)};
   });
 }
+
+} // namespace
+
+void attachTreeWalk(MLIRContext &context) { attachKernels<build>(context); }
 
 } // namespace samp::compiler

@@ -24,6 +24,9 @@ Plan readPlan(mlir::ModuleOp module);
 /// The index in `Plan::buffers` of a kernel's argument; empty for any other value.
 std::optional<int> bufferOf(mlir::Value value);
 
+/// The name of a kernel's argument, escaped for a report.
+std::string printableName(mlir::Value buffer, const Plan &plan);
+
 int64_t intAttrOr(mlir::Operation *op, llvm::StringRef name, int64_t fallback);
 
 } // namespace samp::compiler

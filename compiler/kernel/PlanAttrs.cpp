@@ -1,6 +1,7 @@
-#include "compiler/row/PlanAttrs.h"
+#include "compiler/kernel/PlanAttrs.h"
 
-#include "compiler/row/SweepShape.h"
+#include "compiler/kernel/SweepShape.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 
@@ -107,6 +108,13 @@ std::optional<int> bufferOf(Value value) {
     return std::nullopt;
   auto index = function.getArgAttrOfType<IntegerAttr>(argument.getArgNumber(), kBufferAttr);
   return index ? std::optional(static_cast<int>(index.getInt())) : std::nullopt;
+}
+
+std::string printableName(Value buffer, const Plan &plan) {
+  std::string name;
+  llvm::raw_string_ostream out(name);
+  llvm::printEscapedString(plan.buffers[bufferOf(buffer).value_or(0)].name, out);
+  return name;
 }
 
 int64_t intAttrOr(Operation *op, StringRef name, int64_t fallback) {

@@ -1,30 +1,14 @@
-#include "compiler/samp/Ragged.h"
+// `reject_greedy` and `reject_random`. A team of lanes takes a request, and masked lanes its
+// drafts.
 
-#include "compiler/samp/RowEvaluator.h"
+#include "compiler/ops/Model.h"
+#include "compiler/samp/Ragged.h"
 #include "compiler/samp/Sampler.h"
-#include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
 
 namespace samp::compiler {
 namespace {
-
-/// The tokens that a request owns.
-struct Segment {
-  Val begin;
-  Val end;
-  Val wellFormed;
-
-  Segment(KernelBuilder &kernel, Value offsets, Val request, Val tokens) {
-    Type index = kernel.emitter().getIndexType();
-    const Val previous = request - 1;
-    begin = kernel.read(offsets, previous, request > 0).signedTo(index);
-    end = kernel.read(offsets, request).signedTo(index);
-    // As unsigned, a negative offset is too large.
-    const Val ordered = begin <= end;
-    wellFormed = ordered & (end <= tokens);
-  }
-};
 
 /// Verifies a chain of drafts for each request. What needs a row of logits is a first kernel with
 /// a team for each draft. It leaves its *verdict* in the draft's own place of `tokens`, so no
@@ -53,9 +37,9 @@ public:
         tokens_(tokens) {}
 
   using Judge = function_ref<Val(KernelBuilder &, RowEvaluator &, Val request, const Link &)>;
-  LogicalResult buildVerdicts(Judge judge) {
+  void buildVerdicts(Judge judge) {
     if (maxDraft_ == 0)
-      return success();
+      return;
     KernelBuilder kernel(program_, op_->getLoc(), program_.extents.of(offsets_), maxDraft_,
                          "judges each draft by its row of logits");
     Emitter &e = kernel.emitter();
@@ -66,9 +50,7 @@ public:
     RowEvaluator row(kernel, link.row);
     const Val verdict = judge(kernel, row, request, link);
     kernel.store(verdict.signedTo(ir::elementType(op_->getResult(0))), tokens_, request, position);
-    if (row.exhausted())
-      return op_->emitOpError("has logits that are too large to inline");
-    return success();
+    program_.exhausted |= row.exhausted();
   }
 
   Val verdict(KernelBuilder &kernel, const Link &link) const {
@@ -85,7 +67,7 @@ public:
     const Request request(*this, kernel, kernel.index());
 
     // Twice the first position that is not accepted, plus one unless it failed.
-    const Val stop = kernel.sweep(maxDraft_, e.getI32Type(), [&](Val position) {
+    const Val stop = kernel.sweep(maxDraft_, [&](Val position) {
       const Link link = request.at(position);
       const Outcome result = outcome(kernel, link);
       Val code = position * 2 + 1;
@@ -94,7 +76,7 @@ public:
       row::ReduceOp::create(e, simt::Combiner::Min,
                             select(~(link.drafted & result.accepted), code, -1));
     })[0];
-    kernel.sweep(maxDraft_ + 1, {}, [&](Val position) {
+    kernel.sweep(maxDraft_ + 1, [&](Val position) {
       const Link link = request.at(position);
       const Val emitted = select(link.drafted, outcome(kernel, link).token.signedTo(token), bonus);
       kernel.store(select(request.valid & (position <= stop / 2), emitted, -1), tokens_,
@@ -140,13 +122,26 @@ private:
 
 bool hasLogits(ir::RejectGreedyOp op) { return ir::tensorType(op.getTarget()).getRank() == 2; }
 
-LogicalResult buildRejectGreedy(ProgramState &program, ir::RejectGreedyOp op, int tokens) {
-  Chain chain(program, op, tokens, op.getIsGreedy());
-  if (hasLogits(op) &&
-      failed(chain.buildVerdicts([&](KernelBuilder &, RowEvaluator &row, Val, const Chain::Link &) {
-        return row.argmax(op.getTarget());
-      })))
-    return failure();
+/// Verifying from logits reads only the rows that requests own, and needs no scratch.
+Values decomposeGreedy(ir::RejectGreedyOp op, Decomposer &b) {
+  auto first = op.getTarget().getDefiningOp<ir::ArgmaxOp>();
+  op.getTargetMutable().assign(
+      b.innermost(first && first->hasOneUse() ? Value(first.getX()) : Value(op.getTarget())));
+  return {};
+}
+
+bool inlinesTarget(ir::RejectGreedyOp op, OpOperand &operand) {
+  return hasLogits(op) && &operand == &op.getTargetMutable();
+}
+
+void buildGreedy(ir::RejectGreedyOp op, ProgramState &program, ArrayRef<int> buffers) {
+  if (op.getIsGreedy())
+    prefill(program, op, buffers[0], -1);
+  Chain chain(program, op, buffers[0], op.getIsGreedy());
+  if (hasLogits(op))
+    chain.buildVerdicts([&](KernelBuilder &, RowEvaluator &row, Val, const Chain::Link &) {
+      return row.argmax(op.getTarget());
+    });
   chain.buildWalk(std::nullopt, [&](KernelBuilder &kernel, const Chain::Link &link) {
     Type i64 = kernel.emitter().getI64Type();
     const Val id = kernel.read(op.getDraft(), link.row, link.drafted).signedTo(i64);
@@ -155,7 +150,6 @@ LogicalResult buildRejectGreedy(ProgramState &program, ir::RejectGreedyOp op, in
     const Val matches = id.equals(target.signedTo(i64));
     return Chain::Outcome{target, matches & ~id.isNegative()};
   });
-  return success();
 }
 
 /// A verdict is the token if the draft is accepted, -1 for an invalid row, and else -2 - token.
@@ -191,71 +185,32 @@ Val judgeRandomly(ir::RejectRandomOp op, KernelBuilder &kernel, RowEvaluator &ro
   return select(sampler.valid(), code, -1);
 }
 
-LogicalResult buildRejectRandom(ProgramState &program, ir::RejectRandomOp op, int tokens,
-                                int valid) {
-  Chain chain(program, op, tokens);
-  if (failed(chain.buildVerdicts(std::bind_front(judgeRandomly, op))))
-    return failure();
-  chain.buildWalk(valid, [&](KernelBuilder &kernel, const Chain::Link &link) {
+Values decomposeRandom(ir::RejectRandomOp op, Decomposer &b) {
+  op.getLogitsMutable().assign(b.innermost(op.getLogits()));
+  return {};
+}
+
+bool inlinesLogits(ir::RejectRandomOp op, OpOperand &operand) {
+  return &operand == &op.getLogitsMutable();
+}
+
+void buildRandom(ir::RejectRandomOp op, ProgramState &program, ArrayRef<int> buffers) {
+  Chain chain(program, op, buffers[0]);
+  chain.buildVerdicts(std::bind_front(judgeRandomly, op));
+  chain.buildWalk(buffers[1], [&](KernelBuilder &kernel, const Chain::Link &link) {
     const Val code = chain.verdict(kernel, link);
     const Val accepted = ~code.isNegative();
     return Chain::Outcome{select(accepted, code, max(~code, 1) - 1), accepted, code.equals(-1)};
-  });
-  return success();
-}
-
-void buildExpand(ProgramState &program, ir::ExpandOp op, int y) {
-  KernelBuilder kernel(program, op.getLoc(), program.extents.of(op.getX()), 1,
-                       "expand turns one row of each request into several");
-  Emitter &e = kernel.emitter();
-  Val value = kernel.read(op.getX(), kernel.index());
-  const Segment segment(kernel, op.getOffsets(), kernel.index(), kernel.rowsOf(op.getY()));
-  if (op.getReplaceFromAttr()) {
-    const Val replaced = value.equals(e.make<arith::ConstantOp>(op.getReplaceFromAttr()));
-    value = select(replaced, e.make<arith::ConstantOp>(op.getReplaceToAttr()), value);
-  }
-  const Val begin = select(segment.wellFormed, segment.begin, 0);
-  kernel.fill(value, y, begin, select(segment.wellFormed, segment.end, 0));
-}
-
-/// For a result that its kernel may leave partly untouched. An output is its owner's to fill.
-void prefill(ProgramState &program, Value result, int buffer, int value) {
-  if (program.plan.buffers[buffer].role == Role::Output) {
-    program.plan.buffers[buffer].fill = value;
-    return;
-  }
-  KernelBuilder kernel(program, result.getLoc(), program.extents.of(result), 1,
-                       "fills the entries that the next launch leaves untouched");
-  kernel.sweep(ir::columnsOf(result), {}, [&](Val column) {
-    kernel.store(kernel.emitter().constant(ir::elementType(result), value), buffer, kernel.index(),
-                 column);
   });
 }
 
 } // namespace
 
-bool isInlinedOperand(OpOperand &operand) {
-  if (auto reject = dyn_cast<ir::RejectRandomOp>(operand.getOwner()))
-    return &operand == &reject.getLogitsMutable();
-  auto reject = dyn_cast<ir::RejectGreedyOp>(operand.getOwner());
-  return reject && hasLogits(reject) && &operand == &reject.getTargetMutable();
-}
-
-LogicalResult buildRagged(ProgramState &program, Operation *op, ArrayRef<int> buffers) {
-  if (auto reject = dyn_cast<ir::RejectRandomOp>(op))
-    return buildRejectRandom(program, reject, buffers[0], buffers[1]);
-  if (auto reject = dyn_cast<ir::RejectGreedyOp>(op)) {
-    if (reject.getIsGreedy())
-      prefill(program, reject, buffers[0], -1);
-    return buildRejectGreedy(program, reject, buffers[0]);
-  }
-  if (auto expand = dyn_cast<ir::ExpandOp>(op)) {
-    prefill(program, expand, buffers[0], 0);
-    buildExpand(program, expand, buffers[0]);
-  } else {
-    buildTreeWalk(program, cast<ir::RejectTreeGreedyOp>(op), buffers[0], buffers[1]);
-  }
-  return success();
+void attachChains(MLIRContext &context) {
+  attachDecomposition<decomposeGreedy>(context);
+  attachKernels<buildGreedy, inlinesTarget>(context);
+  attachDecomposition<decomposeRandom>(context);
+  attachKernels<buildRandom, inlinesLogits>(context);
 }
 
 } // namespace samp::compiler

@@ -1,4 +1,4 @@
-#include "compiler/row/Schedule.h"
+#include "compiler/kernel/Schedule.h"
 
 #include "compiler/emit/Emitter.h"
 #include "llvm/ADT/StringExtras.h"

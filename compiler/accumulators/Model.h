@@ -1,0 +1,35 @@
+// How a file of this folder gives its op the interfaces of an accumulator.
+#pragma once
+
+#include "compiler/kernel/Interfaces.h"
+#include "compiler/vector/Accumulator.h"
+
+namespace samp::compiler {
+
+/// A `Description` derives from this, and has these as static members:
+///
+///   AccumulatorTraits traits(Op op);
+///   std::string describe(Op op, const Plan &plan);
+///   std::unique_ptr<Accumulator> lower(Op op, const SweepContext &sweep);
+template <class Description, class Op>
+struct AccumulatorModel {
+  static void attach(mlir::MLIRContext &context) {
+    Op::template attachInterface<Described, Lowered>(context);
+  }
+
+private:
+  struct Described : DescribedAccumulator::ExternalModel<Described, Op> {
+    AccumulatorTraits traits(mlir::Operation *op) const { return Description::traits(Op(op)); }
+    std::string describe(mlir::Operation *op, const Plan &plan) const {
+      return Description::describe(Op(op), plan);
+    }
+  };
+
+  struct Lowered : LoweredAccumulator::ExternalModel<Lowered, Op> {
+    std::unique_ptr<Accumulator> lower(mlir::Operation *op, const SweepContext &sweep) const {
+      return Description::lower(Op(op), sweep);
+    }
+  };
+};
+
+} // namespace samp::compiler

@@ -1,0 +1,60 @@
+// `row.store` in a sweep.
+
+#include "compiler/accumulators/Model.h"
+#include "compiler/kernel/PlanAttrs.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+
+namespace samp::compiler {
+namespace {
+
+class Store : public Accumulator {
+public:
+  Store(const SweepContext &sweep, row::StoreOp op) : Accumulator(sweep), op_(op) {}
+
+  Vals update(const Vals &state, const Tile &tile) override {
+    for (const Pack &pack : tile.packs) {
+      const Val values = pack.valueOf(op_.getValue());
+      const SmallVector<Value> place{pack.valueOf(op_.getRow()), pack.firstColumn.toIndex()};
+      auto whole = [&] {
+        llvm::MaybeAlign alignment;
+        if (sweep_.schedule.aligned)
+          alignment = llvm::Align(wideAlignment(cast<VectorType>(values.type())));
+        vector::StoreOp::create(e_, values, op_.getBuffer(), place, /*nontemporal=*/false,
+                                alignment);
+      };
+      if (!pack.lanesInRow.exists()) {
+        e_.ifThen(both(pack.valid, sweep_.stores), whole);
+        continue;
+      }
+      const Val isWhole = pack.index < sweep_.map.packs() - 1;
+      e_.ifThen(both(isWhole, sweep_.stores), whole);
+      e_.ifThen(both(~isWhole, sweep_.stores), [&] {
+        vector::MaskedStoreOp::create(e_, op_.getBuffer(), place, pack.lanesInRow, values);
+      });
+    }
+    return state;
+  }
+
+private:
+  row::StoreOp op_;
+};
+
+struct Description : AccumulatorModel<Description, row::StoreOp> {
+  static AccumulatorTraits traits(row::StoreOp op) { return {}; }
+
+  static std::string describe(row::StoreOp op, const Plan &plan) {
+    return "write " + printableName(op.getBuffer(), plan);
+  }
+
+  static std::unique_ptr<Accumulator> lower(row::StoreOp op, const SweepContext &sweep) {
+    return std::make_unique<Store>(sweep, op);
+  }
+};
+
+} // namespace
+
+void attachStore(MLIRContext &context) { Description::attach(context); }
+
+} // namespace samp::compiler

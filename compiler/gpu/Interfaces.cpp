@@ -1,0 +1,3 @@
+#include "compiler/gpu/Merge.h"
+
+#include "compiler/gpu/Interfaces.cpp.inc"

@@ -1,0 +1,3 @@
+#include "compiler/kernel/Interfaces.h"
+
+#include "compiler/kernel/Interfaces.cpp.inc"

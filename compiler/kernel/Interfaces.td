@@ -1,0 +1,10 @@
+include "mlir/IR/OpBase.td"
+
+def DescribedAccumulator : OpInterface<"DescribedAccumulator"> {
+  let cppNamespace = "::samp::compiler";
+  let description = "What fusion, scheduling and reports need to know of an accumulator.";
+  let methods = [
+    InterfaceMethod<"", "::samp::compiler::AccumulatorTraits", "traits">,
+    InterfaceMethod<"A few words for `--explain`", "std::string", "describe",
+                    (ins "const ::samp::compiler::Plan &":$plan)>];
+}

@@ -1,0 +1,174 @@
+#include "compiler/samp/Decomposer.h"
+
+#include "compiler/samp/Interfaces.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+
+namespace samp::compiler {
+
+using ir::elementType;
+using ir::tensorType;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+Value Decomposer::innermost(Value x) const {
+  while (Value source = images_.lookup(x).source)
+    x = source;
+  return x;
+}
+
+Value Decomposer::narrowest(Value x) const {
+  while (images_.contains(x) && !images_.lookup(x).logits)
+    x = images_.lookup(x).source;
+  return x;
+}
+
+Decomposer::Image Decomposer::originOf(Value x) const {
+  return images_.contains(x) ? images_.lookup(x) : origins_.lookup(x);
+}
+
+Value Decomposer::widen(Value x) {
+  if (elementType(x).isF32())
+    return x;
+  Value wide = arith::ExtFOp::create(*this, tensorType(x).clone(getF32Type()), x);
+  noteWidened(wide, x);
+  return wide;
+}
+
+Value Decomposer::normalize(Value x, Value logits) {
+  Value result = widen(x);
+  row::SoftmaxStatsOp parts = softmaxStats(logits, tensorType(x).getDimSize(0));
+  // The log-sum of a row with +inf is +inf, whose difference with itself makes the row NaN.
+  Value poison = arith::SubFOp::create(*this, parts.getLogSum(), parts.getLogSum());
+  Value logSum = arith::AddFOp::create(*this, parts.getLogSum(), poison);
+  for (Value part : {Value(parts.getShift()), logSum}) {
+    if (tensorType(result).getRank() == 2)
+      part = ir::PerRowOp::create(*this, result.getType(), part);
+    result = arith::SubFOp::create(*this, result, part);
+  }
+  images_[result] = {x, logits};
+  return result;
+}
+
+row::SoftmaxStatsOp Decomposer::softmaxStats(Value logits, int64_t rows) {
+  auto type = RankedTensorType::get({rows}, getF32Type());
+  return row::SoftmaxStatsOp::create(*this, type, type, narrowest(logits));
+}
+
+Value Decomposer::cast(Value x, TensorType type) {
+  if (x.getType() == type)
+    return x;
+  Value result = row::CastOp::create(*this, type, x);
+  if (const Image image = images_.lookup(x); image.source)
+    images_[result] = image;
+  return result;
+}
+
+Value Decomposer::pickFrom(Value x, TensorType type, Pick pick) {
+  const Image origin = originOf(x);
+  if (!origin.source)
+    return pick(x, type);
+  Value picked = pickFrom(origin.source, type.clone(elementType(origin.source)), pick);
+  if (images_.contains(x))
+    return origin.logits ? normalize(picked, origin.logits) : widen(picked);
+  Value result = pick(x, type);
+  origins_[result] = {picked, origin.logits};
+  return result;
+}
+
+Value Decomposer::keepBelow(Value lengths, Value x, TypedAttr otherwise) {
+  Value columns = ir::ColumnIndexOp::create(*this, tensorType(x).clone(elementType(lengths)));
+  Value limits = ir::PerRowOp::create(*this, columns.getType(), lengths);
+  Value isBelow = arith::CmpIOp::create(*this, arith::CmpIPredicate::slt, columns, limits);
+  Value filler =
+      ir::SplatOp::create(*this, x.getType(), arith::ConstantOp::create(*this, otherwise));
+  return arith::SelectOp::create(*this, isBelow, x, filler);
+}
+
+Value Decomposer::padded(Value x, Value lengths) {
+  if (isa<IntegerType>(elementType(x)))
+    return keepBelow(lengths, x, getIntegerAttr(elementType(x), -1));
+  Value result = keepBelow(lengths, x, getFloatAttr(elementType(x), -kInfinity));
+  if (const Image origin = originOf(x); origin.source) {
+    Value source = padded(origin.source, lengths);
+    origins_[result] = {source, origin.logits};
+  }
+  return result;
+}
+
+Value Decomposer::concat(ValueRange parts, TensorType type) {
+  Value result = ir::ConcatOp::create(*this, type, parts);
+  const Image first = originOf(parts.front());
+  Values sources;
+  for (Value part : parts) {
+    const Image origin = originOf(part);
+    if (!origin.source || origin.logits != first.logits ||
+        elementType(origin.source) != elementType(first.source))
+      return result;
+    sources.push_back(origin.source);
+  }
+  Value source = concat(sources, type.clone(elementType(first.source)));
+  origins_[result] = {source, first.logits};
+  return result;
+}
+
+Value Decomposer::gather(Value x, Value ids, TensorType type) {
+  return pickFrom(x, type, [&](Value source, TensorType picked) -> Value {
+    return ir::GatherOp::create(*this, picked, source, ids);
+  });
+}
+
+Value Decomposer::perRow(Value x, TensorType type) {
+  auto repeat = [&](Value source, TensorType repeated) -> Value {
+    return ir::PerRowOp::create(*this, repeated, source);
+  };
+  // A single column may still serve as the bound of a count.
+  return type.getDimSize(1) == 1 ? pickFrom(x, type, repeat) : repeat(x, type);
+}
+
+Value Decomposer::countGe(Value x, Value y, Type type) {
+  const Image row = images_.lookup(x), bound = originOf(y);
+  if (row.source && bound.source && row.logits == bound.logits &&
+      elementType(row.source) == elementType(bound.source))
+    return countGe(row.source, bound.source, type);
+  return ir::CountGeOp::create(*this, type, x, y);
+}
+
+Values Decomposer::topk(Value x, uint64_t k, bool largest, TypeRange types, Value lengths) {
+  auto indicesType = llvm::cast<TensorType>(types[1]);
+  Value indices;
+  auto select = [&](Value source, TensorType type) -> Value {
+    // Columns past the length rank last: they have the last value, and the highest indices.
+    if (lengths)
+      source = keepBelow(lengths, source,
+                         getFloatAttr(elementType(source), largest ? -kInfinity : std::nan("")));
+    // One entry needs no list, and so one barrier in place of several.
+    if (k == 1 && largest) {
+      auto one = RankedTensorType::get({indicesType.getDimSize(0)}, indicesType.getElementType());
+      indices = ir::PerRowOp::create(*this, indicesType, ir::ArgmaxOp::create(*this, one, source));
+      return ir::GatherOp::create(*this, type, source, indices);
+    }
+    auto top =
+        ir::TopkOp::create(*this, type, indicesType, source, Value(), k, largest, /*sorted=*/true);
+    indices = top.getIndices();
+    return top.getValues();
+  };
+  Value values = pickFrom(x, llvm::cast<TensorType>(types[0]), select);
+  if (!lengths)
+    return {values, indices};
+  return {padded(values, lengths), padded(indices, lengths)};
+}
+
+Values Decomposer::expand(Operation *op) {
+  const InsertionGuard guard(*this);
+  setInsertionPoint(op);
+  Values results = llvm::cast<DecomposedOp>(op).decompose(*this);
+  if (results.empty())
+    return op->getResults();
+  op->replaceAllUsesWith(results);
+  op->erase();
+  return results;
+}
+
+} // namespace samp::compiler

@@ -1,0 +1,3 @@
+#include "compiler/samp/Interfaces.h"
+
+#include "compiler/samp/Interfaces.cpp.inc"

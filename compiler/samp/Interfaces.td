@@ -1,0 +1,45 @@
+// What the first passes ask of an op on tensors. The files of compiler/ops give the answers.
+
+include "mlir/IR/OpBase.td"
+
+class TensorOpInterface<string name> : OpInterface<name> {
+  let cppNamespace = "::samp::compiler";
+}
+
+def DecomposedOp : TensorOpInterface<"DecomposedOp"> {
+  let description = "An op that is made of simpler ones, or has a simpler form.";
+  let methods = [
+    InterfaceMethod<"What replaces its results, or nothing if it stays",
+                    "::llvm::SmallVector<::mlir::Value>", "decompose",
+                    (ins "::samp::compiler::Decomposer &":$decomposer)>];
+}
+
+def EvaluatedOp : TensorOpInterface<"EvaluatedOp"> {
+  let description = "An op whose results can be computed entry by entry, wherever one is needed.";
+  let methods = [
+    InterfaceMethod<"An entry of a result. Without a column, the row's value of a rank-1 result.",
+                    "::samp::compiler::Val", "evaluate",
+                    (ins "::samp::compiler::RowEvaluator &":$row, "::mlir::OpResult":$result,
+                         "::samp::compiler::Val":$column)>,
+    InterfaceMethod<"", "::samp::compiler::Indexing", "indexing">];
+}
+
+def SweptOp : TensorOpInterface<"SweptOp"> {
+  let description = [{
+    An op that needs a pass over the row. Unless it is also an `EvaluatedOp`, its results are the
+    values that `sweep` gives.
+  }];
+  let methods = [
+    InterfaceMethod<"Emits its sweeps, once for each kernel", "::samp::compiler::Vals", "sweep",
+                    (ins "::samp::compiler::RowEvaluator &":$row)>];
+}
+
+def RaggedOp : TensorOpInterface<"RaggedOp"> {
+  let description = "An op that walks the tokens of each request, and so has launches of its own.";
+  let methods = [
+    InterfaceMethod<"Builds the kernels that write its results to these buffers", "void", "build",
+                    (ins "::samp::compiler::ProgramState &":$program,
+                         "::llvm::ArrayRef<int>":$buffers)>,
+    InterfaceMethod<"Whether those compute an operand. If not, they read it from memory.", "bool",
+                    "inlines", (ins "::mlir::OpOperand &":$operand)>];
+}

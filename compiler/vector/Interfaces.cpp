@@ -1,0 +1,3 @@
+#include "compiler/vector/Accumulator.h"
+
+#include "compiler/vector/Interfaces.cpp.inc"

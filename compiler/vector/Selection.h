@@ -1,0 +1,55 @@
+// What the accumulators that follow the order have in common.
+#pragma once
+
+#include "compiler/emit/Order.h"
+#include "compiler/vector/Accumulator.h"
+#include "mlir/IR/TypeUtilities.h"
+
+namespace samp::compiler {
+
+class Selection : public Accumulator {
+public:
+  Selection(const SweepContext &sweep, mlir::Value value, bool smallest)
+      : Accumulator(sweep), value_(value), order_(mlir::getElementTypeOrSelf(value), smallest) {}
+
+protected:
+  [[nodiscard]] Ranking packRanking() const { return {order_, sweep_.map.packs()}; }
+  [[nodiscard]] Ranking columnRanking() const { return {order_, sweep_.map.columns}; }
+
+  Vals none(const Ranking &ranking, int count) {
+    return Vals(count, e_.constant(ranking.type(e_), 0));
+  }
+
+  /// A pack ranks by its best value.
+  Val packEntry(const Pack &pack) {
+    const Val key = order_.bestKey(pack.valueOf(value_), pack.lanesInRow);
+    return select(pack.valid, packRanking().entry(key, pack.index), 0);
+  }
+
+  Vals columnEntries(const Pack &pack, const Ranking &ranking) {
+    Vals entries = order_.keys(pack.valueOf(value_));
+    for (int lane = 0; lane < sweep_.map.width; ++lane) {
+      const Val inRow = pack.lanesInRow.exists() ? pack.lanesInRow.lane(lane) : pack.valid;
+      entries[lane] = select(inRow, ranking.entry(entries[lane], pack.firstColumn + lane), 0);
+    }
+    return entries;
+  }
+
+  /// Reads any pack of the row again.
+  Pack revisit(Val index) {
+    return sweep_.reader.evaluate(sweep_.reader.request(index, {0, sweep_.map.packs() - 1}));
+  }
+
+  /// Gives a team op the region that visits a pack.
+  void addVisit(mlir::Operation *op, mlir::Value weights = {}) {
+    const mlir::OpBuilder::InsertionGuard guard(e_);
+    mlir::Block *visit = e_.createBlock(&op->getRegion(0), {}, e_.getI32Type(), e_.getLoc());
+    const Pack pack = revisit(e_(visit->getArgument(0)));
+    row::YieldOp::create(e_, pack.valueOf(value_), weights ? pack.valueOf(weights) : Val());
+  }
+
+  mlir::Value value_;
+  Order order_;
+};
+
+} // namespace samp::compiler

@@ -1,0 +1,91 @@
+// What remains of a sweep once its loops are explicit: the ops by which a team merges.
+
+def Row_MemberOp : Row_Op<"member", [Pure]> {
+  let summary = "This thread's index in its team, counted across the cluster";
+  let results = (outs I32:$result);
+}
+
+def Row_SpanOp : Row_Op<"span"> {
+  let summary = "Makes the team ops that follow span the whole cluster, or each block by itself";
+  let description = [{
+    A kernel starts with the whole cluster.
+  }];
+  let arguments = (ins UnitAttr:$whole_cluster);
+  let assemblyFormat = "(`cluster` $whole_cluster^):(`block`)? attr-dict";
+}
+
+def Row_KeepLeaderOp : Row_Op<"keep_leader"> {
+  let summary = "Shrinks the team to the first block of its cluster";
+}
+
+def Row_TeamReduceOp : Row_Op<"team_reduce", [AllTypesMatch<["value", "result"]>]> {
+  let summary = "Combines one integer from each thread of the team";
+  let arguments = (ins Simt_Combiner:$combiner, AnyTypeOf<[I32, I64]>:$value);
+  let results = (outs AnyTypeOf<[I32, I64]>:$result);
+  let assemblyFormat = "$combiner $value attr-dict `:` type($value)";
+}
+
+def Row_TeamSumOp : Row_Op<"team_sum", [AttrSizedOperandSegments]> {
+  let summary = "Adds partial float sums in a fixed order";
+  let description = [{
+    Of a team's G groups of `lanes`, lane j of group g holds slot g + j G. With a `rate`, the first partial is a
+    shift, and the others are relative to 2^(rate shift). The results are the total of each partial,
+    and then a buffer with the slots of each.
+  }];
+  let arguments = (ins Variadic<F32>:$partials, Optional<F32>:$rate, I32Attr:$slots,
+                       DefaultValuedAttr<ConfinedAttr<I32Attr, [IntPositive]>, "32">:$lanes);
+  let results = (outs Variadic<AnyType>:$results);
+  let assemblyFormat = "$partials (`rate` $rate^)? `slots` $slots attr-dict `:` type($results)";
+  let hasVerifier = 1;
+}
+
+def Row_TeamShareOp : Row_Op<"team_share"> {
+  let summary = "A buffer of the first warp's values: lane j's value i is at 32 i + j";
+  let arguments = (ins Variadic<F32>:$values);
+  let results = (outs MemRefRankOf<[F32], [2]>:$result);
+  let assemblyFormat = "$values attr-dict `:` type($result)";
+}
+
+/// Its region gives the values of one pack, by which it visits the row again.
+class Row_VisitingOp<string mnemonic, dag own> : Row_Op<mnemonic> {
+  let arguments = !con(own, (ins I32Attr:$columns, I32Attr:$width, UnitAttr:$smallest));
+  let results = (outs Variadic<AnyType>:$results);
+  let regions = (region MaxSizedRegion<1>:$visit);
+  let assemblyFormat = [{
+    `(` operands `)` attr-dict `:` functional-type(operands, results) (`visit` $visit^)?
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Row_TeamEstimateOp : Row_VisitingOp<"team_estimate", (ins I32Attr:$k)> {
+  let summary = "A bar that somewhat more than k entries are likely to reach, judging by a sample";
+  let description = [{
+    The other two results are this block's empty list of candidates, and its length.
+  }];
+}
+
+def Row_TeamTopKOp : Row_VisitingOp<"team_top_k",
+    (ins Row_Algorithm:$algorithm, Variadic<AnyType>:$state, I32Attr:$unroll,
+         DefaultValuedAttr<ConfinedAttr<I32Attr, [IntPositive]>, "1">:$tile_multiple)> {
+  let summary = "Finishes a `row.top_k`";
+  let description = [{
+    The state is the thread's k best columns for `network`, its two best packs and perhaps the
+    third's head for `threshold`, the block's list and its length for `estimate`, and nothing for
+    `radix`. `unroll` and `tile_multiple` describe the sweep's tiles.
+  }];
+  let assemblyFormat = [{
+    $algorithm `(` $state `)` attr-dict `:` functional-type($state, results) (`visit` $visit^)?
+  }];
+}
+
+def Row_TeamPrefixOp : Row_VisitingOp<"team_prefix", (ins AnyTypeOf<[I32, I64]>:$target)> {
+  let summary = "Finishes a `row.prefix`";
+}
+
+def Row_YieldOp : Row_Op<"yield",
+    [Pure, Terminator, ParentOneOf<["TeamEstimateOp", "TeamTopKOp", "TeamPrefixOp"]>]> {
+  let summary = "The values of the visited pack, and any weights";
+  let arguments = (ins FixedVectorOfRankAndType<[1], [F32, F16, BF16]>:$values,
+                       Optional<FixedVectorOfRankAndType<[1], [I64]>>:$weights);
+  let assemblyFormat = "operands attr-dict `:` type(operands)";
+}
