@@ -7,7 +7,8 @@ set(package_directory "${CMAKE_INSTALL_LIBDIR}/cmake/samp")
 
 install(TARGETS samp samp_loader EXPORT samp INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/compiler/include/samp"
-                  "${PROJECT_SOURCE_DIR}/runtime/include/samp" TYPE INCLUDE)
+                  "${PROJECT_SOURCE_DIR}/runtime/include/samp"
+                  "${PROJECT_BINARY_DIR}/runtime/include/samp" TYPE INCLUDE)
 
 # The libraries need no other package, so the list of their targets is the whole configuration.
 install(EXPORT samp NAMESPACE samp:: FILE sampTargets.cmake DESTINATION "${package_directory}")

@@ -21,10 +21,14 @@ add_library(SampLLVMHeaders INTERFACE)
 target_include_directories(SampLLVMHeaders SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS}
                            ${MLIR_INCLUDE_DIRS})
 
-# samp_tablegen(TARGET FILE.td OUTPUT GENERATOR [OUTPUT GENERATOR ...])
+# samp_tablegen(TARGET FILE.td [TOOL PROGRAM] OUTPUT GENERATOR [OUTPUT GENERATOR ...])
 function(samp_tablegen target source)
+  cmake_parse_arguments(arg "" TOOL "" ${ARGN})
+  if(NOT arg_TOOL)
+    set(arg_TOOL mlir-tblgen)
+  endif()
   list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
-  set(pairs ${ARGN})
+  set(pairs ${arg_UNPARSED_ARGUMENTS})
   while(pairs)
     list(POP_FRONT pairs output generator)
     set(output "${CMAKE_CURRENT_BINARY_DIR}/${output}")
@@ -32,9 +36,10 @@ function(samp_tablegen target source)
     file(MAKE_DIRECTORY "${directory}")
     add_custom_command(
       OUTPUT "${output}"
-      COMMAND mlir-tblgen ${generator} ${includes} "-I${PROJECT_SOURCE_DIR}" --write-if-changed
-              "${CMAKE_CURRENT_SOURCE_DIR}/${source}" -o "${output}"
-      DEPENDS "${source}" "${PROJECT_SOURCE_DIR}/dialect/Enums.td"
+      COMMAND ${arg_TOOL} ${generator} ${includes} "-I${PROJECT_SOURCE_DIR}" --write-if-changed
+              "${CMAKE_CURRENT_SOURCE_DIR}/${source}" -o "${output}" -d "${output}.d"
+      DEPENDS "${source}" ${arg_TOOL}
+      DEPFILE "${output}.d"
       VERBATIM)
     list(APPEND outputs "${output}")
   endwhile()

@@ -7,6 +7,7 @@ add_library(SampCompiler STATIC
   Architectures.cpp
   Compiler.cpp
   Pipeline.cpp
+  ProgramBuilder.cpp
   Session.cpp
   SourceLimits.cpp
   emit/Emitter.cpp

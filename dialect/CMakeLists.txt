@@ -19,7 +19,26 @@ samp_dialect_files(Row
   Row/RowAttrs.cpp.inc -gen-attrdef-defs)
 samp_tablegen(EnumsGenerated Enums.td Enums.h.inc -gen-enum-decls Enums.cpp.inc -gen-enum-defs)
 
-add_library(SampDialects STATIC Samp/SampOps.cpp Row/RowOps.cpp Simt/SimtOps.cpp)
+samp_tablegen(SampInterfacesGenerated Samp/SampBase.td
+  Samp/SampInterfaces.h.inc -gen-op-interface-decls
+  Samp/SampInterfaces.cpp.inc -gen-op-interface-defs)
+
+# The descriptions of the samp ops, and their rules. They need no MLIR.
+add_executable(samp-tblgen Samp/tblgen/Main.cpp)
+target_link_libraries(samp-tblgen PRIVATE SampLLVMHeaders LLVMTableGen LLVMSupport)
+samp_tablegen(OpSpecsGenerated Samp/SampOps.td TOOL samp-tblgen
+  Samp/OpLimits.h.inc -gen-op-limits
+  Samp/OpTable.cpp.inc -gen-op-table)
+add_library(SampOpSpecs STATIC Samp/OpSpec.cpp Samp/Request.cpp)
+add_dependencies(SampOpSpecs OpSpecsGenerated)
+target_include_directories(SampOpSpecs PUBLIC "${PROJECT_SOURCE_DIR}"
+                           "${PROJECT_SOURCE_DIR}/compiler/include")
+target_include_directories(SampOpSpecs SYSTEM PUBLIC "${PROJECT_BINARY_DIR}")
+target_link_libraries(SampOpSpecs PRIVATE SampLLVMHeaders LLVMSupport)
+
+add_library(SampDialects STATIC Samp/Described.cpp Samp/SampOps.cpp Row/RowOps.cpp Simt/SimtOps.cpp)
+add_dependencies(SampDialects SampInterfacesGenerated)
+target_link_libraries(SampDialects PUBLIC SampOpSpecs)
 add_dependencies(SampDialects SampGenerated SimtGenerated RowGenerated EnumsGenerated)
 target_include_directories(SampDialects PUBLIC "${PROJECT_SOURCE_DIR}")
 target_include_directories(SampDialects SYSTEM PUBLIC "${PROJECT_BINARY_DIR}")

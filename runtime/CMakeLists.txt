@@ -1,4 +1,5 @@
 add_subdirectory(emulator)
+add_subdirectory(ops/generate)
 
 # LLVM's archives are not instrumented, and code that inlines their allocators must not be either.
 # So the sanitizers cover this folder and whatever links its libraries, but not the compiler.
@@ -10,7 +11,8 @@ if(SAMP_SANITIZE)
   target_link_options(SampSanitizers INTERFACE -fsanitize=address,undefined)
 endif()
 
-set(public_includes "${CMAKE_CURRENT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/compiler/include")
+set(public_includes "${CMAKE_CURRENT_SOURCE_DIR}/include" "${CMAKE_CURRENT_BINARY_DIR}/include"
+    "${PROJECT_SOURCE_DIR}/compiler/include")
 
 # Checking, launching and stored files: all that works with no compiler.
 add_library(SampLaunch STATIC
@@ -59,10 +61,12 @@ samp_shared_library(samp samp samp.map
   jit/Program.cpp
   jit/Schedules.cpp
   jit/Tensor.cpp
-  ops/OpTable.cpp
   ops/Ops.cpp
-  ops/Request.cpp
+  ops/Programs.cpp
   ops/Run.cpp)
+add_dependencies(samp OpFunctionsGenerated)
+# For the generated files that the project's own users of the op table include.
+target_include_directories(samp SYSTEM PUBLIC "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}>")
 target_compile_features(samp PUBLIC cxx_std_20)
 target_link_libraries(samp PRIVATE SampCompiler SampEmulator SampLLVMHeaders LLVMSupport
                       LLVMTargetParser)

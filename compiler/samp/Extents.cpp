@@ -11,17 +11,9 @@ namespace {
 bool isTensor(Value value) { return value && isa<TensorType>(value.getType()); }
 
 SmallVector<SmallVector<Value>> groupsWithEqualRows(Operation *op) {
-  if (auto reject = dyn_cast<ir::RejectGreedyOp>(op))
-    return {{reject.getDraft(), reject.getTarget()},
-            {reject.getOffsets(), reject.getBonus(), reject.getIsGreedy(), reject.getTokens()}};
-  if (auto reject = dyn_cast<ir::RejectRandomOp>(op))
-    return {{reject.getDraft(), reject.getLogits(), reject.getDraftProbs()},
-            {reject.getOffsets(), reject.getBonus(), reject.getSeed(), reject.getPosition(),
-             reject.getTemperature(), reject.getTopK(), reject.getTopP(), reject.getMinP(),
-             reject.getTokens(), reject.getValid()}};
-  if (auto expand = dyn_cast<ir::ExpandOp>(op))
-    return {{expand.getX(), expand.getOffsets()}};
-  if (isa<ir::PerColumnOp, func::ReturnOp>(op))
+  if (auto described = dyn_cast<ir::DescribedOp>(op))
+    return described.getRowGroups();
+  if (op->hasTrait<OpTrait::IsTerminator>())
     return {};
   SmallVector<Value> all(op->getOperands());
   llvm::append_range(all, op->getResults());

@@ -219,7 +219,8 @@ void buildExpand(ProgramState &program, ir::ExpandOp op, int y) {
 }
 
 /// For a result that its kernel may leave partly untouched. An output is its owner's to fill.
-void prefill(ProgramState &program, Value result, int buffer, int value) {
+void prefill(ProgramState &program, Value result, int buffer) {
+  const int value = result.getDefiningOp<ir::DescribedOp>().getFill(0).value_or(0);
   if (program.plan.buffers[buffer].role == Role::Output) {
     program.plan.buffers[buffer].fill = value;
     return;
@@ -246,11 +247,11 @@ LogicalResult buildRagged(ProgramState &program, Operation *op, ArrayRef<int> bu
     return buildRejectRandom(program, reject, buffers[0], buffers[1]);
   if (auto reject = dyn_cast<ir::RejectGreedyOp>(op)) {
     if (reject.getIsGreedy())
-      prefill(program, reject, buffers[0], -1);
+      prefill(program, reject, buffers[0]);
     return buildRejectGreedy(program, reject, buffers[0]);
   }
   if (auto expand = dyn_cast<ir::ExpandOp>(op)) {
-    prefill(program, expand, buffers[0], 0);
+    prefill(program, expand, buffers[0]);
     buildExpand(program, expand, buffers[0]);
   } else {
     buildTreeWalk(program, cast<ir::RejectTreeGreedyOp>(op), buffers[0], buffers[1]);

@@ -1,22 +1,35 @@
 #pragma once
 
+#include "dialect/Samp/OpLimits.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/OpImplementation.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
+#include "samp/dtype.h"
+
+namespace samp::ops {
+struct Op;
+} // namespace samp::ops
+
+namespace samp::ir {
+
+/// What `DescribedOp` is made of.
+const ops::Op &specOf(mlir::Operation *op);
+mlir::LogicalResult verifyDescribed(mlir::Operation *operation);
+
+} // namespace samp::ir
 
 #include "dialect/Samp/SampDialect.h.inc"
+#include "dialect/Samp/SampInterfaces.h.inc"
 
 #define GET_OP_CLASSES
 #include "dialect/Samp/SampOps.h.inc"
 
 namespace samp::ir {
 
-inline constexpr int64_t kMaxColumns = int64_t{1} << 24;
-inline constexpr int64_t kMaxK = 4096;
-inline constexpr int64_t kMaxDraft = 128;
-/// The columns that one entry of a bitmask covers.
-inline constexpr int64_t kMaskBits = 32;
+using ops::kMaskBits;
+using ops::kMaxColumns;
+using ops::kMaxRows;
 
 /// The newest version of the text format that this build reads.
 inline constexpr int64_t kFormatVersion = 1;
@@ -34,6 +47,10 @@ inline int64_t columnsOf(mlir::Value tensor) {
   mlir::RankedTensorType type = tensorType(tensor);
   return type.getRank() == 2 ? type.getDimSize(1) : 1;
 }
+
+mlir::Type typeOf(DType dtype, mlir::MLIRContext *context);
+/// Empty for a type that programs cannot hold.
+std::optional<DType> dtypeOf(mlir::Type element);
 
 /// Checks what every tensor of a program must meet. `what` names it in the error.
 mlir::LogicalResult verifyTensor(mlir::Operation *op, mlir::Type type, const llvm::Twine &what);

@@ -1,64 +1,43 @@
-// The ops that users write. docs/ops.md is their reference.
+// The ops that users write. Each is described here and nowhere else: its verifier, its result
+// types, its flags in sampc, its functions in C++ and Python and its lines in the docs' tables all
+// come from its definition. SampBase.td has the words, and docs/ops.md says what the ops compute.
+//
+// The order of arguments is that of the fields of C++ structs, so a new one goes last of its kind.
 
-include "mlir/IR/OpBase.td"
-include "mlir/IR/BuiltinAttributeInterfaces.td"
-include "mlir/Interfaces/SideEffectInterfaces.td"
+include "dialect/Samp/SampBase.td"
 
-def Samp_Dialect : Dialect {
-  let name = "samp";
-  let cppNamespace = "::samp::ir";
-  let summary = "Picking tokens from rows of logits";
-  let description = [{
-    A program is a `func.func` over tensors of shape `[rows]` or `[rows, columns]`. The rows may be
-    dynamic; the columns are static. Elementwise `arith` and `math` ops mix freely with these.
+def Logits : In<Floats, Matrix<T, V>>;
+def NonEmptyLogits : In<Floats, Matrix<T, V, least = 1>>;
 
-    `{samp.name = "x"}` names an argument or a result. `samp.version = 1` on the module states the
-    version of the format; text without it is version 1.
-
-    Every selection uses one order: larger value first, NaN above +inf, all NaNs equal, -0 equal
-    to +0, and equal values by lower index.
-  }];
-  let hasOperationAttrVerify = 1;
-  let hasRegionArgAttrVerify = 1;
-  let hasRegionResultAttrVerify = 1;
-}
-
-def Samp_Float : AnyTypeOf<[F32, F16, BF16], "f32, f16 or bf16">;
-def Samp_Id : AnyTypeOf<[I32, I64], "i32 or i64">;
-def Samp_Number : AnyTypeOf<[F32, F16, BF16, I32, I64], "f32, f16, bf16, i32 or i64">;
-def Samp_Element : AnyTypeOf<[F32, F16, BF16, I32, I64, I1], "f32, f16, bf16, i32, i64 or i1">;
-
-class Samp_Vector<Type element> : TensorRankOf<[element], [1]>;
-class Samp_Matrix<Type element> : TensorRankOf<[element], [2]>;
-class Samp_Rows<Type element> : TensorRankOf<[element], [1, 2]>;
-
-class Samp_Op<string mnemonic, list<Trait> traits = []>
-    : Op<Samp_Dialect, mnemonic, !listconcat([Pure], traits)> {
-  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
-  let hasVerifier = 1;
-}
+// Numbers get the types that engines' tensors have, so that both forms of a call share kernels.
+// A u32 seed is refused: as an i32 it would be sign-extended, and draw another number's tokens.
+class Counter<Axis rows> : In<Ids, Vector<rows>, NumberAs<i64>, unsigned = i64>;
+class FloatParameter<Axis rows> : OptionalIn<Floats, Vector<rows>, NumberAs<f32>>;
+class TopKParameter<Axis rows> : OptionalIn<Ids, Vector<rows>, NumberClamped>;
+def Joint : Flag<false, "If true, top_p measures the mass before min_p and top_k">;
 
 //===------------------------------------------------------------------------------------------===//
 // Selection and counting
 //===------------------------------------------------------------------------------------------===//
 
+let section = "selection" in {
+
 def Samp_TopkOp : Samp_Op<"topk"> {
   let summary = "The first k entries of each row";
   let description = [{
-    Values keep their exact bits, and ties go to the lower index. `largest = false` reverses the
-    order of values only. `sorted = false` allows any repeatable order. With `lengths`, a row ends
-    at its length, and the results that it lacks are index -1 and value -inf.
-
-    ```mlir
-    %values, %indices = samp.topk %x k = 8
-        : (tensor<?x128256xbf16>) -> (tensor<?x8xbf16>, tensor<?x8xi64>)
-    ```
+    NaN is above +inf, ties go to the lower index, and values keep their exact bits. With `lengths`
+    a row ends at its length, and the results that it lacks are value -inf and index -1.
   }];
-  let arguments = (ins Samp_Matrix<Samp_Float>:$x, Optional<Samp_Vector<Samp_Id>>:$lengths,
-                       I64Attr:$k,
-                       DefaultValuedAttr<BoolAttr, "true">:$largest,
-                       DefaultValuedAttr<BoolAttr, "true">:$sorted);
-  let results = (outs Samp_Matrix<Samp_Float>:$values, Samp_Matrix<Samp_Id>:$indices);
+  let arguments = (ins
+    Logits:$x,
+    OptionalIn<Ids, Vector<T>>:$lengths,
+    Count<"How many entries to keep of each row", MaxK, atMost = "V">:$k,
+    Flag<true, "If false, keep the smallest entries">:$largest,
+    Flag<true, "If false, the entries may come in any repeatable order">:$sorted);
+  let results = (outs
+    Out<Like<"x">, Matrix<T, Size<"k">>>:$values,
+    IndexOut<i64, Matrix<T, Size<"k">>>:$indices);
+  let tupleName = "TopK";
   let assemblyFormat = [{
     $x (`lengths` `=` $lengths^)? `k` `=` $k oilist(`largest` `=` $largest | `sorted` `=` $sorted)
     attr-dict `:` functional-type(operands, results)
@@ -66,36 +45,48 @@ def Samp_TopkOp : Samp_Op<"topk"> {
 }
 
 def Samp_ArgmaxOp : Samp_Op<"argmax"> {
-  let summary = "The index of each row's first entry; ties go to the lower index";
-  let arguments = (ins Samp_Matrix<Samp_Float>:$x);
-  let results = (outs Samp_Vector<Samp_Id>:$indices);
+  let summary = "The index of each row's largest entry";
+  let description = "NaN is above +inf, and ties go to the lower index.";
+  let arguments = (ins NonEmptyLogits:$x);
+  let results = (outs IndexOut<i64, Vector<T>>:$indices);
 }
 
 def Samp_CountGeOp : Samp_Op<"count_ge"> {
-  let summary = "How many entries of each row are at least y; a NaN on either side does not count";
-  let arguments = (ins Samp_Matrix<Samp_Float>:$x, Samp_Rows<Samp_Float>:$y);
-  let results = (outs Samp_Vector<Samp_Id>:$counts);
+  let summary = "How many entries of each row are at least y";
+  let description = "A NaN on either side does not count.";
+  let arguments = (ins Logits:$x, In<Like<"x">, Column<T>, NumberAsLike>:$y);
+  let results = (outs IndexOut<i64, Vector<T>>:$counts);
 }
+
+} // section
 
 //===------------------------------------------------------------------------------------------===//
 // Speculative decoding
 //===------------------------------------------------------------------------------------------===//
 
-def Samp_RejectGreedyOp : Samp_Op<"reject_greedy"> {
-  let summary = "Verifies each request's draft against the target's greedy choices";
-  let description = [{
-    `target` is either ids, `[T]`, or logits, `[T, V]`, which stand for their `argmax`.
+def LongestDraft : Count<"The longest draft of a request", MaxDraft, keywordOnly = true>;
+class Path<Literal fill = Nothing> : IndexOut<i32, Matrix<B, Plus<Size<"max_draft">, 1>>, fill>;
+def Nodes : In<Ids, Matrix<B, Size<"N">, least = 1>>;
 
-    ```mlir
-    %tokens = samp.reject_greedy %draft, %target, %bonus, %offsets max_draft = 2
-        : (tensor<?xi32>, tensor<?xi32>, tensor<?xi32>, tensor<?xi32>) -> tensor<?x3xi32>
-    ```
+let section = "speculative" in {
+
+def Samp_RejectGreedyOp : Samp_Op<"reject_greedy"> {
+  let summary = "Verifies drafts against the target's greedy choices";
+  let description = [{
+    Gives each request's accepted tokens and the one after them, padded with -1. `offsets` is the
+    running total of draft tokens per request, and `logits` stand for their `argmax`. A row whose
+    `is_greedy` is false stays untouched.
   }];
-  let arguments = (ins Samp_Vector<Samp_Id>:$draft,
-                       AnyTypeOf<[Samp_Vector<Samp_Id>, Samp_Matrix<Samp_Float>]>:$target,
-                       Samp_Rows<Samp_Id>:$bonus, Samp_Vector<Samp_Id>:$offsets,
-                       Optional<Samp_Vector<I1>>:$is_greedy, I64Attr:$max_draft);
-  let results = (outs Samp_Matrix<Samp_Id>:$tokens);
+  let arguments = (ins
+    In<Ids, Vector<T>>:$draft,
+    Either<In<Ids, Vector<T>>, "logits", NonEmptyLogits>:$target,
+    In<Ids, Column<B>>:$bonus,
+    In<Ids, Vector<B>>:$offsets,
+    OptionalIn<Only<i1>, Vector<B>>:$is_greedy,
+    LongestDraft:$max_draft);
+  let results = (outs Path<Fill<-1>>:$tokens);
+  let pythonPositional = ["draft", "target", "bonus", "offsets", "is_greedy"];
+  let cppInputs = "RejectGreedyInputs";
   let assemblyFormat = [{
     $draft `,` $target `,` $bonus `,` $offsets (`is_greedy` `=` $is_greedy^)?
     `max_draft` `=` $max_draft attr-dict `:` functional-type(operands, results)
@@ -103,44 +94,41 @@ def Samp_RejectGreedyOp : Samp_Op<"reject_greedy"> {
 }
 
 def Samp_RejectTreeGreedyOp : Samp_Op<"reject_tree_greedy"> {
-  let summary = "Walks each request's tree of drafts along the target's greedy choices";
-  let description = [{
-    ```mlir
-    %tokens, %nodes = samp.reject_tree_greedy %draft, %target, %first_child, %next_sibling
-        max_draft = 4
-        : (tensor<?x16xi32>, tensor<?x16xi32>, tensor<?x16xi32>, tensor<?x16xi32>)
-        -> (tensor<?x5xi32>, tensor<?x5xi32>)
-    ```
-  }];
-  let arguments = (ins Samp_Matrix<Samp_Id>:$draft, Samp_Matrix<Samp_Id>:$target,
-                       Samp_Matrix<Samp_Id>:$first_child, Samp_Matrix<Samp_Id>:$next_sibling,
-                       I64Attr:$max_draft);
-  let results = (outs Samp_Matrix<Samp_Id>:$tokens, Samp_Matrix<Samp_Id>:$nodes);
+  let summary = "Walks a tree of drafts along the target's greedy choices";
+  let description = "It goes from node 0 along the drafts that equal their parent's target.";
+  let arguments = (ins
+    Nodes:$draft, Nodes:$target, Nodes:$first_child, Nodes:$next_sibling, LongestDraft:$max_draft);
+  let results = (outs Path<>:$tokens, Path<>:$nodes);
+  let tupleName = "TreePath";
+  let cppInputs = "RejectTreeGreedyInputs";
   let assemblyFormat = [{
     operands `max_draft` `=` $max_draft attr-dict `:` functional-type(operands, results)
   }];
 }
 
 def Samp_RejectRandomOp : Samp_Op<"reject_random", [AttrSizedOperandSegments]> {
-  let summary = "Verifies each request's draft so that the tokens are distributed as `sample`'s";
+  let summary = "Verifies drafts so that the tokens are distributed as sample's";
   let description = [{
-    ```mlir
-    %tokens, %valid = samp.reject_random %draft, %logits, %bonus, %offsets, %seed, %position
-        temperature = %temperature max_draft = 4
-        : (tensor<?xi32>, tensor<?x128256xf32>, tensor<?xi32>, tensor<?xi32>, tensor<?xi64>,
-           tensor<?xi64>, tensor<?xf32>) -> (tensor<?x5xi32>, tensor<?xi1>)
-    ```
+    The layout is `reject_greedy`'s. The seed, position and filters have a value per request.
   }];
-  let arguments = (ins Samp_Vector<Samp_Id>:$draft, Samp_Matrix<Samp_Float>:$logits,
-                       Samp_Rows<Samp_Id>:$bonus, Samp_Vector<Samp_Id>:$offsets,
-                       Samp_Vector<Samp_Id>:$seed, Samp_Vector<Samp_Id>:$position,
-                       Optional<Samp_Matrix<Samp_Float>>:$draft_probs,
-                       Optional<Samp_Vector<Samp_Float>>:$temperature,
-                       Optional<Samp_Vector<Samp_Id>>:$top_k,
-                       Optional<Samp_Vector<Samp_Float>>:$top_p,
-                       Optional<Samp_Vector<Samp_Float>>:$min_p,
-                       I64Attr:$max_draft, DefaultValuedAttr<BoolAttr, "false">:$joint);
-  let results = (outs Samp_Matrix<Samp_Id>:$tokens, Samp_Vector<I1>:$valid);
+  let arguments = (ins
+    In<Ids, Vector<T>>:$draft,
+    NonEmptyLogits:$logits,
+    In<Ids, Column<B>>:$bonus,
+    In<Ids, Vector<B>>:$offsets,
+    Counter<B>:$seed,
+    Counter<B>:$position,
+    OptionalIn<Floats, Matrix<T, V>>:$draft_probs,
+    FloatParameter<B>:$temperature,
+    TopKParameter<B>:$top_k,
+    FloatParameter<B>:$top_p,
+    FloatParameter<B>:$min_p,
+    LongestDraft:$max_draft,
+    Joint:$joint);
+  let results = (outs Path<>:$tokens, Out<Only<i1>, Vector<B>>:$valid);
+  let tupleName = "Tokens";
+  let cppInputs = "RejectRandomInputs";
+  let cppOptions = "SampleOptions";
   let assemblyFormat = [{
     $draft `,` $logits `,` $bonus `,` $offsets `,` $seed `,` $position
     (`draft_probs` `=` $draft_probs^)? (`temperature` `=` $temperature^)? (`top_k` `=` $top_k^)?
@@ -151,87 +139,100 @@ def Samp_RejectRandomOp : Samp_Op<"reject_random", [AttrSizedOperandSegments]> {
 
 def Samp_ExpandOp : Samp_Op<"expand"> {
   let summary = "Repeats each request's value over its tokens";
-  let description = [{
-    The result's length is the number of tokens. If it is dynamic, the output buffer gives it.
-
-    ```mlir
-    %y = samp.expand %x, %offsets {replace_from = 0.0 : f32, replace_to = 1.0 : f32}
-        : (tensor<?xf32>, tensor<?xi32>) -> tensor<?xf32>
-    ```
-  }];
-  let arguments = (ins Samp_Vector<Samp_Number>:$x, Samp_Vector<Samp_Id>:$offsets,
-                       OptionalAttr<TypedAttrInterface>:$replace_from,
-                       OptionalAttr<TypedAttrInterface>:$replace_to);
-  let results = (outs Samp_Vector<Samp_Number>:$y);
+  let description = "`num_tokens` or the output buffer gives the number of tokens.";
+  let arguments = (ins
+    In<Numbers, Vector<B>>:$x,
+    In<Ids, Vector<B>>:$offsets,
+    OptionalValue<"A value to replace", like = "x", group = "replace">:$replace_from,
+    OptionalValue<"What replaces it", like = "x", group = "replace">:$replace_to);
+  let results = (outs Out<Like<"x">, Vector<T>, Fill<0>>:$y);
+  let rowCount = RowCount<"num_tokens", T, "The length of y">;
+  let cppOptions = "Replacement";
 }
+
+} // section
 
 //===------------------------------------------------------------------------------------------===//
 // Log-probabilities
 //===------------------------------------------------------------------------------------------===//
 
+class Logprobs<string k> {
+  dag results = (outs
+    IndexOut<i64, Matrix<T, Plus<Size<k>, 1>>>:$ids,
+    Out<Only<f32>, Matrix<T, Plus<Size<k>, 1>>>:$logprobs,
+    IndexOut<i64, Vector<T>>:$ranks);
+}
+
+let section = "logprobs" in {
+
 def Samp_LogSumExpOp : Samp_Op<"logsumexp"> {
   let summary = "log(sum(exp(x))) of each row";
-  let arguments = (ins Samp_Matrix<Samp_Float>:$x);
-  let results = (outs Samp_Vector<F32>:$y);
+  let arguments = (ins Logits:$x);
+  let results = (outs Out<Only<f32>, Vector<T>>:$y);
 }
 
 def Samp_LogSoftmaxOp : Samp_Op<"log_softmax"> {
-  let summary = "x - logsumexp(x); selection and counting on the result compare x itself";
-  let arguments = (ins Samp_Matrix<Samp_Float>:$x);
-  let results = (outs Samp_Matrix<F32>:$y);
+  let summary = "x - logsumexp(x)";
+  let description = "Inside a program, selection and counting on the result compare x itself.";
+  let arguments = (ins Logits:$x);
+  let results = (outs Out<Only<f32>, Matrix<T, V>>:$y);
 }
 
 def Samp_GatherOp : Samp_Op<"gather"> {
-  let summary = "The entries of each row at the given ids; NaN for an id outside the row";
-  let arguments = (ins Samp_Matrix<Samp_Float>:$x, Samp_Rows<Samp_Id>:$ids);
-  let results = (outs Samp_Rows<Samp_Float>:$y);
+  let summary = "The entries of each row at the given ids";
+  let description = "An id outside the row gives NaN.";
+  let arguments = (ins Logits:$x, In<Ids, VectorOrMatrix<T, Size<"n">>>:$ids);
+  let results = (outs Out<Like<"x">, VectorOrMatrix<T, Size<"n">>>:$y);
 }
 
 def Samp_GatherLogprobsOp : Samp_Op<"gather_logprobs"> {
   let summary = "A token's log-probability and rank, beside the top k of its row";
-  let description = [{
-    ```mlir
-    %ids, %logprobs, %ranks = samp.gather_logprobs %logits, %tokens k = 20
-        : (tensor<?x151936xbf16>, tensor<?xi32>)
-        -> (tensor<?x21xi64>, tensor<?x21xf32>, tensor<?xi64>)
-    ```
-  }];
-  let arguments = (ins Samp_Matrix<Samp_Float>:$logits, Samp_Vector<Samp_Id>:$tokens, I64Attr:$k,
-                       DefaultValuedAttr<BoolAttr, "true">:$normalize);
-  let results = (outs Samp_Matrix<Samp_Id>:$ids, Samp_Matrix<F32>:$logprobs,
-                      Samp_Vector<Samp_Id>:$ranks);
+  let description = "The given token is in column 0, and its rank counts from 1.";
+  let arguments = (ins
+    Logits:$logits,
+    In<Ids, Vector<T>>:$tokens,
+    Count<"How many top tokens follow the given one", MaxK, atMost = "V">:$k,
+    Flag<true, "If false, the input already holds log-probabilities">:$normalize);
+  let results = Logprobs<"k">.results;
+  let tupleName = "Logprobs";
   let assemblyFormat = [{
     $logits `,` $tokens `k` `=` $k (`normalize` `=` $normalize^)?
     attr-dict `:` functional-type(operands, results)
   }];
 }
 
+} // section
+
 //===------------------------------------------------------------------------------------------===//
 // Sampling
 //===------------------------------------------------------------------------------------------===//
 
+let section = "sampling" in {
+
 def Samp_SampleOp : Samp_Op<"sample", [AttrSizedOperandSegments]> {
   let summary = "Draws a token from each row, after its mask, temperature and filters";
   let description = [{
-    With `logprobs = k`, three more results are those of `gather_logprobs` for the drawn token.
-
-    ```mlir
-    %tokens, %valid = samp.sample %logits, %seed, %position temperature = %t top_p = %p
-        : (tensor<?x151936xf32>, tensor<?xi64>, tensor<?xi64>, tensor<?xf32>, tensor<?xf32>)
-        -> (tensor<?xi64>, tensor<?xi1>)
-    ```
+    The token is a function of the row, its seed and its position only. A temperature of 0 is
+    greedy.
   }];
-  let arguments = (ins Samp_Matrix<Samp_Float>:$logits, Samp_Vector<Samp_Id>:$seed,
-                       Samp_Vector<Samp_Id>:$position,
-                       Optional<Samp_Vector<Samp_Float>>:$temperature,
-                       Optional<Samp_Vector<Samp_Id>>:$top_k,
-                       Optional<Samp_Vector<Samp_Float>>:$top_p,
-                       Optional<Samp_Vector<Samp_Float>>:$min_p,
-                       Optional<Samp_Matrix<I32>>:$bitmask,
-                       DefaultValuedAttr<BoolAttr, "false">:$joint,
-                       OptionalAttr<I64Attr>:$logprobs);
-  let results = (outs Samp_Vector<Samp_Id>:$tokens, Samp_Vector<I1>:$valid,
-                      Variadic<Samp_Rows<Samp_Number>>:$gathered);
+  let arguments = (ins
+    NonEmptyLogits:$logits,
+    Counter<T>:$seed,
+    Counter<T>:$position,
+    FloatParameter<T>:$temperature,
+    TopKParameter<T>:$top_k,
+    FloatParameter<T>:$top_p,
+    FloatParameter<T>:$min_p,
+    OptionalIn<Only<i32>, Matrix<T, Words<V>>, unsigned = i32>:$bitmask,
+    Joint:$joint,
+    OptionalCount<"Adds ids, logprobs and ranks: gather_logprobs with this k", MaxK,
+                  atMost = "V">:$logprobs);
+  let results = (outs
+    IndexOut<i64, Vector<T>>:$tokens,
+    Out<Only<i1>, Vector<T>>:$valid,
+    OutsWith<"logprobs", "TokensWithLogprobs", Logprobs<"logprobs">.results>:$gathered);
+  let tupleName = "Tokens";
+  let cppInputs = "SampleInputs";
   let assemblyFormat = [{
     $logits `,` $seed `,` $position (`temperature` `=` $temperature^)? (`top_k` `=` $top_k^)?
     (`top_p` `=` $top_p^)? (`min_p` `=` $min_p^)? (`bitmask` `=` $bitmask^)?
@@ -240,58 +241,60 @@ def Samp_SampleOp : Samp_Op<"sample", [AttrSizedOperandSegments]> {
   }];
 }
 
+} // section
+
 //===------------------------------------------------------------------------------------------===//
 // Building blocks
 //===------------------------------------------------------------------------------------------===//
 
+let section = "blocks", callable = false in {
+
 def Samp_SumOp : Samp_Op<"sum"> {
-  let summary = "The sum of each row: f32 for floats, and the input's type for integers";
-  let arguments = (ins Samp_Matrix<Samp_Number>:$x);
-  let results = (outs Samp_Vector<Samp_Number>:$y);
+  let summary = "Each row's sum. Floats are added in f32; integers keep their type and wrap around";
+  let arguments = (ins In<Numbers, Matrix<T, V>>:$x);
+  let results = (outs Out<SumOf<"x">, Vector<T>>:$y);
 }
 
 def Samp_MaxOp : Samp_Op<"max"> {
-  let summary = "The largest value of each row: NaN if it holds one, and +0 for either zero";
-  let arguments = (ins Samp_Matrix<Samp_Float>:$x);
-  let results = (outs Samp_Vector<Samp_Float>:$y);
+  let summary = "Each row's largest float: NaN if there is one, and +0 for either zero";
+  let arguments = (ins NonEmptyLogits:$x);
+  let results = (outs Out<Like<"x">, Vector<T>>:$y);
 }
 
 def Samp_SoftmaxMeanOp : Samp_Op<"softmax_mean"> {
-  let summary = "sum(softmax(x) * values) of each row, in one pass";
-  let description = [{
-    An entry whose x is -inf adds nothing, whatever its value. The entropy of a row is
-    `logsumexp(x) - softmax_mean(x, x)`.
-  }];
-  let arguments = (ins Samp_Matrix<Samp_Float>:$x, Samp_Matrix<Samp_Float>:$values);
-  let results = (outs Samp_Vector<F32>:$y);
+  let summary = "Each row's sum of `softmax(x) * values`, skipping the columns where `x` is -inf";
+  let arguments = (ins Logits:$x, In<Floats, Matrix<T, V>>:$values);
+  let results = (outs Out<Only<f32>, Vector<T>>:$y);
 }
 
 def Samp_SplatOp : Samp_Op<"splat"> {
-  let summary = "One scalar in every entry";
-  let arguments = (ins Samp_Element:$value);
-  let results = (outs Samp_Rows<Samp_Element>:$y);
+  let summary = "A scalar in every entry";
+  let arguments = (ins ScalarIn<AnyElements>:$value);
+  let results = (outs Out<Like<"value">, VectorOrMatrix<T, V>>:$y);
 }
 
 def Samp_PerRowOp : Samp_Op<"per_row"> {
-  let summary = "Repeats each row's value, [T] or [T, 1], over the columns";
-  let arguments = (ins Samp_Rows<Samp_Element>:$values);
-  let results = (outs Samp_Matrix<Samp_Element>:$y);
+  let summary = "Each row's value, repeated along the row";
+  let arguments = (ins In<AnyElements, Column<T>>:$values);
+  let results = (outs Out<Like<"values">, Matrix<T, V>>:$y);
 }
 
 def Samp_PerColumnOp : Samp_Op<"per_column"> {
-  let summary = "Repeats each column's value, [V], over the rows";
-  let arguments = (ins Samp_Vector<Samp_Element>:$values);
-  let results = (outs Samp_Matrix<Samp_Element>:$y);
+  let summary = "Each column's value, repeated in every row. V is static, and the stride must be 1";
+  let arguments = (ins In<AnyElements, PerColumn<V>>:$values);
+  let results = (outs Out<Like<"values">, Matrix<T, V>>:$y);
 }
 
 def Samp_ColumnIndexOp : Samp_Op<"column_index"> {
-  let summary = "Each entry's column";
-  let results = (outs Samp_Matrix<Samp_Id>:$y);
+  let summary = "The number of each entry's column";
+  let results = (outs IndexOut<i64, Matrix<T, V>>:$y);
   let assemblyFormat = "attr-dict `:` type($y)";
 }
 
 def Samp_ConcatOp : Samp_Op<"concat"> {
-  let summary = "Joins the columns of its operands";
-  let arguments = (ins Variadic<Samp_Matrix<Samp_Element>>:$parts);
-  let results = (outs Samp_Matrix<Samp_Element>:$y);
+  let summary = "Its operands' columns, side by side";
+  let arguments = (ins Joined<AnyElements, Matrix<T, V>>:$parts);
+  let results = (outs Out<Like<"parts">, Matrix<T, V>>:$y);
 }
+
+} // section

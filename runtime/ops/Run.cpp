@@ -23,7 +23,8 @@ public:
   }
   void addAttributes(const Op &op, const Attributes &attributes) {
     for (size_t i = 0; i < op.attributes.size(); ++i) {
-      const auto &value = attributes[i] ? attributes[i] : op.attributes[i].fallback;
+      const std::optional<Scalar> value =
+          attributes[i] ? attributes[i] : std::optional<Scalar>(op.attributes[i].fallback);
       if (!value || op.attributes[i].rowsOf) {
         addAbsent();
         continue;
@@ -117,7 +118,8 @@ Status checkStatedRows(const Op &op, const Attributes &attributes,
     if (!op.attributes[i].rowsOf || !attributes[i])
       continue;
     for (size_t j = 0; j < outputs.size(); ++j)
-      if (op.outputs[j].axis == op.attributes[i].rowsOf && attributes[i] != Scalar(outputs[j].rows))
+      if (op.outputs[j].shape.axis == op.attributes[i].rowsOf &&
+          attributes[i] != Scalar(outputs[j].rows))
         return invalid(
             op.name, ": ", op.attributes[i].name, ": expected ", outputs[j].rows, ", the rows of ",
             op.outputs[j].name, ", got ",
@@ -151,10 +153,12 @@ Status run(const Op &op, std::span<const TensorView *const> inputs,
     std::array<TensorView, kMaxInputs> present;
     size_t count = 0;
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (const TensorView *view = inputs[i]) {
-        request.inputs[i] = RowType{view->dtype, view->rank, view->cols};
-        present[count++] = *view;
-      }
+      if (!inputs[i])
+        continue;
+      TensorView &view = present[count++] = *inputs[i];
+      if (view.rank == 2 && view.cols == 1 && op.inputs[i].shape.isVector())
+        view.rank = 1;
+      request.inputs[i] = RowType{view.dtype, view.rank, view.cols};
     }
     for (size_t i = 0; i < outputs.size(); ++i)
       request.indexTypes[i] = outputs[i].dtype;

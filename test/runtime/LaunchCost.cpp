@@ -63,7 +63,8 @@ class RawLaunch {
 public:
   Status prepare(const cuda::Gpu &gpu, const Operands &operands, Stream stream) {
     ops::Request request(*ops::findOp("topk"));
-    SAMP_TRY(request.setInput("x", operands.x.view()));
+    const TensorView &x = operands.x;
+    SAMP_TRY(request.setInput("x", {x.dtype, x.rank, x.cols}, x.rows));
     SAMP_TRY(request.setAttribute("k", kK));
     const auto text = ops::programText(request);
     SAMP_TRY(text);

@@ -30,61 +30,14 @@ std::string line(std::string_view term, std::string_view meaning) {
   return concat("  ", term, gap, meaning, "\n");
 }
 
-std::string describe(const ops::Op &op, const ops::InputSpec &input) {
-  const std::string_view rows = input.axis == ops::Axis::Tokens ? "T" : "B";
-  std::string text;
-  switch (input.shape) {
-  case ops::Shape::Vector:
-    text = concat("[", rows, "]");
-    break;
-  case ops::Shape::Column:
-    text = concat("[", rows, "] or [", rows, ", 1]");
-    break;
-  case ops::Shape::Rows:
-    text = concat("[", rows, "] or [", rows, ", n]");
-    break;
-  case ops::Shape::Vocabulary:
-    text = concat("[", rows, ", V]");
-    break;
-  case ops::Shape::Nodes:
-    text = concat("[", rows, ", N]");
-    break;
-  case ops::Shape::Mask:
-    text = concat("[", rows, ", ceil(V / 32)]");
-    break;
-  }
-  switch (input.elements) {
-  case ops::Elements::Float:
-    text += " of f32, f16 or bf16";
-    break;
-  case ops::Elements::Id:
-    text += " of i32 or i64";
-    break;
-  case ops::Elements::I32:
-    text += " of i32";
-    break;
-  case ops::Elements::Number:
-    text += " of floats or integers";
-    break;
-  case ops::Elements::Bool:
-    text += " of bool";
-    break;
-  case ops::Elements::LikeFirst:
-    text += concat(" of the type of ", op.inputs.front().name);
-    break;
-  }
-  if (!input.alternative.empty())
-    return concat(text, ", in place of ", input.alternative);
-  return input.optional ? text + ", optional" : text;
-}
-
 std::string helpFor(const ops::Op &op) {
   std::string text =
       concat(op.name, ": ", op.summary, "\n\nOperands (T tokens, B requests, V columns):\n");
   for (const ops::InputSpec &input : op.inputs)
-    text += line(input.name, describe(op, input));
-  text += concat("\nResults: ",
-                 joined(op.outputs, ", ", [](const auto &output) { return output.name; }), "\n");
+    text += line(input.name, describe(input));
+  text += "\nResults:\n";
+  for (const ops::OutputSpec &output : op.outputs)
+    text += line(output.name, describe(output));
   if (!op.attributes.empty())
     text += "\nFlags:\n";
   for (const ops::AttributeSpec &attribute : op.attributes) {

@@ -53,6 +53,8 @@ std::optional<Scalar> parseScalar(std::string_view word) {
   return parseNumber(word);
 }
 
+bool holdsBools(const Slot &slot) { return slot.elements.types == ops::TypeSet{DType::Bool}; }
+
 Result<Array> loadFile(const Slot &slot, const std::string &path, std::optional<DType> roundTo) {
   SAMP_ASSIGN(const auto file, readFile(path, UINT64_MAX));
   SAMP_ASSIGN(Array array, within(path, parseNpy(file->getBuffer())));
@@ -62,7 +64,7 @@ Result<Array> loadFile(const Slot &slot, const std::string &path, std::optional<
   if (slot.dtype && slot.dtype != roundTo)
     roundTo = slot.dtype == DType::BF16 ? slot.dtype : std::nullopt;
   if (!roundTo || roundTo == array.dtype || slot.isParameter ||
-      slot.elements == ops::Elements::Id || slot.elements == ops::Elements::Bool)
+      slot.elements.first() == DType::I32 || holdsBools(slot))
     return array;
   if (!isFloat(array.dtype) || !isFloat(*roundTo))
     return invalid(path, ": expected ", *roundTo, ", got ", array.dtype);
@@ -73,10 +75,10 @@ Result<Array> loadFile(const Slot &slot, const std::string &path, std::optional<
 Status flatten(const Slot &slot, const std::optional<Batch> &batch, Dims &shape) {
   const Dims leading(shape.begin(), shape.end() - 1);
   const bool inBatch = batch && batch->group == slot.group;
-  const bool isLogits = slot.shape == ops::Shape::Vocabulary;
+  const bool isLogits = slot.shape.isLogits();
   if (inBatch && !isLogits && shape == batch->dims)
     shape = {elementCount(shape)};
-  else if (isLogits || (inBatch && slot.shape != ops::Shape::Vector && leading == batch->dims))
+  else if (isLogits || (inBatch && !slot.shape.isVector() && leading == batch->dims))
     shape = {elementCount(leading), shape.back()};
   if (shape.size() > 2)
     return invalid(slot.name, ": expected ",
@@ -91,20 +93,20 @@ DType scalarType(const Slot &slot, Scalar value, const Inputs &inputs, const Opt
   const DType idType = !integer || std::in_range<int32_t>(*integer) ? DType::I32 : DType::I64;
   if (slot.dtype)
     return *slot.dtype;
-  if (slot.elements == ops::Elements::Bool)
+  if (holdsBools(slot))
     return DType::Bool;
-  if (slot.elements == ops::Elements::Id)
+  if (slot.elements.types == ops::kIds)
     return idType;
   if (slot.isParameter)
     return DType::F32;
-  if (slot.elements == ops::Elements::LikeFirst && inputs.arrays.front())
+  if (!slot.elements.like.empty() && inputs.arrays.front())
     return inputs.arrays.front()->dtype;
-  return options.dtype.value_or(slot.elements == ops::Elements::Number && integer ? idType
-                                                                                  : DType::F32);
+  return options.dtype.value_or(slot.elements.types.contains(idType) && integer ? idType
+                                                                                : DType::F32);
 }
 
 Result<Array> repeatScalar(const Slot &slot, Scalar value, DType type, int64_t rows) {
-  if (ops::isMatrix(slot.shape))
+  if (slot.shape.isMatrix())
     return invalid("expected a .npy file, got a number");
   const auto *integer = std::get_if<int64_t>(&value);
   const bool fits =
@@ -132,11 +134,11 @@ std::vector<Slot> slotsOf(const ops::Op &op) {
     slots.push_back({std::string(input.name),
                      input.shape,
                      input.elements,
-                     static_cast<int>(input.axis),
-                     input.optional,
+                     input.shape.group(),
+                     !input.isRequired(),
                      {},
                      {},
-                     input.isParameter()});
+                     input.optional});
   return slots;
 }
 
@@ -144,8 +146,14 @@ std::vector<Slot> slotsOf(const compiler::Plan &plan) {
   std::vector<Slot> slots;
   for (const compiler::Buffer &buffer : plan.buffers)
     if (buffer.role == compiler::Role::Input)
-      slots.push_back({buffer.name, buffer.rank == 1 ? ops::Shape::Vector : ops::Shape::Vocabulary,
-                       ops::Elements::Number, buffer.extent, false, buffer.dtype,
+      slots.push_back({buffer.name,
+                       {.minRank = buffer.rank,
+                        .maxRank = buffer.rank,
+                        .columns = {.isVocabulary = buffer.rank == 2}},
+                       {ops::kNumbers},
+                       buffer.extent,
+                       false,
+                       buffer.dtype,
                        plan.extents[buffer.extent]});
   return slots;
 }
@@ -158,7 +166,7 @@ Result<Inputs> loadInputs(const std::vector<Slot> &slots, const Options &options
     if (!word || parseScalar(*word))
       continue;
     SAMP_ASSIGN(array, within(slot.name, loadFile(slot, *word, options.dtype)));
-    if (!inputs.batch && slot.shape == ops::Shape::Vocabulary)
+    if (!inputs.batch && slot.shape.isLogits())
       inputs.batch = Batch{slot.group, Dims(array->shape.begin(), array->shape.end() - 1)};
   }
   for (auto [slot, array] : llvm::zip(slots, inputs.arrays))

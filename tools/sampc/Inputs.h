@@ -10,8 +10,8 @@ namespace samp::cli {
 /// An input of an op or of a program, as far as loading it is concerned.
 struct Slot {
   std::string name;
-  ops::Shape shape = ops::Shape::Vector;
-  ops::Elements elements = ops::Elements::Float;
+  ops::Shape shape;
+  ops::Elements elements;
   /// Slots of one group have one row count.
   int group = 0;
   bool optional = false;

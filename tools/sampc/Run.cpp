@@ -41,7 +41,7 @@ Result<Job> jobForOp(const Options &options) {
   }
   SAMP_ASSIGN(job.subject, subjectOf(request, options));
   for (const ops::OutputSpec &output : options.op->outputs)
-    job.outputGroups.push_back(static_cast<int>(output.axis));
+    job.outputGroups.push_back(output.shape.group());
   return job;
 }
 

@@ -32,10 +32,10 @@ Status setNumberInput(ops::Request &request, std::string_view name, Scalar numbe
   SAMP_TRY(request.setInput(name, ops::RowType{}));
   const ops::InputSpec &spec = *std::ranges::find(request.op->inputs, name, &ops::InputSpec::name);
   const auto *integer = std::get_if<int64_t>(&number);
-  if (spec.shape != ops::Shape::Vector ||
-      (spec.elements != ops::Elements::Float && spec.elements != ops::Elements::Id))
+  const ops::TypeSet types = spec.elements.types;
+  if (!spec.shape.isVector() || (types != ops::kFloats && types != ops::kIds))
     return invalid(name, ": expected a type, got a number");
-  if (spec.elements == ops::Elements::Float)
+  if (types == ops::kFloats)
     return {};
   if (!integer)
     return invalid(name, ": expected an integer, got a floating-point number");
@@ -89,13 +89,15 @@ Result<ops::Request> assumedRequestOf(const Options &options) {
   ops::Request request = requestOf(options);
   for (const std::string &word : options.operands)
     SAMP_TRY(setTypedInput(request, word, (options.command & (Bench | Tune)) != 0));
-  if (options.cols && std::ranges::none_of(op.inputs, ops::isMatrix, &ops::InputSpec::shape))
+  if (options.cols &&
+      std::ranges::none_of(op.inputs, &ops::Shape::isMatrix, &ops::InputSpec::shape))
     return invalid("--cols: ", op.name, " takes no logits");
   if (const Status status = request.assumeInputs(options.dtype.value_or(DType::F32), options.cols);
       !status.ok())
     return invalid(status.message(), "; give --cols");
-  const bool hasRequests = llvm::any_of(
-      op.inputs, [](const ops::InputSpec &input) { return input.axis == ops::Axis::Requests; });
+  const bool hasRequests = llvm::any_of(op.inputs, [](const ops::InputSpec &input) {
+    return input.shape.axis == ops::Axis::Requests;
+  });
   request.rows[static_cast<size_t>(hasRequests ? ops::Axis::Requests : ops::Axis::Tokens)] =
       options.rows;
   return request;

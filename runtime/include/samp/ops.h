@@ -14,20 +14,8 @@
 
 namespace samp {
 
-struct TopkOptions {
-  bool largest = true;
-  bool sorted = true;
-  /// Where each row ends. The results that a short row lacks are index -1 and value -inf.
-  std::optional<TensorView> lengths;
-};
-
 /// A number that keeps all the bits of an i64.
 using Scalar = std::variant<int64_t, double>;
-
-struct Replacement {
-  Scalar from;
-  Scalar to;
-};
 
 /// A tensor with a value for each row, or one number for all of them. A number travels with
 /// the launch, so a new one costs nothing.
@@ -40,15 +28,6 @@ struct PerRow {
   PerRow(double number) : value(Scalar(number)) {}
 
   std::variant<TensorView, Scalar> value;
-};
-
-struct SampleOptions {
-  /// Whether `top_p` measures the mass from before `min_p` and `top_k`, rather than what they left.
-  bool joint = false;
-};
-
-struct GatherLogprobsOptions {
-  bool normalize = true;
 };
 
 /// Row counts from `first` to `last`, both included.
@@ -77,90 +56,7 @@ struct Launch {
   std::optional<RowRange> warmUpRows;
 };
 
-SAMP_API Status topk(const TensorView &x, const TensorView &values, const TensorView &indices,
-                     const TopkOptions &options = {}, const Launch &launch = {});
-
-SAMP_API Status argmax(const TensorView &x, const TensorView &indices, const Launch &launch = {});
-
-SAMP_API Status count_ge(const TensorView &x, const TensorView &y, const TensorView &counts,
-                         const Launch &launch = {});
-
-struct RejectGreedyInputs {
-  TensorView draft;
-  /// Give either `target` or `logits`.
-  std::optional<TensorView> target;
-  std::optional<TensorView> logits;
-  TensorView bonus;
-  TensorView offsets;
-  std::optional<TensorView> is_greedy;
-};
-
-SAMP_API Status reject_greedy(const RejectGreedyInputs &inputs, const TensorView &tokens,
-                              const Launch &launch = {});
-
-struct RejectTreeGreedyInputs {
-  TensorView draft;
-  TensorView target;
-  TensorView first_child;
-  TensorView next_sibling;
-};
-
-SAMP_API Status reject_tree_greedy(const RejectTreeGreedyInputs &inputs, const TensorView &tokens,
-                                   const TensorView &nodes, const Launch &launch = {});
-
-/// Each `PerRow` has a value for each request.
-struct RejectRandomInputs {
-  TensorView draft;
-  TensorView logits;
-  TensorView bonus;
-  TensorView offsets;
-  PerRow seed;
-  PerRow position;
-  std::optional<TensorView> draft_probs;
-  std::optional<PerRow> temperature;
-  std::optional<PerRow> top_k;
-  std::optional<PerRow> top_p;
-  std::optional<PerRow> min_p;
-};
-
-SAMP_API Status reject_random(const RejectRandomInputs &inputs, const TensorView &tokens,
-                              const TensorView &valid, const SampleOptions &options = {},
-                              const Launch &launch = {});
-
-SAMP_API Status expand(const TensorView &x, const TensorView &offsets, const TensorView &y,
-                       const std::optional<Replacement> &replace = {}, const Launch &launch = {});
-
-SAMP_API Status logsumexp(const TensorView &x, const TensorView &y, const Launch &launch = {});
-
-SAMP_API Status log_softmax(const TensorView &x, const TensorView &y, const Launch &launch = {});
-
-SAMP_API Status gather(const TensorView &x, const TensorView &ids, const TensorView &y,
-                       const Launch &launch = {});
-
-SAMP_API Status gather_logprobs(const TensorView &logits, const TensorView &tokens,
-                                const TensorView &ids, const TensorView &logprobs,
-                                const TensorView &ranks, const GatherLogprobsOptions &options = {},
-                                const Launch &launch = {});
-
-struct SampleInputs {
-  TensorView logits;
-  PerRow seed;
-  PerRow position;
-  std::optional<PerRow> temperature;
-  std::optional<PerRow> top_k;
-  std::optional<PerRow> top_p;
-  std::optional<PerRow> min_p;
-  std::optional<TensorView> bitmask;
-};
-
-SAMP_API Status sample(const SampleInputs &inputs, const TensorView &tokens,
-                       const TensorView &valid, const SampleOptions &options = {},
-                       const Launch &launch = {});
-
-/// Also gives the results of `gather_logprobs` for the drawn tokens.
-SAMP_API Status sample(const SampleInputs &inputs, const TensorView &tokens,
-                       const TensorView &valid, const TensorView &ids, const TensorView &logprobs,
-                       const TensorView &ranks, const SampleOptions &options = {},
-                       const Launch &launch = {});
-
 } // namespace samp
+
+// The functions and their structs, which the build generates from the ops' definitions.
+#include "samp/ops.h.inc"
