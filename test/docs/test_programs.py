@@ -41,6 +41,22 @@ def test_the_reference_shows_every_op():
     assert set(shown) == set(defined)
 
 
+@pytest.mark.parametrize("page", ["cpp.md", "ops.md", "python.md"])
+def test_the_tables_are_what_the_definitions_give(page):
+    path = ROOT / "docs" / page
+    fresh = subprocess.check_output(
+        [SAMPC.with_name("samp-generate"), "tables", path, "-"], text=True
+    )
+    assert "<!-- table: " in fresh
+    assert path.read_text() == fresh, "build the target update-docs"
+
+
+def test_the_reference_has_a_table_for_every_section():
+    sections = re.findall(r'section = "(\w+)"', (ROOT / "dialect/Samp/SampOps.td").read_text())
+    tables = re.findall(r"<!-- table: (\w+) -->", (ROOT / "docs/ops.md").read_text())
+    assert set(tables) == {"limits", *sections}
+
+
 def test_the_fusion_page_quotes_what_explain_prints():
     page = ROOT / "docs/fusion.md"
     # The schedule, on the last line, is shortened.

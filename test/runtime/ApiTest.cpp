@@ -115,6 +115,46 @@ TEST_F(ApiTest, ANumberStandsForATensorOfIt) {
       "sample: seed: expected an integer");
 }
 
+TEST_F(ApiTest, CountsUpToANumberInTheTypeOfX) {
+  // 1, 1.0078125, 2 and -3 as bf16.
+  const std::array<uint16_t, 4> halves{0x3F80, 0x3F81, 0x4000, 0xC040};
+  const std::array<float, 4> floats{1, 1.0078125, 2, -3};
+  const auto countOf = [](const void *data, DType dtype, auto y) {
+    int32_t count = -1;
+    EXPECT_OK(count_ge(TensorView::matrix(data, dtype, kHost, 1, 4), y,
+                       TensorView::vector(&count, DType::I32, kHost, 1)));
+    return count;
+  };
+  EXPECT_EQ(countOf(floats.data(), DType::F32, 1.001), 2);
+  EXPECT_EQ(countOf(halves.data(), DType::BF16, 1.001), 3);
+  EXPECT_EQ(countOf(halves.data(), DType::BF16, 2), 1);
+  EXPECT_EQ(countOf(floats.data(), DType::F32, -3.0F), 4);
+}
+
+TEST_F(ApiTest, TakesColumnsAndUnsignedSeedsAsParameters) {
+  const std::vector<float> logits(size_t{2} * 108);
+  const auto tokensOf = [&](const PerRow &seed, const PerRow &topK) {
+    std::array<int64_t, 2> tokens{};
+    std::array<bool, 2> valid{};
+    EXPECT_OK(sample({.logits = TensorView::matrix(logits.data(), DType::F32, kHost, 2, 108),
+                      .seed = seed,
+                      .position = 0,
+                      .top_k = topK},
+                     TensorView::vector(tokens.data(), DType::I64, kHost, 2),
+                     TensorView::vector(valid.data(), DType::Bool, kHost, 2)));
+    return tokens;
+  };
+  constexpr uint64_t kSeed = UINT64_MAX - 5;
+  const std::array<uint64_t, 2> seeds{kSeed, kSeed};
+  const std::array<int32_t, 4> table{100, 7, 1, 7};
+  TensorView firstColumn = TensorView::matrix(table.data(), DType::I32, kHost, 2, 1);
+  firstColumn.rowStride = 2;
+  const int64_t drawn = tokensOf(kSeed, 100)[0];
+  EXPECT_NE(drawn, 0);
+  EXPECT_THAT(tokensOf(TensorView::matrix(seeds.data(), DType::I64, kHost, 2, 1), firstColumn),
+              ElementsAre(drawn, 0));
+}
+
 TEST_F(ApiTest, RunsAProgramFusedAndThroughScratch) {
   const std::array<float, 8> logits{1, 5, 5, 2, 7, 7, 0, 7};
   for (const bool fuse : {true, false}) {

@@ -16,6 +16,9 @@ endfunction()
 
 samp_runtime_test(runtime ApiTest.cpp BundleTest.cpp CallTest.cpp DiskCacheTest.cpp GpuTest.cpp
                   OpTableTest.cpp TuningFileTest.cpp)
+target_sources(samp-runtime-tests PRIVATE ProgramBuilderTest.cpp RulesTest.cpp)
+samp_tablegen(TestOpsGenerated TestOps.td TOOL samp-tblgen TestOps.cpp.inc -gen-op-table)
+add_dependencies(samp-runtime-tests TestOpsGenerated)
 
 # It has a folder of its own, so that only what links it finds it in place of the real driver.
 add_library(SampMockCuda SHARED mock/MockDriver.cpp)

@@ -7,7 +7,10 @@
 namespace samp::test {
 namespace {
 
+using testing::AllOf;
+using testing::Contains;
 using testing::HasSubstr;
+using testing::Not;
 
 ops::Request assumed(std::string_view name, std::optional<int64_t> cols, DType dtype = DType::F32) {
   ops::Request request(*ops::findOp(name));
@@ -55,6 +58,55 @@ TEST(OpTableTest, NoOpNeedsScratchOrMoreThanFiveSchedulesALaunch) {
         EXPECT_LE(valueOf(module->variants(i, {})).size(), 5U);
     }
   }
+}
+
+TEST(OpTableTest, ADescriptionNamesOnlyWhatItHas) {
+  for (const ops::Op &op : ops::dialectOps()) {
+    SCOPED_TRACE(op.name);
+    std::vector<std::string_view> inputs{""}, sizes{""};
+    for (const ops::InputSpec &input : op.inputs) {
+      EXPECT_THAT(inputs, Contains(input.elements.like));
+      inputs.push_back(input.name);
+      sizes.push_back(input.shape.columns.size);
+    }
+    for (const ops::AttributeSpec &attribute : op.attributes) {
+      EXPECT_THAT(inputs, AllOf(Contains(attribute.like), Contains(attribute.unless)));
+      EXPECT_THAT(sizes, Contains(attribute.atMost));
+      sizes.push_back(attribute.name);
+    }
+    for (const ops::InputSpec &input : op.inputs) {
+      EXPECT_THAT(inputs, Contains(input.excludes));
+      EXPECT_THAT(sizes, Contains(input.shape.noWiderThan));
+    }
+    for (const ops::OutputSpec &output : op.outputs) {
+      EXPECT_THAT(inputs, Contains(output.elements.like));
+      EXPECT_THAT(sizes, Contains(output.onlyWith));
+    }
+  }
+}
+
+// Either the rules refuse a request, in their own words, or the compiler takes it.
+TEST(OpTableTest, NoMessagePointsIntoTheProgram) {
+  for (const ops::Op &op : ops::allOps()) {
+    for (const int64_t cols : {0, 1, 3}) {
+      SCOPED_TRACE(std::string(op.name) + " " + std::to_string(cols));
+      ops::Request request = assumed(op.name, cols);
+      for (std::optional<Scalar> &value : request.attributes)
+        if (value)
+          value = cols;
+      const Result<Program> program = ops::programFor(request);
+      if (program.ok())
+        EXPECT_THAT(valueOf(program->explain(Device::emulator())), Not(HasSubstr("(line")));
+      else
+        EXPECT_INVALID(program, "expected at least 1 column, got 0");
+    }
+  }
+  EXPECT_INVALID(ops::programFor(assumed("argmax", 0)),
+                 "argmax: x: expected at least 1 column, got 0");
+  ops::Request expand = assumed("expand", {});
+  ASSERT_OK(expand.setAttribute("num_tokens", int64_t{1} << 31));
+  EXPECT_INVALID(ops::programText(expand, ops::Rows::StaticWhereKnown),
+                 "expand: num_tokens: expected at most 2147483647");
 }
 
 TEST(OpTableTest, AColumnCountChoosesLogitsOverTarget) {
@@ -109,12 +161,10 @@ TEST(OpTableTest, TheCompilerTakesEveryOptionalOperandAndAttribute) {
     SCOPED_TRACE(op.name);
     ops::Request request(op);
     for (size_t i = 0; i < op.inputs.size(); ++i)
-      if (op.inputs[i].isParameter())
-        request.inputs[i] = {op.inputs[i].elements == ops::Elements::Float  ? DType::F32
-                             : op.inputs[i].elements == ops::Elements::Bool ? DType::Bool
-                                                                            : DType::I32};
+      if (op.inputs[i].optional && op.inputs[i].excludes.empty())
+        request.inputs[i] = {op.inputs[i].elements.first()};
     for (size_t i = 0; i < op.attributes.size(); ++i)
-      request.attributes[i] = int64_t{op.attributes[i].fallback != Scalar(int64_t{1})};
+      request.attributes[i] = int64_t{op.attributes[i].fallback != 1};
     ASSERT_OK(request.assumeInputs(DType::BF16, 5000));
     const std::string text = valueOf(ops::programText(request));
     const auto module = valueOf(compiler::Module::parse(text, {}));
@@ -141,7 +191,7 @@ TEST(OpTableTest, WritesReplacementsExactly) {
   EXPECT_THAT(wide, HasSubstr("-9223372036854775808 : i64, replace_to = 9223372036854775807"));
   EXPECT_OK(Program::compile(wide));
   const std::string real = valueOf(text(DType::F32, -HUGE_VAL, 1e-30));
-  EXPECT_THAT(real, HasSubstr("0xFF800000 : f32, replace_to = 1.0e-30 : f32"));
+  EXPECT_THAT(real, HasSubstr("0xFF800000 : f32, replace_to = 1.000000e-30 : f32"));
   EXPECT_OK(Program::compile(real));
   EXPECT_INVALID(text(DType::I32, 0.5, 1.0), "replace_from: expected an i32 value");
   EXPECT_INVALID(text(DType::I32, 0.0, int64_t{1} << 31), "replace_to: expected an i32 value");

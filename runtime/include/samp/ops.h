@@ -1,8 +1,8 @@
 // The ops, one call each. docs/ops.md says what they compute.
 //
-// Inputs come first, then outputs, whose shapes and types give k, S, the token count and the
-// index type. A call checks its operands, compiles a kernel if this shape is new, and launches it
-// on the caller's stream. It needs no scratch memory and is safe from many threads.
+// Inputs come first, then outputs, whose shapes and types give k, max_draft, the token count and
+// the index type. A call checks its operands, compiles a kernel if this shape is new, and launches
+// it on the caller's stream. It needs no scratch memory and is safe from many threads.
 #pragma once
 
 #include "samp/tensor.h"

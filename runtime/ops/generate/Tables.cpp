@@ -23,9 +23,12 @@ std::string operandsCell(const Op &op) {
   Words words;
   for (const InputSpec &input : op.inputs) {
     const std::string text = tensorCell(input.name, input.shape);
-    if (!input.alternative.empty() && op.inputs.data() != &input &&
-        std::prev(&input)->name == input.alternative)
+    if (!input.alternative.empty() &&
+        indexOf(op.inputs, input.alternative) < indexOf(op.inputs, input.name))
       words.back() += " or " + text;
+    else if (input.joinsMany)
+      words.push_back(
+          formatv("Any number of `{0}`, together `{1}`", input.name, describe(input.shape)));
     else
       words.push_back((input.optional ? "*" + text + "*" : text) + typeNote(input.elements));
   }
@@ -79,13 +82,15 @@ std::string sectionTable(std::string_view section) {
 }
 
 std::string limitsTable() {
-  // Equal limits of one name share a line.
+  // What is limited and how, with the ops that have this limit.
   std::vector<std::pair<Words, Words>> limits;
   const auto add = [&](const Op &op, Words limit) {
     auto found = std::ranges::find(limits, limit, &std::pair<Words, Words>::first);
     if (found == limits.end())
       found = limits.insert(found, {std::move(limit), {}});
-    found->second.push_back(formatv("`{0}`", op.name));
+    if (const std::string name = formatv("`{0}`", op.name);
+        !llvm::is_contained(found->second, name))
+      found->second.push_back(name);
   };
   for (const Op &op : dialectOps()) {
     for (const InputSpec &input : op.inputs) {

@@ -1,7 +1,7 @@
 // RUN: samp-opt %s --split-input-file --verify-diagnostics
 
 func.func @float_sum(%x: tensor<4x9xf16>) {
-  // expected-error @+1 {{expected 'y' to hold 'f32', but got 'f16'}}
+  // expected-error @+1 {{y: expected f32, got f16}}
   samp.sum %x : (tensor<4x9xf16>) -> tensor<4xf16>
   return
 }
@@ -9,7 +9,7 @@ func.func @float_sum(%x: tensor<4x9xf16>) {
 // -----
 
 func.func @integer_sum(%x: tensor<4x9xi32>) {
-  // expected-error @+1 {{expected 'y' to hold 'i32', but got 'i64'}}
+  // expected-error @+1 {{y: expected i32, got i64}}
   samp.sum %x : (tensor<4x9xi32>) -> tensor<4xi64>
   return
 }
@@ -17,7 +17,7 @@ func.func @integer_sum(%x: tensor<4x9xi32>) {
 // -----
 
 func.func @max_of_nothing(%x: tensor<4x0xf32>) {
-  // expected-error @+1 {{expected 'x' to have at least 1 column, but got 0}}
+  // expected-error @+1 {{x: expected at least 1 column, got 0}}
   samp.max %x : (tensor<4x0xf32>) -> tensor<4xf32>
   return
 }
@@ -25,7 +25,7 @@ func.func @max_of_nothing(%x: tensor<4x0xf32>) {
 // -----
 
 func.func @max_type(%x: tensor<4x9xf16>) {
-  // expected-error @+1 {{expected 'y' to hold 'f16', but got 'f32'}}
+  // expected-error @+1 {{y: expected f16, got f32}}
   samp.max %x : (tensor<4x9xf16>) -> tensor<4xf32>
   return
 }
@@ -33,7 +33,7 @@ func.func @max_type(%x: tensor<4x9xf16>) {
 // -----
 
 func.func @mean_columns(%x: tensor<4x9xf32>, %v: tensor<4x8xf32>) {
-  // expected-error @+1 {{expected 'values' to have 9 columns, but got 8}}
+  // expected-error @+1 {{values: expected 9 columns, as x has, got 8}}
   samp.softmax_mean %x, %v : (tensor<4x9xf32>, tensor<4x8xf32>) -> tensor<4xf32>
   return
 }
@@ -41,7 +41,7 @@ func.func @mean_columns(%x: tensor<4x9xf32>, %v: tensor<4x8xf32>) {
 // -----
 
 func.func @splat_type(%x: f32) {
-  // expected-error @+1 {{expected 'y' to hold 'f32', but got 'f16'}}
+  // expected-error @+1 {{y: expected f32, got f16}}
   samp.splat %x : (f32) -> tensor<4xf16>
   return
 }
@@ -49,7 +49,7 @@ func.func @splat_type(%x: f32) {
 // -----
 
 func.func @per_row_rows(%x: tensor<4xf32>) {
-  // expected-error @+1 {{expected 'y' to have 4 rows like 'values', but got 9}}
+  // expected-error @+1 {{y: expected 4 rows, as values has, got 9}}
   samp.per_row %x : (tensor<4xf32>) -> tensor<9x4xf32>
   return
 }
@@ -57,7 +57,7 @@ func.func @per_row_rows(%x: tensor<4xf32>) {
 // -----
 
 func.func @per_row_columns(%x: tensor<4x9xf32>) {
-  // expected-error @+1 {{expected 'values' to have 1 column, but got 9}}
+  // expected-error @+1 {{values: expected 1 column, got 9}}
   samp.per_row %x : (tensor<4x9xf32>) -> tensor<4x9xf32>
   return
 }
@@ -65,7 +65,7 @@ func.func @per_row_columns(%x: tensor<4x9xf32>) {
 // -----
 
 func.func @per_column_length(%x: tensor<?xf32>) {
-  // expected-error @+1 {{expected 'values' to have a static length, but got 'tensor<?xf32>'}}
+  // expected-error @+1 {{values: expected a static length, got 'tensor<?xf32>'}}
   samp.per_column %x : (tensor<?xf32>) -> tensor<4x9xf32>
   return
 }
@@ -73,7 +73,7 @@ func.func @per_column_length(%x: tensor<?xf32>) {
 // -----
 
 func.func @per_column_columns(%x: tensor<4xf32>) {
-  // expected-error @+1 {{expected 'y' to have 4 columns, but got 9}}
+  // expected-error @+1 {{y: expected 4 columns, got 9}}
   samp.per_column %x : (tensor<4xf32>) -> tensor<4x9xf32>
   return
 }
@@ -81,7 +81,7 @@ func.func @per_column_columns(%x: tensor<4xf32>) {
 // -----
 
 func.func @column_index_columns() {
-  // expected-error @+1 {{expected a tensor with a static number of columns}}
+  // expected-error @+1 {{expected 'y' to be a tensor with a static number of columns, but got 'tensor<4x?xi32>'}}
   samp.column_index : tensor<4x?xi32>
   return
 }
@@ -89,7 +89,7 @@ func.func @column_index_columns() {
 // -----
 
 func.func @concat_columns(%x: tensor<4x9xf32>) {
-  // expected-error @+1 {{expected 'y' to have 18 columns, but got 9}}
+  // expected-error @+1 {{y: expected 18 columns, got 9}}
   samp.concat %x, %x : (tensor<4x9xf32>, tensor<4x9xf32>) -> tensor<4x9xf32>
   return
 }
@@ -97,7 +97,7 @@ func.func @concat_columns(%x: tensor<4x9xf32>) {
 // -----
 
 func.func @concat_rows(%x: tensor<4x9xf32>) {
-  // expected-error @+1 {{expected 'parts' to have 8 rows like 'y', but got 4}}
+  // expected-error @+1 {{y: expected 4 rows, as parts has, got 8}}
   samp.concat %x, %x : (tensor<4x9xf32>, tensor<4x9xf32>) -> tensor<8x18xf32>
   return
 }
@@ -105,7 +105,39 @@ func.func @concat_rows(%x: tensor<4x9xf32>) {
 // -----
 
 func.func @concat_type(%x: tensor<4x9xf32>) {
-  // expected-error @+1 {{expected 'parts' to hold 'f16', but got 'f32'}}
+  // expected-error @+1 {{y: expected f32, got f16}}
   samp.concat %x : (tensor<4x9xf32>) -> tensor<4x9xf16>
+  return
+}
+
+// -----
+
+func.func @concat_types(%x: tensor<4x9xf32>, %y: tensor<4x9xf16>) {
+  // expected-error @+1 {{parts: expected f32, the type of the first, got f16}}
+  samp.concat %x, %y : (tensor<4x9xf32>, tensor<4x9xf16>) -> tensor<4x18xf32>
+  return
+}
+
+// -----
+
+func.func @concat_vector(%x: tensor<4x9xf32>, %y: tensor<4xf32>) {
+  // expected-error @+1 {{parts: expected rank 2, got rank 1}}
+  samp.concat %x, %y : (tensor<4x9xf32>, tensor<4xf32>) -> tensor<4x10xf32>
+  return
+}
+
+// -----
+
+func.func @splat_tensor(%x: tensor<4xf32>) {
+  // expected-error @+1 {{value: expected a scalar of f32, f16, bf16, i32, i64 or i1, got 'tensor<4xf32>'}}
+  samp.splat %x : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @column_index_vector() {
+  // expected-error @+1 {{y: expected rank 2, got rank 1}}
+  samp.column_index : tensor<4xi32>
   return
 }

@@ -1,7 +1,7 @@
 // RUN: samp-opt %s --split-input-file --verify-diagnostics
 
 func.func @no_tokens(%x: tensor<4x0xf32>, %i: tensor<4xi32>) {
-  // expected-error @+1 {{expected 'logits' to have at least 1 column, but got 0}}
+  // expected-error @+1 {{logits: expected at least 1 column, got 0}}
   samp.sample %x, %i, %i
       : (tensor<4x0xf32>, tensor<4xi32>, tensor<4xi32>) -> (tensor<4xi64>, tensor<4xi1>)
   return
@@ -10,7 +10,7 @@ func.func @no_tokens(%x: tensor<4x0xf32>, %i: tensor<4xi32>) {
 // -----
 
 func.func @parameter_rows(%x: tensor<4x9xf32>, %i: tensor<4xi32>, %p: tensor<1xf32>) {
-  // expected-error @+1 {{expected 'top_p' to have 4 rows like 'logits', but got 1}}
+  // expected-error @+1 {{top_p: expected 4 rows, as logits has, got 1}}
   samp.sample %x, %i, %i top_p = %p
       : (tensor<4x9xf32>, tensor<4xi32>, tensor<4xi32>, tensor<1xf32>)
       -> (tensor<4xi64>, tensor<4xi1>)
@@ -20,7 +20,7 @@ func.func @parameter_rows(%x: tensor<4x9xf32>, %i: tensor<4xi32>, %p: tensor<1xf
 // -----
 
 func.func @bitmask_rounds_up(%x: tensor<4x33xf32>, %i: tensor<4xi32>, %mask: tensor<4x1xi32>) {
-  // expected-error @+1 {{expected 'bitmask' to have 2 columns, but got 1}}
+  // expected-error @+1 {{bitmask: expected 2 columns, a bit for each column of logits, got 1}}
   samp.sample %x, %i, %i bitmask = %mask
       : (tensor<4x33xf32>, tensor<4xi32>, tensor<4xi32>, tensor<4x1xi32>)
       -> (tensor<4xi64>, tensor<4xi1>)
@@ -30,7 +30,7 @@ func.func @bitmask_rounds_up(%x: tensor<4x33xf32>, %i: tensor<4xi32>, %mask: ten
 // -----
 
 func.func @missing_results(%x: tensor<4x9xf32>, %i: tensor<4xi32>) {
-  // expected-error @+1 {{expected 5 results with logprobs, but got 2}}
+  // expected-error @+1 {{expected 5 results with logprobs, got 2}}
   samp.sample %x, %i, %i logprobs = 1
       : (tensor<4x9xf32>, tensor<4xi32>, tensor<4xi32>) -> (tensor<4xi64>, tensor<4xi1>)
   return
@@ -39,7 +39,7 @@ func.func @missing_results(%x: tensor<4x9xf32>, %i: tensor<4xi32>) {
 // -----
 
 func.func @extra_result(%x: tensor<4x9xf32>, %i: tensor<4xi32>) {
-  // expected-error @+1 {{expected 2 results without logprobs, but got 3}}
+  // expected-error @+1 {{expected 2 results without logprobs, got 3}}
   samp.sample %x, %i, %i
       : (tensor<4x9xf32>, tensor<4xi32>, tensor<4xi32>)
       -> (tensor<4xi64>, tensor<4xi1>, tensor<4xi64>)
@@ -49,7 +49,7 @@ func.func @extra_result(%x: tensor<4x9xf32>, %i: tensor<4xi32>) {
 // -----
 
 func.func @logprobs_above_columns(%x: tensor<4x9xf32>, %i: tensor<4xi32>) {
-  // expected-error @+1 {{expected k to be at most the 9 columns of 'logits', but got 10}}
+  // expected-error @+1 {{logprobs: expected 0 to the number of columns, 9, got 10}}
   samp.sample %x, %i, %i logprobs = 10
       : (tensor<4x9xf32>, tensor<4xi32>, tensor<4xi32>)
       -> (tensor<4xi64>, tensor<4xi1>, tensor<4x11xi64>, tensor<4x11xf32>, tensor<4xi64>)
@@ -59,7 +59,7 @@ func.func @logprobs_above_columns(%x: tensor<4x9xf32>, %i: tensor<4xi32>) {
 // -----
 
 func.func @results_swapped(%x: tensor<4x9xf32>, %i: tensor<4xi32>) {
-  // expected-error @+1 {{expected 'ids' and 'logprobs' to be matrices and 'ids' and 'ranks' to hold i32 or i64}}
+  // expected-error @+1 {{ids: expected i32 or i64, got f32}}
   samp.sample %x, %i, %i logprobs = 1
       : (tensor<4x9xf32>, tensor<4xi32>, tensor<4xi32>)
       -> (tensor<4xi64>, tensor<4xi1>, tensor<4x2xf32>, tensor<4x2xi64>, tensor<4xi64>)
@@ -69,7 +69,7 @@ func.func @results_swapped(%x: tensor<4x9xf32>, %i: tensor<4xi32>) {
 // -----
 
 func.func @logprobs_type(%x: tensor<4x9xf32>, %i: tensor<4xi32>) {
-  // expected-error @+1 {{expected 'logprobs' to hold 'f32', but got 'f16'}}
+  // expected-error @+1 {{logprobs: expected f32, got f16}}
   samp.sample %x, %i, %i logprobs = 1
       : (tensor<4x9xf32>, tensor<4xi32>, tensor<4xi32>)
       -> (tensor<4xi64>, tensor<4xi1>, tensor<4x2xi64>, tensor<4x2xf16>, tensor<4xi64>)

@@ -1,7 +1,7 @@
 // RUN: samp-opt %s --split-input-file --verify-diagnostics
 
 func.func @k_above_columns(%x: tensor<4x9xf32>) {
-  // expected-error @+1 {{expected k to be at most the 9 columns of 'x', but got 10}}
+  // expected-error @+1 {{k: expected 0 to the number of columns, 9, got 10}}
   samp.topk %x k = 10 : (tensor<4x9xf32>) -> (tensor<4x10xf32>, tensor<4x10xi64>)
   return
 }
@@ -17,7 +17,7 @@ func.func @misspelt_attribute(%x: tensor<4x9xf32>) {
 // -----
 
 func.func @k_above_limit(%x: tensor<4x9000xf32>) {
-  // expected-error @+1 {{expected k from 0 to the limit of 4096, but got 4097}}
+  // expected-error @+1 {{k: expected at most 4096, got 4097}}
   samp.topk %x k = 4097 : (tensor<4x9000xf32>) -> (tensor<4x4097xf32>, tensor<4x4097xi64>)
   return
 }
@@ -25,7 +25,7 @@ func.func @k_above_limit(%x: tensor<4x9000xf32>) {
 // -----
 
 func.func @negative_k(%x: tensor<4x9xf32>) {
-  // expected-error @+1 {{expected k from 0 to the limit of 4096, but got -1}}
+  // expected-error @+1 {{k: expected 0 to the number of columns, 9, got -1}}
   samp.topk %x k = -1 : (tensor<4x9xf32>) -> (tensor<4x1xf32>, tensor<4x1xi64>)
   return
 }
@@ -33,7 +33,7 @@ func.func @negative_k(%x: tensor<4x9xf32>) {
 // -----
 
 func.func @values_columns(%x: tensor<4x9xf32>) {
-  // expected-error @+1 {{expected 'values' to have 2 columns, but got 3}}
+  // expected-error @+1 {{values: expected 2 columns, got 3}}
   samp.topk %x k = 2 : (tensor<4x9xf32>) -> (tensor<4x3xf32>, tensor<4x2xi64>)
   return
 }
@@ -41,7 +41,7 @@ func.func @values_columns(%x: tensor<4x9xf32>) {
 // -----
 
 func.func @indices_columns(%x: tensor<4x9xf32>) {
-  // expected-error @+1 {{expected 'indices' to have 2 columns, but got 3}}
+  // expected-error @+1 {{indices: expected 2 columns, got 3}}
   samp.topk %x k = 2 : (tensor<4x9xf32>) -> (tensor<4x2xf32>, tensor<4x3xi64>)
   return
 }
@@ -49,7 +49,7 @@ func.func @indices_columns(%x: tensor<4x9xf32>) {
 // -----
 
 func.func @values_type(%x: tensor<4x9xf32>) {
-  // expected-error @+1 {{expected 'values' to hold 'f32', but got 'f16'}}
+  // expected-error @+1 {{values: expected f32, got f16}}
   samp.topk %x k = 2 : (tensor<4x9xf32>) -> (tensor<4x2xf16>, tensor<4x2xi64>)
   return
 }
@@ -57,7 +57,7 @@ func.func @values_type(%x: tensor<4x9xf32>) {
 // -----
 
 func.func @lengths_rows(%x: tensor<4x9xf32>, %n: tensor<5xi32>) {
-  // expected-error @+1 {{expected 'lengths' to have 4 rows like 'x', but got 5}}
+  // expected-error @+1 {{lengths: expected 4 rows, as x has, got 5}}
   samp.topk %x lengths = %n k = 2
       : (tensor<4x9xf32>, tensor<5xi32>) -> (tensor<4x2xf32>, tensor<4x2xi64>)
   return
@@ -66,7 +66,7 @@ func.func @lengths_rows(%x: tensor<4x9xf32>, %n: tensor<5xi32>) {
 // -----
 
 func.func @results_disagree_under_dynamic_rows(%x: tensor<?x9xf32>) {
-  // expected-error @+1 {{expected 'indices' to have 4 rows like 'values', but got 5}}
+  // expected-error @+1 {{indices: expected 4 rows, as values has, got 5}}
   samp.topk %x k = 2 : (tensor<?x9xf32>) -> (tensor<4x2xf32>, tensor<5x2xi64>)
   return
 }
@@ -74,7 +74,7 @@ func.func @results_disagree_under_dynamic_rows(%x: tensor<?x9xf32>) {
 // -----
 
 func.func @logits_type(%x: tensor<4x9xf64>) {
-  // expected-error @+1 {{operand #0 must be 2D tensor of f32, f16 or bf16}}
+  // expected-error @+1 {{expected 'x' to be a tensor of f32, f16, bf16, i32, i64 or i1, but got 'tensor<4x9xf64>'}}
   samp.argmax %x : (tensor<4x9xf64>) -> tensor<4xi64>
   return
 }
@@ -82,7 +82,7 @@ func.func @logits_type(%x: tensor<4x9xf64>) {
 // -----
 
 func.func @indices_type(%x: tensor<4x9xf32>) {
-  // expected-error @+1 {{result #0 must be 1D tensor of i32 or i64}}
+  // expected-error @+1 {{expected 'indices' to be a tensor of f32, f16, bf16, i32, i64 or i1, but got 'tensor<4xi16>'}}
   samp.argmax %x : (tensor<4x9xf32>) -> tensor<4xi16>
   return
 }
@@ -90,7 +90,7 @@ func.func @indices_type(%x: tensor<4x9xf32>) {
 // -----
 
 func.func @argmax_of_nothing(%x: tensor<4x0xf32>) {
-  // expected-error @+1 {{expected 'x' to have at least 1 column, but got 0}}
+  // expected-error @+1 {{x: expected at least 1 column, got 0}}
   samp.argmax %x : (tensor<4x0xf32>) -> tensor<4xi64>
   return
 }
@@ -98,7 +98,7 @@ func.func @argmax_of_nothing(%x: tensor<4x0xf32>) {
 // -----
 
 func.func @argmax_rows(%x: tensor<4x9xf32>) {
-  // expected-error @+1 {{expected 'indices' to have 4 rows like 'x', but got 5}}
+  // expected-error @+1 {{indices: expected 4 rows, as x has, got 5}}
   samp.argmax %x : (tensor<4x9xf32>) -> tensor<5xi64>
   return
 }
@@ -106,7 +106,7 @@ func.func @argmax_rows(%x: tensor<4x9xf32>) {
 // -----
 
 func.func @dynamic_columns(%x: tensor<4x?xf32>) {
-  // expected-error @+1 {{expected a tensor with a static number of columns, but got 'tensor<4x?xf32>'}}
+  // expected-error @+1 {{expected 'x' to be a tensor with a static number of columns, but got 'tensor<4x?xf32>'}}
   samp.argmax %x : (tensor<4x?xf32>) -> tensor<4xi64>
   return
 }
@@ -114,7 +114,7 @@ func.func @dynamic_columns(%x: tensor<4x?xf32>) {
 // -----
 
 func.func @too_many_columns(%x: tensor<4x16777217xf32>) {
-  // expected-error @+1 {{expected a tensor within the limit of 16777216 columns}}
+  // expected-error @+1 {{expected 'x' to be a tensor within the limit of 16777216 columns, but got 'tensor<4x16777217xf32>'}}
   samp.argmax %x : (tensor<4x16777217xf32>) -> tensor<4xi64>
   return
 }
@@ -122,7 +122,7 @@ func.func @too_many_columns(%x: tensor<4x16777217xf32>) {
 // -----
 
 func.func @too_many_rows(%x: tensor<2147483648x9xf32>) {
-  // expected-error @+1 {{expected a tensor within the limit of 2147483647 rows}}
+  // expected-error @+1 {{expected 'x' to be a tensor within the limit of 2147483647 rows, but got 'tensor<2147483648x9xf32>'}}
   samp.argmax %x : (tensor<2147483648x9xf32>) -> tensor<?xi64>
   return
 }
@@ -130,7 +130,7 @@ func.func @too_many_rows(%x: tensor<2147483648x9xf32>) {
 // -----
 
 func.func @bound_rows(%x: tensor<4x9xf32>, %y: tensor<5xf32>) {
-  // expected-error @+1 {{expected 'y' to have 4 rows like 'x', but got 5}}
+  // expected-error @+1 {{y: expected 4 rows, as x has, got 5}}
   samp.count_ge %x, %y : (tensor<4x9xf32>, tensor<5xf32>) -> tensor<4xi64>
   return
 }
@@ -138,7 +138,7 @@ func.func @bound_rows(%x: tensor<4x9xf32>, %y: tensor<5xf32>) {
 // -----
 
 func.func @bound_columns(%x: tensor<4x9xf32>, %y: tensor<4x2xf32>) {
-  // expected-error @+1 {{expected 'y' to have 1 column, but got 2}}
+  // expected-error @+1 {{y: expected 1 column, got 2}}
   samp.count_ge %x, %y : (tensor<4x9xf32>, tensor<4x2xf32>) -> tensor<4xi64>
   return
 }
@@ -146,7 +146,7 @@ func.func @bound_columns(%x: tensor<4x9xf32>, %y: tensor<4x2xf32>) {
 // -----
 
 func.func @bound_type(%x: tensor<4x9xf32>, %y: tensor<4xbf16>) {
-  // expected-error @+1 {{expected 'y' to hold 'f32', but got 'bf16'}}
+  // expected-error @+1 {{y: expected f32, the type of x, got bf16}}
   samp.count_ge %x, %y : (tensor<4x9xf32>, tensor<4xbf16>) -> tensor<4xi64>
   return
 }

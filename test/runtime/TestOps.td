@@ -1,0 +1,44 @@
+// Ops that exist only in RulesTest.cpp. They use the words of SampBase.td that no real op does.
+
+include "dialect/Samp/SampBase.td"
+
+def Cols : Count<"The columns of the result", MaxColumns>;
+
+let section = "tests" in {
+
+def Take : Samp_Op<"take"> {
+  let arguments = (ins In<AnyElements, VectorOrMatrix<R, Size<"n">>>:$table,
+                       In<Ids, Vector<T>>:$slot);
+  let results = (outs Out<Like<"table">, VectorOrMatrix<T, Size<"n">>>:$y);
+}
+
+def AddAt : Samp_Op<"add_at"> {
+  let arguments = (ins In<Floats, Matrix<T, V>>:$x,
+                       In<Ids, Matrix<T, Size<"n">, most = 4096>>:$ids,
+                       In<Floats, Matrix<T, Size<"n">>>:$values);
+  let results = (outs Out<Like<"x">, Matrix<T, V>>:$y);
+}
+
+def Unpack : Samp_Op<"unpack"> {
+  let arguments = (ins In<Only<i32>, Matrix<T, Words<Size<"cols">>>>:$words, Cols:$cols);
+  let results = (outs Out<Only<i1>, Matrix<T, Size<"cols">>>:$bits);
+}
+
+def Groups : Samp_Op<"groups"> {
+  let arguments = (ins In<Floats, Matrix<T, V>>:$x,
+                       OptionalIn<Ids, Vector<T>>:$lengths,
+                       Count<"How many groups", MaxColumns>:$groups,
+                       Count<"How many of each", MaxK, atMost = "V", unless = "lengths">:$k);
+  let results = (outs Out<Like<"x">, Matrix<T, Times<Size<"groups">, Size<"k">>>>:$best,
+                      Out<Like<"x">, Matrix<T, Over<V, Size<"groups">>>>:$first);
+}
+
+def Drafted : Samp_Op<"drafted"> {
+  let arguments = (ins
+    In<Floats, Matrix<T, V>>:$logits,
+    OptionalIn<Floats, Matrix<T, Vocabulary<"W">, within = "V">>:$probs,
+    OptionalIn<Floats, Matrix<T, Vocabulary<"W">, within = "V">, excludes = "probs">:$scores);
+  let results = (outs IndexOut<i32, Vector<T>>:$tokens);
+}
+
+} // section
