@@ -1,5 +1,6 @@
 #include "runtime/cuda/CudaKernel.h"
 
+#include "runtime/cuda/ContextAnswers.h"
 #include "runtime/launch/Errors.h"
 
 namespace samp::cuda {
@@ -42,17 +43,26 @@ public:
           set(KernelAttribute::MaxDynamicSharedBytes, entry().sharedBytes),
           concat("give ", entry().symbol, " ", entry().sharedBytes, " bytes of shared memory")));
     if (entry().cluster > kPortableCluster)
-      fits_ = set(KernelAttribute::NonPortableClusterAllowed, 1) == Outcome::Success;
+      clusterAllowed_ = set(KernelAttribute::NonPortableClusterAllowed, 1) == Outcome::Success;
 
     // The driver loads lazily. Asking for the function keeps that stall out of the first launch.
     Handle function = nullptr;
-    SAMP_TRY(driver_.check(driver_.kernelFunction(&function, kernel_), action));
-    if (fits_ && entry().cluster > 1)
-      fits_ = canPlaceCluster(function);
-    return {};
+    return driver_.check(driver_.kernelFunction(&function, kernel_), action);
   }
 
-  [[nodiscard]] bool fitsDevice() const override { return fits_; }
+  [[nodiscard]] bool fits(Stream stream) const override {
+    if (entry().cluster == 1)
+      return true;
+    const ContextScope scope(gpu_);
+    const std::optional<Context> context = Context::of(driver_, stream);
+    if (!context || !clusterAllowed_)
+      return false;
+    if (const std::optional<bool> known = fitsIn_.find(*context)) [[likely]]
+      return *known;
+    const bool placed = canPlaceCluster(*context, stream);
+    fitsIn_.set(*context, placed);
+    return placed;
+  }
 
   Status launch(const Call &call, const compiler::Kernel &kernel,
                 std::span<const uint64_t> parameters, Stream stream) const override {
@@ -68,9 +78,13 @@ public:
       attributes[config.attributeCount++] = {LaunchAttributeId::ProgrammaticStreamSerialization,
                                              {1}};
     const Outcome outcome = driver_.launch(&config, kernel_, addresses.data(), nullptr);
-    if (outcome != Outcome::Success) [[unlikely]]
-      return driver_.check(outcome, concat("launch ", entry().symbol));
-    return {};
+    if (outcome == Outcome::Success) [[likely]]
+      return {};
+    // The driver's answer about clusters is an estimate, and the launch has the last word.
+    if (outcome == Outcome::InvalidClusterSize)
+      if (const std::optional<Context> refusing = Context::of(driver_, stream))
+        fitsIn_.set(*refusing, false);
+    return driver_.check(outcome, concat("launch ", entry().symbol));
   }
 
 private:
@@ -91,13 +105,24 @@ private:
     return config;
   }
 
-  /// No device attribute gives the largest cluster: it depends on the kernel, and on how a GPU is
-  /// partitioned.
-  bool canPlaceCluster(Handle function) const {
+  /// No device attribute gives the largest cluster: it depends on the kernel, and on the part of
+  /// the GPU that a context has.
+  bool canPlaceCluster(Context context, Stream stream) const {
+    const RelaxedCaptureScope relaxed(driver_);
+    // Every driver answers for a function of the current context. Another context must not be
+    // made current, since a green one belongs to one thread at a time; its stream stands for it.
+    Handle current = nullptr, subject = kernel_;
+    if (driver_.currentContext(&current) == Outcome::Success && current == context.handle) {
+      if (driver_.kernelFunction(&subject, kernel_) != Outcome::Success)
+        return false;
+      stream = nullptr;
+    }
     LaunchAttributes attributes;
-    const LaunchConfig config = configFor(entry().cluster, nullptr, attributes);
-    int clusters = 0;
-    return driver_.maxActiveClusters(&clusters, function, &config) == Outcome::Success &&
+    const LaunchConfig config = configFor(entry().cluster, stream, attributes);
+    int largest = 0, clusters = 0;
+    return driver_.maxClusterSize(&largest, subject, &config) == Outcome::Success &&
+           largest >= entry().cluster &&
+           driver_.maxActiveClusters(&clusters, subject, &config) == Outcome::Success &&
            clusters > 0;
   }
 
@@ -105,7 +130,8 @@ private:
   const Driver &driver_;
   Handle library_ = nullptr;
   Handle kernel_ = nullptr;
-  bool fits_ = true;
+  bool clusterAllowed_ = true;
+  mutable ContextAnswers fitsIn_;
 };
 
 } // namespace

@@ -17,7 +17,7 @@ inline constexpr int kOldestDriver = 12010;
 /// From 12.3 a launch with programmatic stream serialization can be captured in a graph.
 inline constexpr int kDriverThatCapturesOverlap = 12030;
 
-enum class Outcome : int { Success = 0 };
+enum class Outcome : int { Success = 0, InvalidClusterSize = 912 };
 
 enum class DeviceAttribute : int {
   Multiprocessors = 16,
@@ -62,9 +62,10 @@ struct LaunchConfig {
   X(deviceName, cuDeviceGetName, char *, int, int)                                                 \
   X(deviceAttribute, cuDeviceGetAttribute, int *, DeviceAttribute, int)                            \
   X(retainPrimaryContext, cuDevicePrimaryCtxRetain, Handle *, int)                                 \
-  X(currentContext, cuCtxGetCurrent, Handle *) \
+  X(currentContext, cuCtxGetCurrent, Handle *)                                                     \
   X(currentDevice, cuCtxGetDevice, int *)                                                          \
   X(contextId, cuCtxGetId, Handle, unsigned long long *)                                           \
+  X(streamContext, cuStreamGetCtx, Handle, Handle *)                                               \
   X(pushContext, cuCtxPushCurrent_v2, Handle)                                                      \
   X(popContext, cuCtxPopCurrent_v2, Handle *)                                                      \
   X(createLink, cuLinkCreate_v2, unsigned, JitOption *, void **, Handle *)                         \
@@ -79,6 +80,7 @@ struct LaunchConfig {
   X(kernelFunction, cuKernelGetFunction, Handle *, Handle)                                         \
   X(setKernelAttribute, cuKernelSetAttribute, KernelAttribute, int, Handle, int)                   \
   X(maxActiveClusters, cuOccupancyMaxActiveClusters, int *, Handle, const LaunchConfig *)          \
+  X(maxClusterSize, cuOccupancyMaxPotentialClusterSize, int *, Handle, const LaunchConfig *)       \
   X(launch, cuLaunchKernelEx, const LaunchConfig *, Handle, void **, void **)                      \
   X(allocate, cuMemAlloc_v2, DevicePointer *, size_t)                                              \
   X(release, cuMemFree_v2, DevicePointer)                                                          \

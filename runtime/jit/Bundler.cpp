@@ -8,9 +8,15 @@
 namespace samp::jit {
 namespace {
 
-Result<std::vector<store::BundledVariant>>
-bundleKernel(const compiler::Module &module, int kernel, const compiler::Target &target,
-             const std::vector<compiler::Variant> &variants) {
+Result<std::vector<store::BundledVariant>> bundleKernel(const compiler::Module &module, int kernel,
+                                                        const compiler::Target &target,
+                                                        std::vector<compiler::Variant> variants) {
+  // A context with a small part of the GPU may place no cluster at all.
+  const auto fallbacks = fallbacksOf(module, kernel, target, variants.back());
+  SAMP_TRY(fallbacks);
+  if (!fallbacks->empty())
+    variants.push_back(fallbacks->back());
+
   std::vector<store::BundledVariant> bundled;
   for (const compiler::Variant &variant : variants) {
     store::BundledVariant &added = bundled.emplace_back();

@@ -10,14 +10,24 @@ namespace samp::jit {
 namespace {
 
 constexpr int64_t kAnyRows = std::numeric_limits<int64_t>::max();
+constexpr int kNoMisfit = std::numeric_limits<int>::max();
 
 Result<Schedules> schedulesOf(const KernelSource &source, Device device,
-                              std::string_view overrides) {
-  if (source.pinned.empty())
-    return schedulesOn(device, *source.module, overrides);
-  Schedules schedules;
-  for (const std::string &schedule : source.pinned)
-    schedules.push_back({{kAnyRows, schedule}});
+                              const compiler::Target &target, std::string_view overrides) {
+  if (!source.pinned.empty()) {
+    Schedules schedules;
+    for (const std::string &schedule : source.pinned)
+      schedules.push_back({{kAnyRows, schedule}});
+    return schedules;
+  }
+  Result<Schedules> schedules = schedulesOn(device, *source.module, overrides);
+  SAMP_TRY(schedules);
+  for (size_t kernel = 0; kernel < schedules->size(); ++kernel) {
+    std::vector<compiler::Variant> &variants = (*schedules)[kernel];
+    const auto fallbacks = fallbacksOf(*source.module, kernel, target, variants.back());
+    SAMP_TRY(fallbacks);
+    variants.insert(variants.end(), fallbacks->begin(), fallbacks->end());
+  }
   return schedules;
 }
 
@@ -29,38 +39,56 @@ Result<Dispatcher> Dispatcher::create(const KernelSource &source, Device device,
   SAMP_TRY(backend);
   Dispatcher dispatcher(source, **backend, device, overrides);
   // Fixed from here on, so that a later change to the tuning file cannot undo a warm-up.
-  const Result<Schedules> schedules = schedulesOf(source, device, overrides);
+  const Result<Schedules> schedules = schedulesOf(source, device, (*backend)->target(), overrides);
   SAMP_TRY(schedules);
   for (const std::vector<compiler::Variant> &variants : *schedules) {
     std::vector<Slot> &slots = dispatcher.slots_.emplace_back(variants.size());
-    for (size_t i = 0; i < slots.size(); ++i)
+    for (size_t i = 0; i < slots.size(); ++i) {
       slots[i].variant = variants[i];
+      slots[i].cluster = clusterOf(variants[i].schedule);
+    }
   }
   return dispatcher;
 }
 
 Status Dispatcher::launch(const Call &call, Stream stream) {
   return launchAll(call, stream, [&](size_t kernel, int64_t rows, bool aligned) {
-    return choose(kernel, rows, aligned);
+    return choose(kernel, rows, aligned, stream);
   });
 }
 
-Result<const LoadedKernel *> Dispatcher::choose(size_t kernel, int64_t rows, bool aligned) {
-  Slot *slot = slots_[kernel].data();
-  while (rows > slot->variant.maxRows)
-    ++slot;
-  if (const LoadedKernel *ready = slot->ready[aligned].load(std::memory_order_acquire)) [[likely]] {
-    countMemoryHit();
-    return ready;
+Result<const LoadedKernel *> Dispatcher::choose(size_t kernel, int64_t rows, bool aligned,
+                                                Stream stream) {
+  int tooLarge = kNoMisfit;
+  for (Slot &slot : slots_[kernel]) {
+    if (rows > slot.variant.maxRows || slot.cluster >= tooLarge)
+      continue;
+    const LoadedKernel *code = slot.ready[aligned].load(std::memory_order_acquire);
+    const bool wasReady = code != nullptr;
+    if (!wasReady) [[unlikely]] {
+      if (isStrict() && tooLarge == kNoMisfit)
+        break;
+      if (isStrict())
+        continue;
+      const Result<const LoadedKernel *> filled = fill(kernel, slot, aligned);
+      SAMP_TRY(filled);
+      code = *filled;
+    }
+    if (code->fits(stream)) [[likely]] {
+      if (wasReady)
+        countMemoryHit();
+      return code;
+    }
+    tooLarge = slot.cluster;
   }
-  if (isStrict())
-    return refuse(source_->module->plan().name,
-                  concat(rows, aligned ? " aligned" : " unaligned", rows == 1 ? " row" : " rows",
-                         " on ", deviceName(device_)));
-  return fill(kernel, *slot, aligned);
+  if (!isStrict())
+    return cannotPlace(tooLarge);
+  return refuse(source_->module->plan().name,
+                concat(rows, aligned ? " aligned" : " unaligned", rows == 1 ? " row" : " rows",
+                       " on ", deviceName(device_)));
 }
 
-Status Dispatcher::warmUp(const Call &call, RowRange range) {
+Status Dispatcher::warmUp(const Call &call, RowRange range, Stream stream) {
   const compiler::Plan &plan = call.plan();
   if (range.first < 0 || range.first > range.last)
     return invalid(plan.name, ": expected a warm-up range with 0 <= first <= last, got ",
@@ -73,21 +101,39 @@ Status Dispatcher::warmUp(const Call &call, RowRange range) {
     };
     const bool aligned = call.isAligned(kernel, /*anyRows=*/true);
     int64_t covered = 0;
-    for (Slot &slot : slots_[index]) {
-      const bool needed =
-          covered < launched(range.last) && slot.variant.maxRows >= launched(range.first);
-      covered = slot.variant.maxRows;
-      if (!needed)
-        continue;
-      const Result<const LoadedKernel *> loaded = fill(index, slot, aligned);
-      SAMP_TRY(loaded);
-      // Unaligned code runs anywhere, and such tensors do turn up aligned: a single row of an odd
-      // vocabulary is. That must not cost a compilation.
-      const LoadedKernel *none = nullptr;
-      slot.ready[true].compare_exchange_strong(none, *loaded);
+    for (std::span<Slot> rest = slots_[index]; !rest.empty(); rest = rest.subspan(1)) {
+      const int64_t maxRows = rest.front().variant.maxRows;
+      if (covered < launched(range.last) && maxRows >= launched(range.first))
+        SAMP_TRY(warmUpSlot(index, rest, aligned, stream));
+      covered = maxRows;
     }
   }
   return {};
+}
+
+/// Loads what a call that starts at the first of `slots` takes on `stream`, and a kernel that fits
+/// every other stream too.
+Status Dispatcher::warmUpSlot(size_t kernel, std::span<Slot> slots, bool aligned, Stream stream) {
+  int tooLarge = kNoMisfit;
+  bool fitted = false;
+  for (Slot &slot : slots) {
+    if (slot.cluster >= tooLarge)
+      continue;
+    if (fitted && slot.ready[aligned].load())
+      break;
+    const Result<const LoadedKernel *> loaded = fill(kernel, slot, aligned);
+    SAMP_TRY(loaded);
+    // Unaligned code runs anywhere, and such tensors do turn up aligned: a single row of an odd
+    // vocabulary is. That must not cost a compilation.
+    const LoadedKernel *none = nullptr;
+    slot.ready[true].compare_exchange_strong(none, *loaded);
+
+    fitted = (*loaded)->fits(stream);
+    if (fitted && device_.kind == Device::Kind::Emulator)
+      break;
+    tooLarge = fitted ? std::min(slot.cluster, 2) : slot.cluster;
+  }
+  return fitted ? Status() : cannotPlace(tooLarge);
 }
 
 Result<const LoadedKernel *> Dispatcher::fill(size_t kernel, Slot &slot, bool aligned) {
@@ -97,33 +143,17 @@ Result<const LoadedKernel *> Dispatcher::fill(size_t kernel, Slot &slot, bool al
     countMemoryHit();
     return owner.get();
   }
-  Result<KernelPointer> fetched = fetchFitting(kernel, slot.variant, aligned);
+  Result<KernelPointer> fetched = source_->fetch(
+      *backend_, {static_cast<int>(kernel), backend_->target(), slot.variant.schedule, aligned});
   SAMP_TRY(fetched);
   owner = *std::move(fetched);
   slot.ready[aligned].store(owner.get(), std::memory_order_release);
   return owner.get();
 }
 
-Result<KernelPointer> Dispatcher::fetchFitting(size_t kernel, const compiler::Variant &variant,
-                                               bool aligned) const {
-  compiler::KernelRequest request{static_cast<int>(kernel), backend_->target(), variant.schedule,
-                                  aligned};
-  // Only a loaded kernel shows whether its cluster fits. If not, plan again with smaller ones.
-  while (true) {
-    Result<KernelPointer> fetched = source_->fetch(*backend_, request);
-    if (!fetched.ok() || (*fetched)->fitsDevice())
-      return fetched;
-    const int cluster = (*fetched)->entry().cluster;
-    if (cluster > request.target.maxCluster || !source_->pinned.empty())
-      return failure(ErrorCode::DeviceError, deviceName(device_), " cannot place a cluster of ",
-                     cluster, " blocks");
-    request.target.maxCluster = cluster / 2;
-    const auto variants = variantsOf(*source_->module, kernel, request.target, overrides_);
-    SAMP_TRY(variants);
-    request.schedule = std::ranges::find_if(*variants, [&](const compiler::Variant &candidate) {
-                         return candidate.maxRows >= variant.maxRows;
-                       })->schedule;
-  }
+Status Dispatcher::cannotPlace(int cluster) const {
+  return failure(ErrorCode::DeviceError, deviceName(device_), " cannot place a cluster of ",
+                 cluster, " blocks");
 }
 
 } // namespace samp::jit

@@ -21,12 +21,13 @@ public:
   }
 
   Status launch(const Call &call, Stream stream);
-  Status warmUp(const Call &call, RowRange range);
+  Status warmUp(const Call &call, RowRange range, Stream stream);
 
 private:
   /// One schedule of one kernel. The arrays are indexed by whether the code assumes alignment.
   struct Slot {
     compiler::Variant variant;
+    int cluster = 1;
     std::array<std::atomic<const LoadedKernel *>, 2> ready{};
     std::array<KernelPointer, 2> owners;
     /// Held while fetching, so that threads which need the same kernel compile it once.
@@ -37,16 +38,17 @@ private:
              std::string_view overrides)
       : source_(&source), backend_(&backend), device_(device), overrides_(overrides) {}
 
-  Result<const LoadedKernel *> choose(size_t kernel, int64_t rows, bool aligned);
+  Result<const LoadedKernel *> choose(size_t kernel, int64_t rows, bool aligned, Stream stream);
+  Status warmUpSlot(size_t kernel, std::span<Slot> slots, bool aligned, Stream stream);
   Result<const LoadedKernel *> fill(size_t kernel, Slot &slot, bool aligned);
-  Result<KernelPointer> fetchFitting(size_t kernel, const compiler::Variant &variant,
-                                     bool aligned) const;
+  [[nodiscard]] Status cannotPlace(int cluster) const;
 
   const KernelSource *source_;
   const Backend *backend_;
   Device device_;
   std::string overrides_;
-  /// By kernel, in order of rows.
+  /// By kernel, in order of rows, and then the fallbacks of the last. Any slot is right for any
+  /// rows, so a call whose clusters do not fit its stream takes the next slot with smaller ones.
   std::vector<std::vector<Slot>> slots_;
 };
 

@@ -81,7 +81,7 @@ Status Program::run(std::span<const TensorView> inputs, std::span<const TensorVi
         impl_->dispatcherFor(call.device(), launch.schedule);
     SAMP_TRY(dispatcher);
     if (launch.warmUpRows)
-      return (*dispatcher)->warmUp(call, *launch.warmUpRows);
+      return (*dispatcher)->warmUp(call, *launch.warmUpRows, launch.stream);
     return (*dispatcher)->launch(call, launch.stream);
   });
 }

@@ -19,6 +19,18 @@ compiler::Variant &variantFor(std::vector<compiler::Variant> &variants, int64_t 
   return *std::ranges::lower_bound(variants, rows, {}, &compiler::Variant::maxRows);
 }
 
+/// `Module::variants`, checked to cover every row count.
+Result<std::vector<compiler::Variant>> variantsOf(const compiler::Module &module, size_t kernel,
+                                                  const compiler::Target &target,
+                                                  std::string_view overrides) {
+  auto variants = module.variants(static_cast<int>(kernel), target, overrides);
+  if (variants.ok() &&
+      (variants->empty() || variants->back().maxRows != std::numeric_limits<int64_t>::max()))
+    return failure(ErrorCode::Internal, "the schedules of ", module.plan().name,
+                   " do not cover every row count");
+  return variants;
+}
+
 store::Tunings tuningsOn(const Backend &backend) {
   const std::string path = store::tuningPath();
   Result<store::Tunings> tunings = store::readTuningsIfAny(path);
@@ -42,15 +54,25 @@ std::string tuningKeyOf(const compiler::Module &module) {
   return llvm::toHex(llvm::ArrayRef(hash).take_front(kKeyBytes), /*LowerCase=*/true);
 }
 
-Result<std::vector<compiler::Variant>> variantsOf(const compiler::Module &module, size_t kernel,
-                                                  const compiler::Target &target,
-                                                  std::string_view overrides) {
-  auto variants = module.variants(static_cast<int>(kernel), target, overrides);
-  if (variants.ok() &&
-      (variants->empty() || variants->back().maxRows != std::numeric_limits<int64_t>::max()))
-    return failure(ErrorCode::Internal, "the schedules of ", module.plan().name,
-                   " do not cover every row count");
-  return variants;
+int clusterOf(std::string_view schedule) {
+  int cluster = 1;
+  for (llvm::StringRef field : llvm::split(schedule, ','))
+    if (field.consume_front("cluster="))
+      llvm::to_integer(field, cluster, 10);
+  return cluster;
+}
+
+Result<std::vector<compiler::Variant>> fallbacksOf(const compiler::Module &module, size_t kernel,
+                                                   compiler::Target target,
+                                                   const compiler::Variant &last) {
+  std::vector<compiler::Variant> fallbacks;
+  for (int cluster = clusterOf(last.schedule) / 2; cluster >= 1; cluster /= 2) {
+    target.maxCluster = cluster;
+    const auto variants = variantsOf(module, kernel, target, last.schedule);
+    SAMP_TRY(variants);
+    fallbacks.push_back(variants->back());
+  }
+  return fallbacks;
 }
 
 Result<Schedules> schedulesFor(const compiler::Module &module, const compiler::Target &target,

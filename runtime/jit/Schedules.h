@@ -13,12 +13,16 @@ using Schedules = std::vector<std::vector<compiler::Variant>>;
 /// `Tuning::program`. It leaves out the library's build, so that tunings survive an upgrade.
 SAMP_API std::string tuningKeyOf(const compiler::Module &module);
 
-/// `Module::variants`, checked to cover every row count.
-Result<std::vector<compiler::Variant>> variantsOf(const compiler::Module &module, size_t kernel,
-                                                  const compiler::Target &target,
-                                                  std::string_view overrides);
+/// The blocks in a cluster of a `Variant::schedule`.
+int clusterOf(std::string_view schedule);
 
-/// A tuning replaces the schedule of one range of rows, so it never adds a kernel. `tunings` are
+/// `last` with ever smaller clusters, down to none, for contexts that cannot place its own. Empty
+/// if it has none.
+Result<std::vector<compiler::Variant>> fallbacksOf(const compiler::Module &module, size_t kernel,
+                                                   compiler::Target target,
+                                                   const compiler::Variant &last);
+
+/// A tuning replaces the schedule of one range of rows, so it adds no range. `tunings` are
 /// all for this device; they do not apply if there are `overrides`.
 Result<Schedules> schedulesFor(const compiler::Module &module, const compiler::Target &target,
                                std::string_view overrides, const store::Tunings &tunings);

@@ -15,8 +15,9 @@ public:
 
   [[nodiscard]] const compiler::Entry &entry() const { return entry_; }
 
-  /// False if the device cannot place a cluster of this kernel.
-  [[nodiscard]] virtual bool fitsDevice() const { return true; }
+  /// False if the stream's context, which may have only a part of the GPU, cannot place a cluster
+  /// of this kernel.
+  [[nodiscard]] virtual bool fits(Stream) const { return true; }
 
   virtual Status launch(const Call &call, const compiler::Kernel &kernel,
                         std::span<const uint64_t> parameters, Stream stream) const = 0;
@@ -26,7 +27,7 @@ private:
 };
 
 /// Launches the kernels of a bound call in order. `choose(kernel, rows, aligned)` gives the
-/// `Result<const LoadedKernel *>` for each.
+/// `Result<const LoadedKernel *>` for each: one that fits the stream.
 template <class Choose>
 Status launchAll(const Call &call, Stream stream, const Choose &choose) {
   const std::vector<compiler::Kernel> &kernels = call.plan().kernels;
@@ -45,9 +46,21 @@ Status launchAll(const Call &call, Stream stream, const Choose &choose) {
     chosen[i] = *kernel;
   }
   std::array<uint64_t, kMaxParameters> storage;
-  for (size_t i = 0; i < kernels.size(); ++i)
-    if (chosen[i])
-      SAMP_TRY(chosen[i]->launch(call, kernels[i], call.parameters(kernels[i], storage), stream));
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    while (chosen[i]) {
+      Status status =
+          chosen[i]->launch(call, kernels[i], call.parameters(kernels[i], storage), stream);
+      if (status.ok()) [[likely]]
+        break;
+      if (chosen[i]->fits(stream))
+        return status;
+      // Only the launch showed that it does not fit.
+      const Result<const LoadedKernel *> other =
+          choose(i, call.launchedRows(kernels[i]), call.isAligned(kernels[i]));
+      SAMP_TRY(other);
+      chosen[i] = *other;
+    }
+  }
   return {};
 }
 

@@ -3,7 +3,6 @@
 #include "runtime/cuda/CudaKernel.h"
 
 #include <algorithm>
-#include <limits>
 
 namespace samp::loader {
 namespace {
@@ -46,14 +45,8 @@ Result<std::vector<Variant>> loadVariants(const cuda::Gpu &gpu, int arch,
     SAMP_TRY(aligned);
     const auto unaligned = variant.unaligned ? loadCode(gpu, arch, *variant.unaligned) : aligned;
     SAMP_TRY(unaligned);
-    // The rows of a schedule whose clusters do not fit go to the next, whose clusters are smaller.
-    if ((*aligned)->fitsDevice() && (*unaligned)->fitsDevice())
-      variants.push_back({variant.maxRows, {*unaligned, *aligned}});
+    variants.push_back({variant.maxRows, {*unaligned, *aligned}});
   }
-  if (variants.empty())
-    return failure(ErrorCode::NotCompiled, gpu.name, " cannot place the clusters of ",
-                   bundled.back().aligned.entry.symbol);
-  variants.back().maxRows = std::numeric_limits<int64_t>::max();
   return variants;
 }
 
@@ -77,9 +70,24 @@ Result<LoadedProgram> LoadedProgram::load(const store::BundledProgram &program, 
 
 Status LoadedProgram::launch(const Call &call, Stream stream) const {
   return launchAll(call, stream, [&](size_t kernel, int64_t rows, bool aligned) {
-    const auto variant = std::ranges::lower_bound(kernels_[kernel], rows, {}, &Variant::maxRows);
-    return Result<const LoadedKernel *>(variant->code[aligned].get());
+    return choose(kernel, rows, aligned, stream);
   });
+}
+
+Result<const LoadedKernel *> LoadedProgram::choose(size_t kernel, int64_t rows, bool aligned,
+                                                   Stream stream) const {
+  const std::vector<Variant> &variants = kernels_[kernel];
+  const size_t best =
+      std::ranges::lower_bound(variants, rows, {}, &Variant::maxRows) - variants.begin();
+  // Any variant is right for any rows. Later ones have smaller clusters, unless they were tuned.
+  for (size_t step = 0; step < variants.size(); ++step) {
+    const LoadedKernel *code = variants[(best + step) % variants.size()].code[aligned].get();
+    if (code->fits(stream)) [[likely]]
+      return code;
+  }
+  return failure(ErrorCode::NotCompiled, plan_.name, ": the stream's context on ",
+                 deviceName(device_),
+                 " cannot place the clusters of any schedule in the bundle; bundle it again");
 }
 
 } // namespace samp::loader

@@ -22,6 +22,9 @@ public:
   Status launch(const Call &call, Stream stream) const;
 
 private:
+  Result<const LoadedKernel *> choose(size_t kernel, int64_t rows, bool aligned,
+                                      Stream stream) const;
+
   compiler::Plan plan_;
   Device device_;
   /// By kernel, in order of rows.

@@ -7,6 +7,9 @@ target_link_libraries(SampRuntimeTestSupport PUBLIC samp samp_loader SampLaunch 
 target_compile_options(SampRuntimeTestSupport PUBLIC -O0)
 target_precompile_headers(SampRuntimeTestSupport PRIVATE <gmock/gmock.h> <filesystem>)
 
+configure_file("${PROJECT_SOURCE_DIR}/test/release/0.1/sampler.samp"
+               "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/released.samp" COPYONLY)
+
 function(samp_runtime_test name)
   add_executable(samp-${name}-tests ${ARGN})
   target_link_libraries(samp-${name}-tests PRIVATE SampRuntimeTestSupport)
@@ -15,7 +18,7 @@ function(samp_runtime_test name)
 endfunction()
 
 samp_runtime_test(runtime ApiTest.cpp BundleTest.cpp CallTest.cpp DiskCacheTest.cpp GpuTest.cpp
-                  OpTableTest.cpp TuningFileTest.cpp)
+                  GreenContextTest.cpp OpTableTest.cpp TuningFileTest.cpp)
 
 # It has a folder of its own, so that only what links it finds it in place of the real driver.
 add_library(SampMockCuda SHARED mock/MockDriver.cpp)
@@ -23,7 +26,8 @@ target_include_directories(SampMockCuda PRIVATE "${PROJECT_SOURCE_DIR}")
 set_target_properties(SampMockCuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/mock-cuda")
 
-samp_runtime_test(mock-cuda mock/JitTest.cpp mock/LoaderTest.cpp mock/TuningTest.cpp)
+samp_runtime_test(mock-cuda mock/JitTest.cpp mock/LoaderTest.cpp mock/PartitionTest.cpp
+                  mock/TuningTest.cpp)
 target_link_libraries(samp-mock-cuda-tests PRIVATE SampMockCuda)
 # An RPATH, unlike a RUNPATH, wins over a real driver on LD_LIBRARY_PATH.
 target_link_options(samp-mock-cuda-tests PRIVATE LINKER:--disable-new-dtags)

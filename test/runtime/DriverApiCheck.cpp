@@ -33,6 +33,7 @@ constexpr bool same(auto ours, auto theirs) {
 }
 
 static_assert(same(Outcome::Success, CUDA_SUCCESS));
+static_assert(same(Outcome::InvalidClusterSize, CUDA_ERROR_INVALID_CLUSTER_SIZE));
 static_assert(same(DeviceAttribute::Multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
 static_assert(same(DeviceAttribute::L2Bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE));
 static_assert(same(DeviceAttribute::ThreadsPerMultiprocessor,

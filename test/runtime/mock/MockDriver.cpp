@@ -19,13 +19,17 @@ namespace {
 constexpr Outcome kOk = Outcome::Success;
 constexpr Outcome kInvalidValue{1}, kNoContext{201}, kInvalidPtx{218}, kBreaksCapture{900};
 
-struct Gpu {
+struct Context {
+  int device;
   int arch;
   unsigned maxCluster;
+  unsigned claimedCluster = 0;
+  unsigned long long id = 0;
 };
 
-/// A GPU's address serves as its context.
-std::array<Gpu, kGpuCount> gpus{{{90, 16}, {90, 8}, {80, 1}, {75, 1}, {121, 8}}};
+/// The primary contexts.
+std::array<Context, kGpuCount> gpus{{{0, 90, 16}, {1, 90, 8}, {2, 80, 1}, {3, 75, 1}, {4, 121, 8}}};
+Context partition{};
 
 struct Link {
   char *log;
@@ -42,15 +46,16 @@ struct Library {
   std::array<bool, kGpuCount> largeClusters{};
 };
 
-thread_local std::array<Gpu *, 8> contexts;
+thread_local std::array<Context *, 8> contexts;
 thread_local size_t depth = 0;
 thread_local CaptureMode captureMode = CaptureMode::Global;
 thread_local RecordedLaunch recorded;
 std::atomic<bool> capturing;
 char anyHandle;
 
-int currentDevice() {
-  return depth == 0 ? -1 : static_cast<int>(contexts[depth - 1] - gpus.data());
+int currentDevice() { return depth == 0 ? -1 : contexts[depth - 1]->device; }
+Context &contextOf(Handle stream) {
+  return stream == &partition ? partition : *contexts.at(depth - 1);
 }
 Outcome needContext() { return depth == 0 ? kNoContext : kOk; }
 
@@ -77,12 +82,17 @@ unsigned clusterOf(const LaunchConfig &config) {
   return attribute ? attribute->value[0] * attribute->value[1] * attribute->value[2] : 1;
 }
 
-bool fits(const Library &kernel, const LaunchConfig &config) {
-  const int device = currentDevice();
+unsigned largestCluster(const Library &kernel, const LaunchConfig &config, bool claimed) {
+  const Context &context = contextOf(config.stream);
+  return std::min(std::max(context.maxCluster, claimed ? context.claimedCluster : 0),
+                  kernel.largeClusters[context.device] ? 16U : 8U);
+}
+
+bool isWellFormed(const Library &kernel, const LaunchConfig &config) {
   const unsigned cluster = clusterOf(config);
-  return cluster >= 1 && cluster <= gpus[device].maxCluster && config.grid[0] % cluster == 0 &&
-         (cluster <= 8 || kernel.largeClusters[device]) &&
-         std::cmp_less_equal(config.sharedBytes, std::max(48 << 10, kernel.sharedBytes[device]));
+  return cluster >= 1 && config.grid[0] > 0 && config.grid[0] % cluster == 0 &&
+         std::cmp_less_equal(config.sharedBytes,
+                             std::max(48 << 10, kernel.sharedBytes[currentDevice()]));
 }
 
 Outcome copy(DevicePointer to, DevicePointer from, size_t bytes) {
@@ -93,6 +103,11 @@ Outcome copy(DevicePointer to, DevicePointer from, size_t bytes) {
 } // namespace
 
 const RecordedLaunch &samp::mock::lastLaunch() { return recorded; }
+
+Handle samp::mock::replacePartition(unsigned maxCluster, unsigned claimedCluster) {
+  partition = {kSm90, 90, maxCluster, claimedCluster, partition.id + 1};
+  return &partition;
+}
 
 State &samp::mock::state() {
   static State state;
@@ -138,11 +153,14 @@ Outcome cuCtxGetCurrent(Handle *context) {
   return give(context, depth > 0 ? contexts.at(depth - 1) : nullptr);
 }
 Outcome cuCtxGetDevice(int *device) { return give(device, currentDevice(), needContext()); }
-Outcome cuCtxGetId(Handle, unsigned long long *id) {
-  return give(id, currentDevice(), needContext());
+Outcome cuCtxGetId(Handle context, unsigned long long *id) {
+  return give(id, static_cast<Context *>(context)->id);
+}
+Outcome cuStreamGetCtx(Handle stream, Handle *context) {
+  return depth == 0 ? kNoContext : give(context, &contextOf(stream));
 }
 Outcome cuCtxPushCurrent_v2(Handle context) {
-  return give(&contexts.at(depth++), static_cast<Gpu *>(context));
+  return give(&contexts.at(depth++), static_cast<Context *>(context));
 }
 Outcome cuCtxPopCurrent_v2(Handle *context) { return give(context, contexts.at(--depth)); }
 
@@ -218,16 +236,27 @@ Outcome cuKernelSetAttribute(KernelAttribute attribute, int value, Handle handle
   return give(&kernel.largeClusters[device], value != 0);
 }
 
+Outcome cuOccupancyMaxPotentialClusterSize(int *size, Handle kernel, const LaunchConfig *config) {
+  if (const Outcome outcome = needContextAndNoCapture(); outcome != kOk)
+    return outcome;
+  ++state().clusterQueries;
+  return give(size, largestCluster(*static_cast<Library *>(kernel), *config, /*claimed=*/true));
+}
+
 Outcome cuOccupancyMaxActiveClusters(int *clusters, Handle kernel, const LaunchConfig *config) {
-  return depth == 0 ? kNoContext : give(clusters, fits(*static_cast<Library *>(kernel), *config));
+  int largest = 0;
+  const Outcome outcome = cuOccupancyMaxPotentialClusterSize(&largest, kernel, config);
+  return give(clusters, std::cmp_less_equal(clusterOf(*config), largest), outcome);
 }
 
 Outcome cuLaunchKernelEx(const LaunchConfig *config, Handle handle, void **parameters, void **) {
   const auto &kernel = *static_cast<Library *>(handle);
   if (depth == 0)
     return kNoContext;
-  if (config->grid[0] == 0 || !fits(kernel, *config) || kernel.arch > gpus[currentDevice()].arch)
+  if (!isWellFormed(kernel, *config) || kernel.arch > gpus[currentDevice()].arch)
     return kInvalidValue;
+  if (clusterOf(*config) > largestCluster(kernel, *config, /*claimed=*/false))
+    return Outcome::InvalidClusterSize;
   const auto *overlap = findAttribute(*config, LaunchAttributeId::ProgrammaticStreamSerialization);
   recorded = {kernel.symbol,   currentDevice(),    kernel.arch,
               config->grid[0], clusterOf(*config), overlap && overlap->value[0] == 1,

@@ -13,6 +13,10 @@ namespace samp::mock {
 /// The indices of its GPUs.
 enum GpuIndex { kSm90, kSm90WithSmallClusters, kSm80, kSm75, kSm121, kGpuCount };
 
+/// Makes a green context in the place of the previous one, so they all have one handle. That
+/// also serves as its stream. The occupancy queries may claim larger clusters than a launch takes.
+cuda::Handle replacePartition(unsigned maxCluster, unsigned claimedCluster = 0);
+
 struct RecordedLaunch {
   std::string_view symbol;
   int device = -1;
@@ -29,7 +33,7 @@ struct RecordedLaunch {
 const RecordedLaunch &lastLaunch();
 
 struct State {
-  std::atomic<int64_t> launches, ptxCompilations, loadedLibraries;
+  std::atomic<int64_t> launches, ptxCompilations, loadedLibraries, clusterQueries;
   /// Makes the PTX compiler fail, with a log.
   std::atomic<bool> rejectPtx;
 };

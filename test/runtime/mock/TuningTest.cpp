@@ -75,11 +75,11 @@ TEST_F(MockTuningTest, WhatCannotBeReadIsAWarning) {
 TEST_F(MockTuningTest, ABundleTakesThoseOfItsArchitecture) {
   const auto clusterInBundle = [&] {
     const std::array targets{valueOf(compiler::targetNamed("sm_90"))};
-    return valueOf(jit::bundleProgram(*module, targets, "", {tuning}))
-        .builds.at(0)
-        .kernels.at(0)
-        .back()
-        .aligned.entry.cluster;
+    const store::BundledProgram program =
+        valueOf(jit::bundleProgram(*module, targets, "", {tuning}));
+    return std::ranges::lower_bound(program.builds.at(0).kernels.at(0), kMany, {},
+                                    &store::BundledVariant::maxRows)
+        ->aligned.entry.cluster;
   };
   EXPECT_EQ(clusterInBundle(), 4);
   tuning.device = "emulator";
