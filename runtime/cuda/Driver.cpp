@@ -7,8 +7,6 @@
 namespace samp::cuda {
 namespace {
 
-std::string versionName(int version) { return concat(version / 1000, ".", version % 1000 / 10); }
-
 Result<Driver> openDriver() {
   void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (!library)
@@ -37,6 +35,14 @@ Result<Driver> openDriver() {
 }
 
 } // namespace
+
+std::string versionName(int version) { return concat(version / 1000, ".", version % 1000 / 10); }
+
+int Driver::newestPtx() const {
+  // PTX 8.0 came with CUDA 12.0 and 9.0 with 13.0. Each minor version brought one, except 12.6.
+  const int major = version / 1000, minor = version % 1000 / 10;
+  return (major - 4) * 10 + minor - (major == 12 && minor >= 6 ? 1 : 0);
+}
 
 const Result<Driver> &Driver::get() {
   // Never destroyed: other threads and static destructors may still launch while the process exits.

@@ -1,3 +1,4 @@
+#include "compiler/Architectures.h"
 #include "runtime/cuda/CudaKernel.h"
 #include "runtime/jit/Backend.h"
 
@@ -6,11 +7,12 @@ namespace {
 
 constexpr int kOldestArch = 80;
 
-/// PTX runs on later GPUs too, so one that the compiler does not know gets the nearest before it.
+/// PTX runs on later GPUs too, so one that the compiler does not know, or whose PTX the driver
+/// does not, gets the nearest before it.
 Result<compiler::Target> targetOf(const cuda::Gpu &gpu) {
   for (int arch = gpu.arch; arch >= kOldestArch; --arch) {
     Result<compiler::Target> target = compiler::targetNamed(concat("sm_", arch));
-    if (!target.ok())
+    if (!target.ok() || compiler::architectureFor(arch).ptxVersion > gpu.driver->newestPtx())
       continue;
     target->multiprocessors = gpu.multiprocessors;
     target->threadsPerMultiprocessor = gpu.threadsPerMultiprocessor;

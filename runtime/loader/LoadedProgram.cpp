@@ -3,6 +3,7 @@
 #include "runtime/cuda/CudaKernel.h"
 
 #include <algorithm>
+#include <cstdio>
 
 namespace samp::loader {
 namespace {
@@ -10,28 +11,46 @@ namespace {
 using KernelPointer = std::shared_ptr<const LoadedKernel>;
 using Variant = LoadedProgram::Variant;
 
-/// PTX runs on later GPUs too, so this is the latest build that is not too new.
-Result<const store::BundledBuild *> buildFor(const store::BundledProgram &program,
-                                             const cuda::Gpu &gpu) {
-  const store::BundledBuild *best = nullptr;
+/// Those that are not too new for the GPU, the latest first.
+Result<std::vector<const store::BundledBuild *>> buildsFor(const store::BundledProgram &program,
+                                                           const cuda::Gpu &gpu) {
+  std::vector<const store::BundledBuild *> builds;
   std::string built;
   for (const store::BundledBuild &build : program.builds) {
     built += concat(built.empty() ? "sm_" : ", sm_", build.arch);
-    if (build.arch <= gpu.arch && (!best || build.arch > best->arch))
-      best = &build;
+    if (build.arch <= gpu.arch)
+      builds.push_back(&build);
   }
-  if (!best)
+  if (builds.empty())
     return failure(ErrorCode::NotCompiled, program.plan.name, " is bundled for ", built, ", but ",
                    gpu.name, " is sm_", gpu.arch);
-  return best;
+  std::ranges::sort(builds, std::greater(), &store::BundledBuild::arch);
+  return builds;
 }
 
+/// 84 for ".version 8.4". Zero if there is no such line, which is for the driver to judge.
+int ptxVersionOf(const std::string &ptx) {
+  const size_t line = ptx.starts_with(".version") ? 0 : ptx.find("\n.version");
+  int major = 0, minor = 0;
+  if (line == std::string::npos ||
+      std::sscanf(&ptx[line], " .version %2d.%1d", &major, &minor) != 2)
+    return 0;
+  return major * 10 + minor;
+}
+
+/// `NotCompiled` means that the code is too new for the driver.
 Result<KernelPointer> loadCode(const cuda::Gpu &gpu, int arch, const store::BundledCode &code) {
-  if (arch == gpu.arch && !code.cubin.empty()) {
+  if (arch / 10 == gpu.arch / 10 && !code.cubin.empty()) {
     // A cubin from a toolkit that is newer than the driver does not load, but its PTX still may.
     if (Result<KernelPointer> kernel = cuda::load(gpu, code.entry, code.cubin); kernel.ok())
       return kernel;
   }
+  const int version = ptxVersionOf(code.ptx), newest = gpu.driver->newestPtx();
+  if (version > newest)
+    return failure(ErrorCode::NotCompiled, "the code for sm_", arch, " is PTX ", version / 10, ".",
+                   version % 10, ", but the driver of CUDA ",
+                   cuda::versionName(gpu.driver->version), " takes up to ", newest / 10, ".",
+                   newest % 10);
   const Result<std::string> cubin = cuda::assemble(gpu, code.ptx);
   SAMP_TRY(cubin);
   return cuda::load(gpu, code.entry, *cubin);
@@ -50,22 +69,40 @@ Result<std::vector<Variant>> loadVariants(const cuda::Gpu &gpu, int arch,
   return variants;
 }
 
+Result<std::vector<std::vector<Variant>>> loadBuild(const cuda::Gpu &gpu,
+                                                    const store::BundledBuild &build) {
+  std::vector<std::vector<Variant>> kernels;
+  for (const auto &kernel : build.kernels) {
+    Result<std::vector<Variant>> variants = loadVariants(gpu, build.arch, kernel);
+    SAMP_TRY(variants);
+    kernels.push_back(*std::move(variants));
+  }
+  return kernels;
+}
+
 } // namespace
 
 Result<LoadedProgram> LoadedProgram::load(const store::BundledProgram &program, int device) {
   const Result<const cuda::Gpu *> gpu = cuda::Gpu::get(device);
   SAMP_TRY(gpu);
-  const Result<const store::BundledBuild *> build = buildFor(program, **gpu);
-  SAMP_TRY(build);
-  LoadedProgram loaded;
-  loaded.plan_ = program.plan;
-  loaded.device_ = Device::cuda(device);
-  for (const auto &kernel : (*build)->kernels) {
-    Result<std::vector<Variant>> variants = loadVariants(**gpu, (*build)->arch, kernel);
-    SAMP_TRY(variants);
-    loaded.kernels_.push_back(*std::move(variants));
+  const auto builds = buildsFor(program, **gpu);
+  SAMP_TRY(builds);
+  Status tooNew;
+  for (const store::BundledBuild *build : *builds) {
+    auto kernels = loadBuild(**gpu, *build);
+    if (kernels.status().code() == ErrorCode::NotCompiled) {
+      tooNew = kernels.status();
+      continue;
+    }
+    SAMP_TRY(kernels);
+    LoadedProgram loaded;
+    loaded.plan_ = program.plan;
+    loaded.device_ = Device::cuda(device);
+    loaded.kernels_ = *std::move(kernels);
+    return loaded;
   }
-  return loaded;
+  return failure(ErrorCode::NotCompiled, program.plan.name, ": ", tooNew.message(),
+                 "; update the driver, or bundle an earlier architecture too");
 }
 
 Status LoadedProgram::launch(const Call &call, Stream stream) const {

@@ -11,7 +11,7 @@ inline constexpr Format kBundleFormat{"samp bundle", "SAMPBNDL", 1};
 struct BundledCode {
   compiler::Entry entry;
   std::string ptx;
-  /// For the build's own architecture. May be empty.
+  /// For the build's architecture, and later ones of its major version. May be empty.
   std::string cubin;
 };
 

@@ -83,12 +83,13 @@ TEST_F(MockJitTest, ShrinksClustersThatTheGpuCannotPlace) {
   EXPECT_EQ(lastLaunch().cluster, 8U);
 }
 
-TEST_F(MockJitTest, HandlesGpusThatTheCompilerDoesNotKnow) {
+TEST_F(MockJitTest, HandlesGpusThatAreTooNewOrTooOld) {
   ASSERT_OK(Argmax(mock::kSm121, 1, 128008).run());
-  EXPECT_GE(lastLaunch().arch, 120);
+  // The PTX of sm_121 is 8.8.
+  EXPECT_EQ(lastLaunch().arch, 120);
   EXPECT_ERROR(Argmax(mock::kSm75, 1, 128008).run(), Unavailable,
                "Mock GPU 3 is too old: expected sm_80 or later, got sm_75");
-  EXPECT_ERROR(Argmax(9, 1, 128008).run(), Unavailable, "no device cuda:9; the driver reports 5");
+  EXPECT_ERROR(Argmax(9, 1, 128008).run(), Unavailable, "no device cuda:9; the driver reports 7");
 }
 
 TEST_F(MockJitTest, GivesTheDriversLogAndRecovers) {

@@ -1,5 +1,7 @@
 // What the loader asks of the CUDA driver.
 #include "samp/loader.h"
+#include "runtime/cuda/Driver.h"
+#include "runtime/jit/Bundler.h"
 #include "test/runtime/Support.h"
 #include "test/runtime/mock/MockDriver.h"
 
@@ -110,6 +112,52 @@ TEST_F(MockLoaderTest, CompilesPtxOnlyWhereNoCubinLoads) {
   EXPECT_EQ(state().loadedLibraries - loaded, 4);
   samp_program_unload(std::exchange(program, nullptr));
   EXPECT_EQ(state().loadedLibraries, loaded);
+}
+
+TEST_F(MockLoaderTest, ACubinServesTheLaterGpusOfItsMajorVersion) {
+  store::BundledProgram bundled = handMadeProgram(80);
+  for (store::BundledVariant &variant : bundled.builds[0].kernels[0])
+    for (store::BundledCode *code : {&variant.aligned, &*variant.unaligned})
+      code->cubin = std::string(mock::kCubinMark) + code->ptx;
+  for (const auto &[gpu, compilations] :
+       {std::pair{mock::kSm80, 0}, {mock::kSm86, 0}, {mock::kSm89, 0}, {mock::kSm90, 4}}) {
+    const int64_t before = state().ptxCompilations;
+    ASSERT_EQ(load(bundled, gpu), SAMP_OK) << samp_last_error();
+    EXPECT_EQ(state().ptxCompilations - before, compilations) << gpu;
+  }
+}
+
+TEST_F(MockLoaderTest, SkipsPtxThatIsTooNewForTheDriver) {
+  const std::array targets{valueOf(compiler::targetNamed("sm_121")),
+                           valueOf(compiler::targetNamed("sm_110")),
+                           valueOf(compiler::targetNamed("sm_100"))};
+  store::BundledProgram bundled =
+      valueOf(jit::bundleProgram(*valueOf(compiler::Module::parse(argmaxProgram(8), {})), targets));
+  y = {y.data, SAMP_I64, 1, 0, 1, 1};
+  ASSERT_EQ(load(bundled, mock::kSm121), SAMP_OK) << samp_last_error();
+  ASSERT_EQ(launch(3), SAMP_OK) << samp_last_error();
+  EXPECT_EQ(lastLaunch().arch, 100);
+
+  bundled.builds.resize(1);
+  EXPECT_EQ(load(bundled, mock::kSm121), SAMP_NOT_COMPILED);
+  EXPECT_THAT(samp_last_error(),
+              testing::StartsWith("argmax: the code for sm_121 is PTX 8.8, but the driver of CUDA "
+                                  "12.8 takes up to 8.7; update the driver"));
+}
+
+TEST(DriverTest, KnowsItsNewestPtx) {
+  for (const auto &[version, ptx] : {std::pair{12010, 81},
+                                     {12050, 85},
+                                     {12060, 85},
+                                     {12070, 86},
+                                     {12080, 87},
+                                     {12090, 88},
+                                     {13000, 90},
+                                     {13010, 91}}) {
+    cuda::Driver driver;
+    driver.version = version;
+    EXPECT_EQ(driver.newestPtx(), ptx) << version;
+  }
 }
 
 } // namespace

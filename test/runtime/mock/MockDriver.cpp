@@ -17,7 +17,8 @@ SAMP_CUDA_FUNCTIONS(SAMP_EXPORT)
 namespace {
 
 constexpr Outcome kOk = Outcome::Success;
-constexpr Outcome kInvalidValue{1}, kNoContext{201}, kInvalidPtx{218}, kBreaksCapture{900};
+constexpr Outcome kInvalidValue{1}, kNoContext{201}, kInvalidPtx{218}, kPtxTooNew{222},
+    kBreaksCapture{900};
 
 struct Context {
   int device;
@@ -28,7 +29,8 @@ struct Context {
 };
 
 /// The primary contexts.
-std::array<Context, kGpuCount> gpus{{{0, 90, 16}, {1, 90, 8}, {2, 80, 1}, {3, 75, 1}, {4, 121, 8}}};
+std::array<Context, kGpuCount> gpus{
+    {{0, 90, 16}, {1, 90, 8}, {2, 80, 1}, {3, 75, 1}, {4, 121, 8}, {5, 86, 1}, {6, 89, 1}}};
 Context partition{};
 
 struct Link {
@@ -181,6 +183,9 @@ Outcome cuLinkAddData_v2(Handle handle, JitInput, void *data, size_t size, const
     std::strcpy(link.log, "ptxas application ptx input, line 1; fatal");
     return kInvalidPtx;
   }
+  if (const char *line = std::strstr(ptx, ".version ");
+      line && std::strtod(line + std::strlen(".version "), nullptr) > 8.75)
+    return kPtxTooNew;
   ++state().ptxCompilations;
   return give(&link.cubin, std::string(kCubinMark) + ptx);
 }

@@ -10,8 +10,8 @@
 
 namespace samp::mock {
 
-/// The indices of its GPUs.
-enum GpuIndex { kSm90, kSm90WithSmallClusters, kSm80, kSm75, kSm121, kGpuCount };
+/// The indices of its GPUs. The driver is CUDA 12.8, which takes PTX up to 8.7.
+enum GpuIndex { kSm90, kSm90WithSmallClusters, kSm80, kSm75, kSm121, kSm86, kSm89, kGpuCount };
 
 /// Makes a green context in the place of the previous one, so they all have one handle. That
 /// also serves as its stream. The occupancy queries may claim larger clusters than a launch takes.
