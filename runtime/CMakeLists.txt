@@ -55,6 +55,7 @@ samp_shared_library(samp samp samp.map
   jit/CudaBackend.cpp
   jit/Dispatcher.cpp
   jit/EmulatorBackend.cpp
+  jit/ForkGuard.cpp
   jit/KernelSource.cpp
   jit/Program.cpp
   jit/Schedules.cpp

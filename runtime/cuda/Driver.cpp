@@ -2,6 +2,7 @@
 
 #include "runtime/launch/Errors.h"
 
+#include <atomic>
 #include <dlfcn.h>
 
 namespace samp::cuda {
@@ -46,8 +47,13 @@ int Driver::newestPtx() const {
 
 const Result<Driver> &Driver::get() {
   // Never destroyed: other threads and static destructors may still launch while the process exits.
-  static const auto *driver = new Result<Driver>(openDriver());
-  return *driver;
+  // Threads race to open it, since a lock that is held so long could be left to a forked child.
+  static constinit std::atomic<const Result<Driver> *> opened = nullptr;
+  const Result<Driver> *first = opened.load(std::memory_order_acquire);
+  if (first)
+    return *first;
+  auto driver = std::make_unique<Result<Driver>>(openDriver());
+  return opened.compare_exchange_strong(first, driver.get()) ? *driver.release() : *first;
 }
 
 Status Driver::errorFor(Outcome outcome, std::string_view action) const {

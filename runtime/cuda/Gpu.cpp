@@ -2,17 +2,17 @@
 
 #include "runtime/launch/Errors.h"
 
-#include <map>
-#include <mutex>
-#include <shared_mutex>
+#include <algorithm>
 
 namespace samp::cuda {
 namespace {
 
+constexpr int kMaxGpus = 1024;
+
 Result<std::unique_ptr<Gpu>> query(const Driver &driver, int index) {
   int count = 0;
   SAMP_TRY(driver.check(driver.deviceCount(&count), "count the GPUs"));
-  if (index < 0 || index >= count)
+  if (index < 0 || index >= std::min(count, kMaxGpus))
     return failure(ErrorCode::Unavailable, "there is no device cuda:", index,
                    "; the driver reports ", count, count == 1 ? " GPU" : " GPUs");
 
@@ -43,20 +43,14 @@ Result<std::unique_ptr<Gpu>> query(const Driver &driver, int index) {
 Result<const Gpu *> Gpu::get(int index) {
   const Result<Driver> &driver = Driver::get();
   SAMP_TRY(driver);
-  static std::shared_mutex mutex;
-  static auto &known = *new std::map<int, std::unique_ptr<Gpu>>;
-  {
-    const std::shared_lock lock(mutex);
-    if (const auto found = known.find(index); found != known.end())
-      return found->second.get();
-  }
-  const std::scoped_lock lock(mutex);
-  if (!known.contains(index)) {
-    Result<std::unique_ptr<Gpu>> gpu = query(*driver, index);
-    SAMP_TRY(gpu);
-    known[index] = *std::move(gpu);
-  }
-  return known[index].get();
+  // No lock, which a forked child could find taken.
+  static constinit std::array<std::atomic<const Gpu *>, kMaxGpus> known{};
+  const Gpu *first = index >= 0 && index < kMaxGpus ? known[index].load() : nullptr;
+  if (first)
+    return first;
+  Result<std::unique_ptr<Gpu>> gpu = query(*driver, index);
+  SAMP_TRY(gpu);
+  return known[index].compare_exchange_strong(first, gpu->get()) ? gpu->release() : first;
 }
 
 void ContextScope::pushPrimary() {

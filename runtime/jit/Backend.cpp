@@ -1,5 +1,8 @@
 #include "runtime/jit/Backend.h"
 
+#include "runtime/cuda/Driver.h"
+#include "runtime/jit/ForkGuard.h"
+
 #include <map>
 #include <mutex>
 
@@ -17,6 +20,11 @@ Status checkDeviceKind(Device device) {
 
 Result<const Backend *> Backend::of(Device device) {
   SAMP_TRY(checkDeviceKind(device));
+  // Before the guard: a starting driver may register fork handlers, and before glibc 2.36 that
+  // waits for a fork in progress.
+  if (device.kind == Device::Kind::Cuda)
+    SAMP_TRY(cuda::Driver::get());
+  const ForkGuard guard;
   static std::mutex mutex;
   static auto &known = *new std::map<std::pair<Device::Kind, int>, std::unique_ptr<Backend>>;
   const std::scoped_lock lock(mutex);

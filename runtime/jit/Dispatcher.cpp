@@ -1,6 +1,7 @@
 #include "runtime/jit/Dispatcher.h"
 
 #include "runtime/jit/Counters.h"
+#include "runtime/jit/ForkGuard.h"
 #include "runtime/jit/Schedules.h"
 
 #include <algorithm>
@@ -37,6 +38,7 @@ Result<Dispatcher> Dispatcher::create(const KernelSource &source, Device device,
                                       std::string_view overrides) {
   const Result<const Backend *> backend = Backend::of(device);
   SAMP_TRY(backend);
+  const ForkGuard guard;
   Dispatcher dispatcher(source, **backend, device, overrides);
   // Fixed from here on, so that a later change to the tuning file cannot undo a warm-up.
   const Result<Schedules> schedules = schedulesOf(source, device, (*backend)->target(), overrides);
@@ -137,6 +139,7 @@ Status Dispatcher::warmUpSlot(size_t kernel, std::span<Slot> slots, bool aligned
 }
 
 Result<const LoadedKernel *> Dispatcher::fill(size_t kernel, Slot &slot, bool aligned) {
+  const ForkGuard guard;
   const std::scoped_lock lock(slot.mutex);
   KernelPointer &owner = slot.owners[aligned];
   if (owner) {

@@ -1,5 +1,6 @@
 #include "runtime/emulator/Emulator.h"
 #include "runtime/jit/Backend.h"
+#include "runtime/jit/ForkGuard.h"
 
 #include "llvm/ADT/StringMap.h"
 #include "llvm/TargetParser/Host.h"
@@ -30,6 +31,13 @@ class EmulatedKernel final : public LoadedKernel {
 public:
   explicit EmulatedKernel(std::shared_ptr<const emulator::Kernel> kernel)
       : LoadedKernel(kernel->entry()), kernel_(std::move(kernel)) {}
+  EmulatedKernel(const EmulatedKernel &) = delete;
+  EmulatedKernel &operator=(const EmulatedKernel &) = delete;
+
+  ~EmulatedKernel() override {
+    const ForkGuard guard;
+    kernel_.reset();
+  }
 
   Status launch(const Call &call, const compiler::Kernel &kernel,
                 std::span<const uint64_t> parameters, Stream) const override {

@@ -1,9 +1,8 @@
-// A list that only grows, so that readers need no lock.
+// A list that only grows, so that nobody needs a lock.
 #pragma once
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <utility>
 
 namespace samp::jit {
@@ -30,12 +29,12 @@ public:
   /// The item that matches: `item`, unless another thread was first to add one.
   template <class Matches>
   T &findOrAdd(const Matches &matches, T item) {
-    const std::scoped_lock lock(mutex_);
-    if (T *found = find(matches))
-      return *found;
-    auto *node = new Node{std::move(item), head_.load(std::memory_order_relaxed)};
-    head_.store(node, std::memory_order_release);
-    return node->item;
+    std::unique_ptr<Node> node(new Node{std::move(item), head_.load()});
+    do {
+      if (T *found = find(matches))
+        return *found;
+    } while (!head_.compare_exchange_weak(node->next, node.get()));
+    return node.release()->item;
   }
 
 private:
@@ -45,7 +44,6 @@ private:
   };
 
   std::atomic<Node *> head_ = nullptr;
-  std::mutex mutex_;
 };
 
 } // namespace samp::jit

@@ -1,4 +1,5 @@
 #include "runtime/jit/Counters.h"
+#include "runtime/jit/ForkGuard.h"
 #include "runtime/jit/ProgramImpl.h"
 
 namespace samp {
@@ -34,6 +35,7 @@ Program::Program(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
 Result<Program> Program::compile(std::string_view mlir, const CompileOptions &options) {
   return guarded([&]() -> Result<Program> {
+    const jit::ForkGuard guard;
     const jit::Clock::time_point start = jit::Clock::now();
     auto module =
         compiler::Module::parse(mlir, {options.sourceName, options.function, options.fuse});
@@ -90,6 +92,7 @@ Result<std::string> Program::explain(Device device) const {
   return guarded([&]() -> Result<std::string> {
     const Result<const jit::Backend *> backend = jit::Backend::of(device);
     SAMP_TRY(backend);
+    const jit::ForkGuard guard;
     return impl_->source.module->explain((*backend)->target(), std::nullopt);
   });
 }

@@ -17,8 +17,8 @@ function(samp_runtime_test name)
   add_test(NAME ${name} COMMAND samp-${name}-tests)
 endfunction()
 
-samp_runtime_test(runtime ApiTest.cpp BundleTest.cpp CallTest.cpp DiskCacheTest.cpp GpuTest.cpp
-                  GreenContextTest.cpp OpTableTest.cpp TuningFileTest.cpp)
+samp_runtime_test(runtime ApiTest.cpp BundleTest.cpp CallTest.cpp DiskCacheTest.cpp ForkTest.cpp
+                  GpuTest.cpp GreenContextTest.cpp OpTableTest.cpp TuningFileTest.cpp)
 
 # It has a folder of its own, so that only what links it finds it in place of the real driver.
 add_library(SampMockCuda SHARED mock/MockDriver.cpp)
