@@ -135,6 +135,8 @@ const Plan &Module::plan() const { return state_->plan; }
 const std::string &Module::source() const { return state_->source; }
 
 Result<std::shared_ptr<const Module>> Module::parse(std::string_view text, const Options &options) {
+  if (constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF"; text.starts_with(kByteOrderMark))
+    text.remove_prefix(kByteOrderMark.size());
   Session session(Session::Text::FromUser);
   Status status = checkSourceLimits(text, options.sourceName);
   if (status.ok())

@@ -33,7 +33,10 @@ Result<std::vector<compiler::Variant>> variantsOf(const compiler::Module &module
 
 store::Tunings tuningsOn(const Backend &backend) {
   const std::string path = store::tuningPath();
-  Result<store::Tunings> tunings = store::readTuningsIfAny(path);
+  // Only a file that somebody named is missed.
+  const bool isNamed = !store::variable("SAMP_TUNING_FILE").empty();
+  Result<store::Tunings> tunings =
+      isNamed ? store::readTunings(path) : store::readTuningsIfAny(path);
   if (!tunings.ok()) {
     store::warnOnce(path, "using the default schedules: " + tunings.status().message());
     return {};

@@ -71,13 +71,28 @@ Result<std::string> readFile(const std::string &path, size_t maxBytes) {
   return bytes;
 }
 
+Result<std::string> followLinks(const std::string &path) {
+  // Linux gives up after as many.
+  constexpr int kMaxLinks = 40;
+  std::filesystem::path followed = path;
+  for (int links = 0; links <= kMaxLinks; ++links) {
+    std::error_code notALink;
+    const std::filesystem::path target = std::filesystem::read_symlink(followed, notALink);
+    if (notALink)
+      return followed.string();
+    followed = followed.parent_path() / target;
+  }
+  return invalid("cannot write ", path, ": ", std::generic_category().message(ELOOP));
+}
+
 std::string folderOf(const std::string &path) {
   const std::string folder = std::filesystem::path(path).parent_path();
   return folder.empty() ? "." : folder;
 }
 
-UpdateLock::UpdateLock(const std::string &path)
-    : folder_(::open(folderOf(path).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
+UpdateLock::UpdateLock(const std::string &path) {
+  if (const Result<std::string> target = followLinks(path); target.ok())
+    folder_ = ::open(folderOf(*target).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   while (folder_ >= 0 && ::flock(folder_, LOCK_EX) != 0 && errno == EINTR)
     continue;
 }
@@ -103,6 +118,8 @@ Status writeFileAtomically(const std::string &path, std::string_view bytes) {
   Descriptor file(::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (file.number() < 0)
     return systemError("write", path);
+  if (struct stat old{}; ::stat(path.c_str(), &old) == 0)
+    ::fchmod(file.number(), old.st_mode & ACCESSPERMS);
   if (writeAll(file, bytes) && file.close() && std::rename(temporary.c_str(), path.c_str()) == 0)
     return {};
   Status status = systemError("write", path);

@@ -12,6 +12,9 @@ namespace samp::store {
 namespace {
 
 constexpr std::string_view kMagic = "samp-tuning ";
+constexpr std::string_view kHeading =
+    "# program\tlaunch\tdevice\tsm\tmultiprocessors\trows\tschedule\tnote";
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr int kVersion = 1;
 constexpr size_t kFields = 8;
 constexpr size_t kMaxFileBytes = 16 << 20;
@@ -25,6 +28,25 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   return parts;
 }
 
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
+/// Lines end with LF, CRLF or CR. Joining files can leave a byte-order mark on any of them.
+std::vector<std::string_view> linesOf(std::string_view text) {
+  std::vector<std::string_view> lines;
+  for (const std::string_view part : split(text, '\n')) {
+    for (std::string_view line : split(trimmed(part), '\r')) {
+      if (line.starts_with(kByteOrderMark))
+        line.remove_prefix(kByteOrderMark.size());
+      lines.push_back(trimmed(line));
+    }
+  }
+  return lines;
+}
+
 template <class T>
 bool parseCount(std::string_view text, T least, T &count) {
   const char *end = text.data() + text.size();
@@ -33,12 +55,16 @@ bool parseCount(std::string_view text, T least, T &count) {
 }
 
 std::string asField(std::string text) {
-  std::ranges::replace_if(text, [](char c) { return c == '\t' || c == '\n'; }, ' ');
+  std::ranges::replace_if(text, [](char c) { return c == '\t' || c == '\n' || c == '\r'; }, ' ');
   return text;
 }
 
 Result<Tuning> decodeLine(std::string_view line) {
-  const std::vector<std::string_view> fields = split(line, '\t');
+  std::vector<std::string_view> fields = split(line, '\t');
+  std::ranges::transform(fields, fields.begin(), trimmed);
+  // An empty note has gone with the line's trailing space.
+  if (fields.size() == kFields - 1)
+    fields.emplace_back();
   if (fields.size() != kFields)
     return invalid("expected ", kFields, " fields between tabs, got ", fields.size());
   Tuning tuning{.program = std::string(fields[0]),
@@ -52,11 +78,41 @@ Result<Tuning> decodeLine(std::string_view line) {
   return tuning;
 }
 
+/// Empty unless the line is a header.
+std::optional<int> versionIn(std::string_view line) {
+  int version = 0;
+  if (line.starts_with(kMagic) && parseCount(trimmed(line.substr(kMagic.size())), 0, version))
+    return version;
+  return std::nullopt;
+}
+
+Status checkVersion(std::optional<int> version) {
+  if (!version)
+    return invalid("not a tuning file: expected UTF-8 text that starts with '", kMagic, kVersion,
+                   "'");
+  if (*version != kVersion)
+    return invalid("expected version ", kVersion, " of the tuning format, got version ", *version);
+  return {};
+}
+
+Result<TuningFile> readTuningFile(const std::string &path) {
+  const Result<std::string> text = readFile(path, kMaxFileBytes);
+  SAMP_TRY(text);
+  Result<TuningFile> file = decodeTunings(*text);
+  if (!file.ok())
+    return invalid(path, ": ", file.status().message());
+  return file;
+}
+
+bool exists(const std::string &path) {
+  std::error_code ignored;
+  return std::filesystem::exists(path, ignored);
+}
+
 } // namespace
 
 std::string encodeTunings(const Tunings &tunings) {
-  std::string text = concat(
-      kMagic, kVersion, "\n# program\tlaunch\tdevice\tsm\tmultiprocessors\trows\tschedule\tnote\n");
+  std::string text = concat(kMagic, kVersion, "\n", kHeading, "\n");
   for (const Tuning &tuning : tunings)
     text += concat(asField(tuning.program), "\t", tuning.kernel, "\t", asField(tuning.device), "\t",
                    tuning.arch, "\t", tuning.multiprocessors, "\t", tuning.rows, "\t",
@@ -64,23 +120,34 @@ std::string encodeTunings(const Tunings &tunings) {
   return text;
 }
 
-Result<Tunings> decodeTunings(std::string_view file) {
-  const std::vector<std::string_view> lines = split(file, '\n');
-  int version = 0;
-  if (!lines[0].starts_with(kMagic) || !parseCount(lines[0].substr(kMagic.size()), 0, version))
-    return invalid("not a tuning file");
-  if (version != kVersion)
-    return invalid("expected version ", kVersion, " of the tuning format, got version ", version);
-  Tunings tunings;
-  for (size_t i = 1; i < lines.size(); ++i) {
-    if (lines[i].empty() || lines[i].starts_with('#'))
+Result<TuningFile> decodeTunings(std::string_view text) {
+  TuningFile file;
+  // Of the latest header. Files that were joined have one each.
+  std::optional<int> version;
+  size_t number = 0;
+  for (const std::string_view line : linesOf(text)) {
+    ++number;
+    if (line.empty() || line == kHeading)
       continue;
-    Result<Tuning> tuning = decodeLine(lines[i]);
-    if (!tuning.ok())
-      return invalid("line ", i + 1, ": ", tuning.status().message());
-    tunings.push_back(*std::move(tuning));
+    if (line.starts_with('#')) {
+      file.otherLines.emplace_back(line);
+      continue;
+    }
+    const std::optional<int> stated = versionIn(line);
+    if (!version)
+      SAMP_TRY(checkVersion(stated));
+    version = stated ? stated : version;
+    if (stated == kVersion)
+      continue;
+    Result<Tuning> tuning = version == kVersion ? decodeLine(line) : checkVersion(version);
+    if (tuning.ok()) {
+      file.tunings.push_back(*std::move(tuning));
+      continue;
+    }
+    file.otherLines.emplace_back(line);
+    file.problems.push_back(concat("line ", number, ": ", tuning.status().message()));
   }
-  return tunings;
+  return file;
 }
 
 std::string tuningPath() {
@@ -91,26 +158,29 @@ std::string tuningPath() {
 }
 
 Result<Tunings> readTunings(const std::string &path) {
-  const Result<std::string> file = readFile(path, kMaxFileBytes);
+  Result<TuningFile> file = readTuningFile(path);
   SAMP_TRY(file);
-  Result<Tunings> tunings = decodeTunings(*file);
-  if (!tunings.ok())
-    return invalid(path, ": ", tunings.status().message());
-  return tunings;
+  for (const std::string &problem : file->problems)
+    warnOnce(path + problem, concat(path, ": skipping ", problem));
+  return std::move(file->tunings);
 }
 
 Result<Tunings> readTuningsIfAny(const std::string &path) {
-  std::error_code ignored;
-  return std::filesystem::exists(path, ignored) ? readTunings(path) : Tunings();
+  return exists(path) ? readTunings(path) : Tunings();
 }
 
 Status updateTunings(const std::string &path, const std::function<void(Tunings &)> &change) {
-  SAMP_TRY(createPrivateFolder(folderOf(path)));
-  const UpdateLock lock(path);
-  Result<Tunings> tunings = readTuningsIfAny(path);
-  SAMP_TRY(tunings);
-  change(*tunings);
-  return writeFileAtomically(path, encodeTunings(*tunings));
+  const Result<std::string> target = followLinks(path);
+  SAMP_TRY(target);
+  SAMP_TRY(createPrivateFolder(folderOf(*target)));
+  const UpdateLock lock(*target);
+  Result<TuningFile> file = exists(*target) ? readTuningFile(*target) : TuningFile();
+  SAMP_TRY(file);
+  change(file->tunings);
+  std::string text = encodeTunings(file->tunings);
+  for (const std::string &line : file->otherLines)
+    text += line + "\n";
+  return writeFileAtomically(*target, text);
 }
 
 } // namespace samp::store

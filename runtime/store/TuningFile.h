@@ -32,12 +32,22 @@ struct Tuning {
 /// Where two lines apply to the same calls, the later one holds.
 using Tunings = std::vector<Tuning>;
 
+struct TuningFile {
+  Tunings tunings;
+  /// Comments and lines that could not be read. Rewriting the file keeps them.
+  std::vector<std::string> otherLines;
+  /// Why lines could not be read, as "line 3: ...".
+  std::vector<std::string> problems;
+};
+
 std::string encodeTunings(const Tunings &tunings);
-Result<Tunings> decodeTunings(std::string_view file);
+/// Fails only if this is no tuning file, or one of another version.
+Result<TuningFile> decodeTunings(std::string_view text);
 
 /// SAMP_TUNING_FILE, or else a file in the cache folder. Empty if there is no such folder.
 std::string tuningPath();
 
+/// Warns of each line that it cannot read.
 Result<Tunings> readTunings(const std::string &path);
 /// A file that does not exist holds none.
 Result<Tunings> readTuningsIfAny(const std::string &path);

@@ -146,5 +146,10 @@ TEST_F(ApiTest, TensorsRefuseImpossibleSizesAndDevices) {
   EXPECT_ERROR(synchronize({Device::Kind::Emulator, 1}), Unavailable, "there is no device");
 }
 
+TEST(ProgramTextTest, MayStartWithAByteOrderMark) {
+  EXPECT_EQ(valueOf(Program::compile("\xEF\xBB\xBF" + argmaxProgram(8))).inputs().at(0).cols, 8);
+  EXPECT_ERROR(Program::compile("\xEF\xBB\xBFnonsense"), InvalidProgram, "program.mlir:1:1: ");
+}
+
 } // namespace
 } // namespace samp::test

@@ -1,5 +1,6 @@
 #include "tools/sampc/Files.h"
 
+#include "runtime/store/Files.h"
 #include "tools/sampc/Support.h"
 
 #include "llvm/ADT/ScopeExit.h"
@@ -98,6 +99,21 @@ Result<std::unique_ptr<llvm::MemoryBuffer>> readFile(const std::string &path, ui
   return std::move(*buffer);
 }
 
+Status checkNotAnInput(const std::string &output, const std::vector<std::string> &inputs) {
+  fs::file_status written;
+  if (output == "-" || fs::status(output, written) || !fs::is_regular_file(written))
+    return {};
+  for (const std::string &input : inputs) {
+    fs::file_status read;
+    const std::error_code error =
+        input == "-" ? fs::status(STDIN_FILENO, read) : fs::status(input, read);
+    if (!error && fs::equivalent(written, read))
+      return invalid("the output ", output, " would replace ",
+                     input == "-" ? "standard input" : "the input " + input, "; give another -o");
+  }
+  return {};
+}
+
 Status writeStandardOutput(std::string_view text) {
   return writeParts(STDOUT_FILENO, "to standard output", {text});
 }
@@ -118,16 +134,14 @@ Status OutputFiles::add(const std::string &path, std::initializer_list<std::stri
   if (exists && !fs::is_regular_file(existing))
     return writeInPlace(path, parts);
   // A link stays a link, and what it points to is replaced.
-  llvm::SmallString<256> target;
-  if (fs::real_path(path, target))
-    target = path;
+  SAMP_ASSIGN(const std::string target, store::followLinks(path));
   // Not fs::TempFile, which takes each '%' in the folder's name for a digit to fill in.
   llvm::SmallString<256> temporary = llvm::sys::path::parent_path(target);
   llvm::sys::path::append(temporary, concat(".sampc-", getpid(), "-", std::random_device()()));
   int descriptor = -1;
   if (const std::error_code error = fs::openFileForWrite(temporary, descriptor, fs::CD_CreateNew))
     return cannot("write", path, error);
-  pending_.push_back({temporary.str().str(), target.str().str()});
+  pending_.push_back({temporary.str().str(), target});
   if (exists)
     std::ignore = fs::setPermissions(descriptor, existing.permissions() & fs::all_all);
   return writeAndClose(descriptor, path, parts);

@@ -15,6 +15,9 @@ namespace samp::cli {
 /// "-" is standard input. A pipe or a device may never end, so it has a limit of its own.
 Result<std::unique_ptr<llvm::MemoryBuffer>> readFile(const std::string &path, uint64_t maxBytes);
 
+/// Under any of its names. An input of "-" is standard input.
+Status checkNotAnInput(const std::string &output, const std::vector<std::string> &inputs);
+
 Status writeStandardOutput(std::string_view text);
 
 /// Files that appear under their names on `commit`, and otherwise leave nothing behind.

@@ -158,6 +158,7 @@ Result<Inputs> loadInputs(const std::vector<Slot> &slots, const Options &options
     if (!word || parseScalar(*word))
       continue;
     SAMP_ASSIGN(array, within(slot.name, loadFile(slot, *word, options.dtype)));
+    inputs.files.push_back(*word);
     if (!inputs.batch && slot.shape == ops::Shape::Vocabulary)
       inputs.batch = Batch{slot.group, Dims(array->shape.begin(), array->shape.end() - 1)};
   }

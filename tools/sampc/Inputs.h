@@ -35,6 +35,8 @@ struct Inputs {
   /// Indexed like the slots.
   std::vector<std::optional<Array>> arrays;
   std::optional<Batch> batch;
+  /// The paths that were read.
+  std::vector<std::string> files;
 };
 
 Result<Inputs> loadInputs(const std::vector<Slot> &slots, const Options &options);

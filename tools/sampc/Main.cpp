@@ -16,6 +16,9 @@ Status execute(std::span<const std::string_view> words) {
     return writeStandardOutput(helpText(options));
   if (options.version)
     return writeStandardOutput("sampc " SAMP_VERSION " (LLVM " LLVM_VERSION_STRING ")\n");
+  // For run it is a folder, whose files the results name.
+  if (options.output && options.command != Run)
+    SAMP_TRY(checkNotAnInput(*options.output, {options.file, options.tuning}));
   switch (options.command) {
   case Emit:
     return emitCommand(options);

@@ -105,7 +105,8 @@ Status checkFileNames(const std::vector<NamedArray> &results) {
   return {};
 }
 
-Status save(std::vector<NamedArray> results, const std::string &folder) {
+Status save(std::vector<NamedArray> results, const std::string &folder,
+            const std::vector<std::string> &inputFiles) {
   SAMP_TRY(checkFileNames(results));
   if (const std::error_code error = llvm::sys::fs::create_directories(folder))
     return invalid("cannot create the folder ", folder, ": ", error.message());
@@ -114,8 +115,9 @@ Status save(std::vector<NamedArray> results, const std::string &folder) {
     if (array.dtype == DType::BF16) {
       SAMP_ASSIGN(array, array.convertedTo(DType::F32));
     }
-    SAMP_TRY(files.add(concat(folder, "/", name, ".npy"),
-                       {npyHeader(array), {array.bytes.data(), array.bytes.size()}}));
+    const std::string path = concat(folder, "/", name, ".npy");
+    SAMP_TRY(checkNotAnInput(path, inputFiles));
+    SAMP_TRY(files.add(path, {npyHeader(array), {array.bytes.data(), array.bytes.size()}}));
   }
   return files.commit();
 }
@@ -125,7 +127,11 @@ Status save(std::vector<NamedArray> results, const std::string &folder) {
 Status runCommand(const Options &options) {
   SAMP_ASSIGN(const Job job, options.op ? jobForOp(options) : jobForFile(options));
   SAMP_ASSIGN(std::vector<NamedArray> results, execute(job, options));
-  return options.output ? save(std::move(results), *options.output) : print(results);
+  if (!options.output)
+    return print(results);
+  std::vector<std::string> inputFiles = job.inputs.files;
+  inputFiles.push_back(options.file);
+  return save(std::move(results), *options.output, inputFiles);
 }
 
 } // namespace samp::cli

@@ -72,6 +72,21 @@ TEST_F(MockTuningTest, WhatCannotBeReadIsAWarning) {
                              testing::HasSubstr("got version 9")));
 }
 
+TEST_F(MockTuningTest, ABadLineAndAMissingNamedFileAreWarnings) {
+  testing::internal::CaptureStderr();
+  EXPECT_EQ(clusterOf(fresh(), kMany), 1U);
+  EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
+
+  testing::internal::CaptureStderr();
+  const ScopedVariable named("SAMP_TUNING_FILE", cache.path("mine.tsv").c_str());
+  EXPECT_EQ(clusterOf(fresh(), kMany), 1U);
+  writeFile(cache.path("mine.tsv"), store::encodeTunings({tuning}) + "oops\n");
+  EXPECT_EQ(clusterOf(fresh(), kMany), 4U);
+  EXPECT_THAT(testing::internal::GetCapturedStderr(),
+              testing::AllOf(testing::HasSubstr("mine.tsv: No such file"),
+                             testing::HasSubstr("mine.tsv: skipping line 4: expected 8 fields")));
+}
+
 TEST_F(MockTuningTest, ABundleTakesThoseOfItsArchitecture) {
   const auto clusterInBundle = [&] {
     const std::array targets{valueOf(compiler::targetNamed("sm_90"))};
