@@ -48,7 +48,7 @@ COMMANDS = {
     "run topk x=x.npy --k 1 -o x.npy/out": "cannot create the folder",
     "run count_ge x=x.npy y=ids.npy": "y: expected f32",
     "run gather_logprobs logits=x.npy tokens=ids.npy --k 1 -o out": "tokens",
-    "run gather_logprobs logits=x.npy tokens=1.5 --k 1": "not a value of i32",
+    "run gather_logprobs logits=x.npy tokens=1.5 --k 1": "tokens: expected an integer",
     "run expand x=ids.npy offsets=ids.npy": "--num-tokens",
     "run expand x=ids.npy offsets=ids.npy --num-tokens 1000000000000000": "too large",
     "bench argmax --cols 8": "bench needs --rows",

@@ -97,6 +97,12 @@ float Array::floatAt(int64_t index) const {
   return std::bit_cast<float>(uint32_t{load<uint16_t>(*this, index)} << 16);
 }
 
+uint64_t Array::bitsAt(int64_t index) const {
+  uint64_t bits = 0;
+  std::memcpy(&bits, bytes.data() + index * sizeOf(dtype), sizeOf(dtype));
+  return bits;
+}
+
 void Array::fill(Scalar value) {
   const float real = std::visit([](auto number) { return static_cast<float>(number); }, value);
   for (int64_t i = 0, count = size(); i < count; ++i) {
@@ -109,8 +115,12 @@ void Array::fill(Scalar value) {
 
 Result<Array> Array::convertedTo(DType type) const {
   SAMP_ASSIGN(Array converted, zeros(type, shape));
-  for (int64_t i = 0, count = size(); i < count; ++i)
-    converted.setFloat(i, floatAt(i));
+  for (int64_t i = 0, count = size(); i < count; ++i) {
+    if (isFloat(type))
+      converted.setFloat(i, floatAt(i));
+    else
+      converted.setBits(i, bitsAt(i));
+  }
   return converted;
 }
 

@@ -33,10 +33,13 @@ struct Array {
   void setFloat(int64_t index, float value);
   [[nodiscard]] float floatAt(int64_t index) const;
 
+  /// The bytes of an element, with zeros above them.
+  [[nodiscard]] uint64_t bitsAt(int64_t index) const;
+
   /// An array of integers takes an integer.
   void fill(Scalar value);
 
-  /// Of an array of floats, as another type of float.
+  /// Floats as another type of float, or integers as a narrower type, which keeps their low bits.
   [[nodiscard]] Result<Array> convertedTo(DType type) const;
 
   /// One line per row, with enough digits to tell any two values apart.
@@ -45,6 +48,8 @@ struct Array {
   DType dtype = DType::F32;
   Dims shape;
   std::vector<char> bytes;
+  /// NumPy's name for the type in the file, such as "uint32", if `dtype` only stands in for it.
+  std::string savedAs;
 };
 
 } // namespace samp::cli

@@ -38,7 +38,7 @@ Result<Scenario> scenarioOf(const Subject &subject, const Options &options) {
   SAMP_ASSIGN(scenario.distribution, distributionNamed(options.data));
   for (const llvm::StringRef word : options.operands) {
     const auto [name, value] = word.split('=');
-    if (const std::optional<Scalar> number = parseNumber(value))
+    if (const std::optional<Scalar> number = parseNumberFor(name, value))
       scenario.numbers[name.str()] = *number;
   }
   std::optional<int> requests;

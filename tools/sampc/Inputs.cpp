@@ -47,22 +47,56 @@ Result<Words> assignWords(const std::vector<Slot> &slots,
   return words;
 }
 
-std::optional<Scalar> parseScalar(std::string_view word) {
+/// A program does not say what an argument is for, so any i64 may be a seed.
+bool takesBitPatterns(const Slot &slot) {
+  return slot.dtype ? slot.dtype == DType::I64 : isBitPattern(slot.name);
+}
+
+std::optional<Scalar> parseScalar(const Slot &slot, std::string_view word) {
   if (word == "true" || word == "false")
     return int64_t{word == "true"};
-  return parseNumber(word);
+  return takesBitPatterns(slot) ? parseBitPattern(word) : parseNumber(word);
+}
+
+/// What a slot wants in place of integers of `type`. Empty if they will do.
+std::string wantedInsteadOf(const Slot &slot, DType type) {
+  if (slot.dtype)
+    return slot.dtype == type ? "" : nameOf(*slot.dtype);
+  if (slot.elements == ops::Elements::Id || slot.elements == ops::Elements::Number)
+    return "";
+  if (slot.elements == ops::Elements::I32)
+    return type == DType::I32 ? "" : "int32 or uint32";
+  return slot.elements == ops::Elements::Bool ? "bool" : "floats";
+}
+
+/// For integers that the file has in a type of its own, which later messages could not name.
+Result<Array> adaptIntegers(const Slot &slot, Array array) {
+  if (array.savedAs == "uint32" &&
+      (slot.elements == ops::Elements::I32 || slot.dtype == DType::I32))
+    return array.convertedTo(DType::I32);
+  if (const std::string wanted = wantedInsteadOf(slot, array.dtype); !wanted.empty())
+    return invalid("expected ", wanted, ", got ", array.savedAs);
+  if (array.savedAs == "uint64" && !takesBitPatterns(slot))
+    for (int64_t i = 0; i < array.size(); ++i)
+      if (!std::in_range<int64_t>(array.bitsAt(i)))
+        return invalid("the uint64 ", array.bitsAt(i), " is not a value of i64");
+  return array;
 }
 
 Result<Array> loadFile(const Slot &slot, const std::string &path, std::optional<DType> roundTo) {
   SAMP_ASSIGN(const auto file, readFile(path, UINT64_MAX));
   SAMP_ASSIGN(Array array, within(path, parseNpy(file->getBuffer())));
-  if (array.shape.empty())
+  if (array.shape.empty() && ops::isMatrix(slot.shape))
     return invalid(path, ": expected rank 1 or more, got rank 0");
+  if (!array.savedAs.empty()) {
+    SAMP_ASSIGN(array, within(path, adaptIntegers(slot, std::move(array))));
+  }
   // No .npy file holds bf16, so a program that states it needs no --dtype.
   if (slot.dtype && slot.dtype != roundTo)
     roundTo = slot.dtype == DType::BF16 ? slot.dtype : std::nullopt;
   if (!roundTo || roundTo == array.dtype || slot.isParameter ||
-      slot.elements == ops::Elements::Id || slot.elements == ops::Elements::Bool)
+      slot.elements == ops::Elements::Id || slot.elements == ops::Elements::I32 ||
+      slot.elements == ops::Elements::Bool)
     return array;
   if (!isFloat(array.dtype) || !isFloat(*roundTo))
     return invalid(path, ": expected ", *roundTo, ", got ", array.dtype);
@@ -76,6 +110,9 @@ Status flatten(const Slot &slot, const std::optional<Batch> &batch, Dims &shape)
   const bool isLogits = slot.shape == ops::Shape::Vocabulary;
   if (inBatch && !isLogits && shape == batch->dims)
     shape = {elementCount(shape)};
+  else if (slot.shape == ops::Shape::Vector && shape.back() == 1 &&
+           (leading.size() == 1 || (inBatch && leading == batch->dims)))
+    shape = {elementCount(leading)};
   else if (isLogits || (inBatch && slot.shape != ops::Shape::Vector && leading == batch->dims))
     shape = {elementCount(leading), shape.back()};
   if (shape.size() > 2)
@@ -110,6 +147,8 @@ Result<Array> repeatScalar(const Slot &slot, Scalar value, DType type, int64_t r
   const bool fits =
       isFloat(type) || (integer && (type != DType::I32 || std::in_range<int32_t>(*integer)) &&
                         (type != DType::Bool || *integer == 0 || *integer == 1));
+  if (!fits && !integer && !slot.dtype && type != DType::Bool)
+    return invalid("expected an integer of at most 64 bits");
   if (!fits)
     return invalid("the number is not a value of ", type);
   SAMP_ASSIGN(Array array, Array::zeros(type, {rows}));
@@ -117,9 +156,16 @@ Result<Array> repeatScalar(const Slot &slot, Scalar value, DType type, int64_t r
   return array;
 }
 
+Result<Array> repeatElement(const Array &element, int64_t rows) {
+  SAMP_ASSIGN(Array array, Array::zeros(element.dtype, {rows}));
+  for (int64_t i = 0; i < rows; ++i)
+    array.setBits(i, element.bitsAt(0));
+  return array;
+}
+
 int64_t rowsOf(const Slot &slot, const std::vector<Slot> &slots, const Inputs &inputs) {
   for (const auto &[other, array] : llvm::zip(slots, inputs.arrays))
-    if (array && other.group == slot.group)
+    if (array && !array->shape.empty() && other.group == slot.group)
       return array->shape.front();
   return slot.rows.value_or(1);
 }
@@ -155,7 +201,7 @@ Result<Inputs> loadInputs(const std::vector<Slot> &slots, const Options &options
   Inputs inputs;
   inputs.arrays.resize(slots.size());
   for (auto [slot, word, array] : llvm::zip(slots, words, inputs.arrays)) {
-    if (!word || parseScalar(*word))
+    if (!word || parseScalar(slot, *word))
       continue;
     SAMP_ASSIGN(array, within(slot.name, loadFile(slot, *word, options.dtype)));
     inputs.files.push_back(*word);
@@ -163,12 +209,15 @@ Result<Inputs> loadInputs(const std::vector<Slot> &slots, const Options &options
       inputs.batch = Batch{slot.group, Dims(array->shape.begin(), array->shape.end() - 1)};
   }
   for (auto [slot, array] : llvm::zip(slots, inputs.arrays))
-    if (array)
+    if (array && !array->shape.empty())
       SAMP_TRY(flatten(slot, inputs.batch, array->shape));
   for (auto [slot, word, array] : llvm::zip(slots, words, inputs.arrays)) {
+    if (array && array->shape.empty()) {
+      SAMP_ASSIGN(array, within(slot.name, repeatElement(*array, rowsOf(slot, slots, inputs))));
+    }
     if (!word || array)
       continue;
-    const Scalar value = *parseScalar(*word);
+    const Scalar value = *parseScalar(slot, *word);
     const DType type = scalarType(slot, value, inputs, options);
     SAMP_ASSIGN(array,
                 within(slot.name, repeatScalar(slot, value, type, rowsOf(slot, slots, inputs))));

@@ -116,11 +116,11 @@ struct StoredType {
 };
 
 /// The first entry of each `DType` is the one that is written.
-constexpr StoredType kStoredTypes[] = {{"f4", DType::F32, 4},       {"f2", DType::F16, 2},
-                                       {"i4", DType::I32, 4},       {"i8", DType::I64, 8},
-                                       {"b1", DType::Bool, 1},      {"i1", DType::I32, 1, true},
-                                       {"i2", DType::I32, 2, true}, {"u1", DType::I32, 1},
-                                       {"u2", DType::I32, 2},       {"u4", DType::I64, 4}};
+constexpr StoredType kStoredTypes[] = {
+    {"f4", DType::F32, 4},       {"f2", DType::F16, 2},  {"i4", DType::I32, 4},
+    {"i8", DType::I64, 8},       {"b1", DType::Bool, 1}, {"i1", DType::I32, 1, true},
+    {"i2", DType::I32, 2, true}, {"u1", DType::I32, 1},  {"u2", DType::I32, 2},
+    {"u4", DType::I64, 4},       {"u8", DType::I64, 8}};
 
 /// "float64" for "f8".
 std::string numpyName(llvm::StringRef code) {
@@ -203,6 +203,8 @@ Result<Array> parseNpy(std::string_view file) {
 
   SAMP_ASSIGN(Array array, Array::zeros(type.dtype, shape));
   const int width = sizeOf(type.dtype);
+  if (width != type.bytes || type.code.starts_with("u"))
+    array.savedAs = numpyName(type.code);
   const bool bigEndian = header.descr->starts_with(">");
   if (!bigEndian && !*header.fortranOrder && width == type.bytes) {
     std::copy_n(data.data(), array.bytes.size(), array.bytes.data());

@@ -10,7 +10,8 @@
 namespace samp::cli {
 
 /// Takes either memory order and byte order, and header versions 1 to 3. Integers that are
-/// narrower than a `DType` are widened; a type that has no exact counterpart is an error.
+/// narrower than a `DType` are widened, and uint64 keeps its bits in an i64. Any other type that
+/// has no exact counterpart is an error.
 Result<Array> parseNpy(std::string_view file);
 
 /// What precedes `array.bytes` in a .npy file. The format has no bf16: convert that first.

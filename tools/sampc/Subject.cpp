@@ -45,7 +45,7 @@ Status setNumberInput(ops::Request &request, std::string_view name, Scalar numbe
 /// NAME=i64, or NAME=4xi32 for four columns. A command that makes up data also takes NAME=NUMBER.
 Status setTypedInput(ops::Request &request, llvm::StringRef word, bool takesNumbers) {
   auto [name, type] = word.split('=');
-  if (const std::optional<Scalar> number = parseNumber(type); number && takesNumbers)
+  if (const std::optional<Scalar> number = parseNumberFor(name, type); number && takesNumbers)
     return setNumberInput(request, name, *number);
   ops::RowType row;
   if (!type.consumeInteger(10, row.cols))

@@ -32,6 +32,18 @@ std::optional<Scalar> parseNumber(std::string_view text) {
   return std::nullopt;
 }
 
+bool isBitPattern(std::string_view operand) { return operand == "seed" || operand == "position"; }
+
+std::optional<Scalar> parseBitPattern(std::string_view text) {
+  if (const auto bits = parseWhole<uint64_t>(text))
+    return static_cast<int64_t>(*bits);
+  return parseNumber(text);
+}
+
+std::optional<Scalar> parseNumberFor(std::string_view operand, std::string_view text) {
+  return isBitPattern(operand) ? parseBitPattern(text) : parseNumber(text);
+}
+
 std::optional<DType> parseDType(std::string_view name) {
   for (DType type : {DType::F32, DType::F16, DType::BF16, DType::I32, DType::I64, DType::Bool})
     if (name == nameOf(type))
