@@ -359,10 +359,15 @@ Status Request::assumeInputs(DType dtype, std::optional<int64_t> cols) {
     RowType type =
         given.value_or(RowType{holdsValues ? dtype : spec.elements.first(), hasFreeRank ? 2 : 1});
     if (spec.shape.isMatrix() && type.rank == 1) {
-      if (!cols)
+      const size_t stated = indexOf(op->attributes, columns.size);
+      const std::optional<int64_t> size =
+          stated < op->attributes.size() && attributes[stated]
+              ? asInteger(attributes[stated].value_or(0), DType::I64)
+              : cols;
+      if (!size)
         return invalid("{0}: missing the number of columns of {1}", op->name, spec.name);
       // A list, such as one of ids, is often limited to fewer columns than the logits have.
-      const int64_t assumed = evaluate(columns, *cols, 1);
+      const int64_t assumed = evaluate(columns, *size, 1);
       type = {type.dtype, 2,
               spec.shape.maxColumns < kMaxColumns ? std::min(assumed, spec.shape.maxColumns)
                                                   : assumed};

@@ -2,12 +2,11 @@
 
 #include "runtime/launch/Errors.h"
 
+#include <atomic>
 #include <dlfcn.h>
 
 namespace samp::cuda {
 namespace {
-
-std::string versionName(int version) { return concat(version / 1000, ".", version % 1000 / 10); }
 
 Result<Driver> openDriver() {
   void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
@@ -38,10 +37,23 @@ Result<Driver> openDriver() {
 
 } // namespace
 
+std::string versionName(int version) { return concat(version / 1000, ".", version % 1000 / 10); }
+
+int Driver::newestPtx() const {
+  // PTX 8.0 came with CUDA 12.0 and 9.0 with 13.0. Each minor version brought one, except 12.6.
+  const int major = version / 1000, minor = version % 1000 / 10;
+  return (major - 4) * 10 + minor - (major == 12 && minor >= 6 ? 1 : 0);
+}
+
 const Result<Driver> &Driver::get() {
   // Never destroyed: other threads and static destructors may still launch while the process exits.
-  static const auto *driver = new Result<Driver>(openDriver());
-  return *driver;
+  // Threads race to open it, since a lock that is held so long could be left to a forked child.
+  static constinit std::atomic<const Result<Driver> *> opened = nullptr;
+  const Result<Driver> *first = opened.load(std::memory_order_acquire);
+  if (first)
+    return *first;
+  auto driver = std::make_unique<Result<Driver>>(openDriver());
+  return opened.compare_exchange_strong(first, driver.get()) ? *driver.release() : *first;
 }
 
 Status Driver::errorFor(Outcome outcome, std::string_view action) const {

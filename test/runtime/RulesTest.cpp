@@ -55,6 +55,11 @@ TEST(RulesTest, AnAttributeGivesColumns) {
   EXPECT_THAT(test::valueOf(with(33)), ElementsAre(RowType{Bool, 2, 33}));
   EXPECT_INVALID(with(32), "words: expected 1 column, which is ceil(cols/32), got 2");
   EXPECT_INVALID(with(INT64_MAX), "cols: expected 0 to 16777216");
+
+  Request request(kOps.at(indexOf<Op>(kOps, "unpack")));
+  ASSERT_OK(request.setAttribute("cols", 65));
+  ASSERT_OK(request.assumeInputs(F32, {}));
+  EXPECT_EQ(request.inputs.front(), (RowType{I32, 2, 3}));
 }
 
 TEST(RulesTest, GroupsDivideARow) {

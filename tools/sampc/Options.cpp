@@ -98,7 +98,8 @@ Status applyAttribute(Options &options, const GivenFlag &given) {
 
 Status applyFlag(Options &options, const GivenFlag &given) {
   const Flag *flag = findFlag(given.name);
-  if (!flag)
+  // An op's own attribute may have a common name, such as cols.
+  if (!flag || (options.op && findAttribute(*options.op, given.name)))
     return applyAttribute(options, given);
   if ((flag->commands & options.command) == 0)
     return invalid("this command does not take it; see 'sampc --help'");
