@@ -7,6 +7,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
+#include <utility>
 
 namespace samp::ops {
 
@@ -22,21 +24,55 @@ constexpr std::optional<DType> numberTypeOf(const InputSpec &spec) {
   return std::nullopt;
 }
 
+/// The bits of the nearest f16 or bf16.
+inline int64_t halfBits(float value, DType type) {
+  const int fractionBits = type == DType::F16 ? 10 : 7;
+  const int bias = type == DType::F16 ? 15 : 127;
+  const int64_t infinity = (2 * bias + 1) << fractionBits;
+  const int64_t sign = std::signbit(value) ? 0x8000 : 0;
+  if (!std::isfinite(value))
+    return sign | infinity | (std::isnan(value) ? 1 << (fractionBits - 1) : 0);
+  const int exponent = std::max(std::ilogb(value), 1 - bias);
+  // Its leading bit adds one to the exponent's field, as does rounding up to a power of two.
+  const int64_t significand = std::lrint(std::ldexp(std::abs(value), fractionBits - exponent));
+  return sign | std::min(((exponent + bias - 1) << fractionBits) + significand, infinity);
+}
+
+/// The bits of a number as an element of the input `name`, which `owner` has.
+inline Result<int64_t> elementBits(std::string_view owner, std::string_view name, Scalar number,
+                                   DType type) {
+  const float real = std::visit([](auto value) { return static_cast<float>(value); }, number);
+  if (type == DType::F32)
+    return int64_t{std::bit_cast<uint32_t>(real)};
+  if (type == DType::F16 || type == DType::BF16)
+    return halfBits(real, type);
+  const auto *integer = std::get_if<int64_t>(&number);
+  if (!integer)
+    return invalid(owner, ": ", name, ": expected ",
+                   type == DType::Bool ? "true or false" : "an integer",
+                   ", got a floating-point number");
+  if (type == DType::Bool && *integer != 0 && *integer != 1)
+    return invalid(owner, ": ", name, ": expected true or false, got ", *integer);
+  if (type == DType::I32 && !std::in_range<int32_t>(*integer))
+    return invalid(owner, ": ", name, ": expected an i32 value, got ", *integer);
+  return *integer;
+}
+
+/// Every `top_k` outside the range of its type means "off", as the ends of that range do.
+inline Scalar clampTopK(Scalar number) {
+  if (auto *integer = std::get_if<int64_t>(&number))
+    *integer = std::clamp<int64_t>(*integer, 0, INT32_MAX);
+  return number;
+}
+
 /// The view that stands for it, with the rows and the device of `model`.
 inline Result<TensorView> repeatNumber(const Op &op, const InputSpec &spec, Scalar number,
                                        const TensorView &model) {
-  int64_t bits = 0;
   const DType dtype = numberTypeOf(spec).value();
-  const auto *integer = std::get_if<int64_t>(&number);
-  if (dtype == DType::F32)
-    bits = std::bit_cast<uint32_t>(
-        std::visit([](auto value) { return static_cast<float>(value); }, number));
-  else if (integer)
-    bits = dtype == DType::I32 ? std::clamp<int64_t>(*integer, 0, INT32_MAX) : *integer;
-  else
-    return invalid(op.name, ": ", spec.name, ": expected an integer, got a floating-point number");
-
-  return numberView(bits, dtype, model.device, model.rows);
+  const Result<int64_t> bits =
+      elementBits(op.name, spec.name, spec.name == "top_k" ? clampTopK(number) : number, dtype);
+  SAMP_TRY(bits);
+  return numberView(*bits, dtype, model.device, model.rows);
 }
 
 } // namespace samp::ops

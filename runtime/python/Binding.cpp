@@ -1,239 +1,189 @@
 // The functions that the Python package calls through TVM FFI. samp/_native.py loads them.
 #include "compiler/Compiler.h"
-#include "runtime/launch/Errors.h"
 #include "runtime/ops/Numbers.h"
 #include "runtime/ops/OpTable.h"
-#include "runtime/python/Operands.h"
+#include "runtime/python/Callee.h"
 #include "samp/serving.h"
 
-#include <tvm/ffi/container/array.h>
 #include <tvm/ffi/container/tensor.h>
 #include <tvm/ffi/string.h>
 
 namespace samp::python {
 namespace {
 
-using List = ffi::Array<ffi::Any>;
+// Ops
 
-/// Set while this thread is inside `samp.warm_up`.
-thread_local std::optional<RowRange> warmUpRows;
-
-ffi::String text(std::string_view view) { return {view.data(), view.size()}; }
-
-template <class Number>
-ffi::Any orNone(const std::optional<Number> &number) {
-  return number ? ffi::Any(int64_t{*number}) : ffi::Any();
+Form formOf(ops::Shape shape) {
+  if (shape == ops::Shape::Vocabulary)
+    return Form::Logits;
+  if (ops::isMatrix(shape))
+    return Form::Matrix;
+  if (shape == ops::Shape::Vector)
+    return Form::Vector;
+  return shape == ops::Shape::Column ? Form::Column : Form::Either;
 }
 
-DType dtypeNamed(const std::string &name) {
-  for (DType type : {DType::F32, DType::F16, DType::BF16, DType::I32, DType::I64, DType::Bool})
-    if (name == nameOf(type))
-      return type;
-  return check(Result<DType>(invalid("the type ", name, " is not supported")));
+Slot slotOf(const ops::InputSpec &spec, bool isFirst) {
+  Slot slot{std::string(spec.name), static_cast<int>(spec.axis), formOf(spec.shape)};
+  slot.mayBeAbsent = !isFirst;
+  slot.repeats = !isFirst && !ops::isMatrix(spec.shape);
+  if (const std::optional<DType> type = ops::numberTypeOf(spec)) {
+    slot.numbers = spec.name == "top_k" ? Numbers::TopK : Numbers::Typed;
+    slot.numberType = *type;
+  } else if (spec.elements == ops::Elements::LikeFirst) {
+    slot.numbers = Numbers::LikeFirst;
+  }
+  // A u32 seed is left out: as an i32 it would be sign-extended, and draw another number's tokens.
+  if (spec.name == "seed" || spec.name == "position")
+    slot.unsignedAs = DType::I64;
+  if (spec.shape == ops::Shape::Mask)
+    slot.unsignedAs = DType::I32;
+  return slot;
 }
 
-const ops::Op &opNamed(const std::string &name) {
+std::string_view kindOf(const ops::AttributeSpec &spec) {
+  if (spec.rowsOf)
+    return "rows";
+  if (spec.kind == ops::AttributeKind::Integer)
+    return "integer";
+  return spec.kind == ops::AttributeKind::Flag ? "flag" : "number";
+}
+
+class OpCallee final : public Callee {
+public:
+  explicit OpCallee(const ops::Op &op) : op_(op) {
+    slots.owner = op.name;
+    for (const ops::InputSpec &spec : op.inputs)
+      slots.inputs.push_back(slotOf(spec, slots.inputs.empty()));
+    for (const ops::OutputSpec &spec : op.outputs)
+      slots.outputs.push_back({std::string(spec.name), static_cast<int>(spec.axis)});
+    for (const ops::AttributeSpec &spec : op.attributes)
+      attributes.push_back({std::string(spec.name), kindOf(spec)});
+  }
+
+  [[nodiscard]] std::vector<Operand> results(const Operands &operands, Values values,
+                                             std::optional<DType> indexType) const override {
+    ops::Request request = requestFor(operands, values);
+    if (indexType)
+      request.setIndexType(*indexType);
+    return check(ops::programFor(request)).outputs();
+  }
+
+  size_t run(const Operands &operands, Values values, const Launch &launch,
+             Scratch /*scratch*/) const override {
+    std::array<const TensorView *, ops::kMaxInputs> given{};
+    for (size_t i = 0; i < op_.inputs.size(); ++i)
+      if (operands.has(i))
+        given[i] = &operands.inputs()[i];
+    const Status status = ops::run(op_, {given.data(), op_.inputs.size()}, operands.outputs(),
+                                   attributesOf(values), launch);
+    if (!status.ok()) [[unlikely]]
+      checkOutputRanks(operands, values);
+    check(status);
+    return 0;
+  }
+
+private:
+  [[nodiscard]] ops::Attributes attributesOf(Values values) const {
+    ops::Attributes numbers;
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (values[i] == nullptr)
+        continue;
+      numbers[i] = numberOf(values[i]);
+      if (!numbers[i])
+        slots.reject("TypeError", attributes[i].name, "expected a number, got a tensor");
+    }
+    return numbers;
+  }
+
+  [[nodiscard]] ops::Request requestFor(const Operands &operands, Values values) const {
+    ops::Request request(op_);
+    for (size_t i = 0; i < op_.inputs.size(); ++i)
+      if (const TensorView &view = operands.inputs()[i]; operands.has(i))
+        request.inputs[i] = ops::RowType{view.dtype, view.rank, view.cols};
+    request.attributes = attributesOf(values);
+    return request;
+  }
+
+  /// The library's message would give the ranks of views, which the caller has never seen.
+  void checkOutputRanks(const Operands &operands, Values values) const {
+    const std::vector<Operand> expected =
+        check(ops::signatureOf(requestFor(operands, values))).outputs;
+    for (size_t i = 0; expected.size() == operands.outputs().size() && i < expected.size(); ++i)
+      operands.checkRank(i, expected[i].rank, expected[i].cols);
+  }
+
+  const ops::Op &op_;
+};
+
+List loadOp(const std::string &name) {
   const ops::Op *op = ops::findOp(name);
   if (!op)
     check(invalid("there is no op '", name, "'"));
-  return *op;
-}
-
-/// The fields of `Slot` in _layout.py.
-List describe(const std::vector<Slot> &slots) {
-  List list;
-  for (const Slot &slot : slots)
-    list.push_back(List{text(slot.name), slot.group, slot.isLogits,
-                        slot.numberType ? ffi::Any(text(nameOf(*slot.numberType))) : ffi::Any()});
-  return list;
-}
-
-/// The fields of `Operand` in _layout.py.
-List describe(const std::vector<Operand> &operands) {
-  List list;
-  for (const Operand &operand : operands)
-    list.push_back(List{text(operand.name), text(nameOf(operand.dtype)), operand.rank,
-                        orNone(operand.rows), operand.cols, orNone(operand.fill)});
-  return list;
-}
-
-Status checkOutputCount(std::string_view owner, size_t expected, int64_t given) {
-  if (static_cast<int64_t>(expected) == given)
-    return {};
-  return invalid(owner, ": out: expected ", expected, " tensors, got ", given);
-}
-
-// Ops
-
-Scalar numberOf(const ops::Op &op, std::string_view name, std::string_view expected,
-                const ffi::AnyView &value) {
-  if (const auto integer = value.try_cast<int64_t>())
-    return *integer;
-  if (const auto real = value.try_cast<double>())
-    return *real;
-  throw ffi::Error("TypeError",
-                   concat(op.name, ": ", name, ": expected ", expected, " of at most 64 bits, got ",
-                          value.GetTypeKey()),
-                   std::string());
-}
-
-ops::Attributes attributesOf(const ops::Op &op, const ffi::AnyView *values) {
-  ops::Attributes attributes;
-  for (size_t i = 0; i < op.attributes.size(); ++i)
-    if (values[i] != nullptr)
-      attributes[i] = numberOf(op, op.attributes[i].name, "a number", values[i]);
-  return attributes;
-}
-
-/// Takes the op's inputs, attributes and outputs, with None for what is absent.
-struct OpLauncher {
-  const ops::Op *op;
-  std::vector<Slot> inputs;
-  std::vector<Slot> outputs;
-
-  void operator()(const ffi::AnyView *arguments, int32_t count, ffi::Any *) const {
-    const ffi::AnyView *results = arguments + inputs.size() + op->attributes.size();
-    // The last outputs may be optional, so the op checks all but these bounds.
-    const int64_t outputCount = arguments + count - results;
-    if (outputCount < 1 || outputCount > std::ssize(outputs))
-      check(checkOutputCount(op->name, outputs.size(), outputCount));
-    const Operands operands(op->name, inputs, arguments);
-    std::array<TensorView, ops::kMaxInputs> inputViews;
-    std::array<const TensorView *, ops::kMaxInputs> given{};
-
-    // A number stands for as many rows as the tensors before it in its group have.
-    std::array<TensorView, 2> models;
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      const Slot &slot = inputs[i];
-      if (arguments[i] == nullptr)
-        continue;
-      if (slot.numberType && !arguments[i].try_cast<DLTensor *>()) {
-        const Scalar number = numberOf(*op, slot.name, "a tensor or a number", arguments[i]);
-        inputViews[i] = check(ops::repeatNumber(*op, op->inputs[i], number, models[slot.group]));
-      } else {
-        inputViews[i] = models[slot.group] = operands.view(slot, arguments[i]);
-      }
-      given[i] = &inputViews[i];
-    }
-    std::array<TensorView, ops::kMaxOutputs> outputViews;
-    for (int64_t i = 0; i < outputCount; ++i)
-      outputViews[i] = operands.view(outputs[i], results[i]);
-    const ops::Attributes attributes = attributesOf(*op, arguments + inputs.size());
-
-    const auto run = [&](const Launch &launch) {
-      check(ops::run(*op, {given.data(), inputs.size()}, std::span(outputViews).first(outputCount),
-                     attributes, launch));
-    };
-    if (warmUpRows)
-      run(Launch::warmUp(warmUpRows->first, warmUpRows->last));
-    run(currentStream(outputViews.front().device));
-  }
-};
-
-/// Its launcher, its input and output slots, and each attribute's name, kind and row group.
-List loadOp(const std::string &name) {
-  OpLauncher launcher{&opNamed(name)};
-  for (const ops::InputSpec &input : launcher.op->inputs)
-    launcher.inputs.push_back({std::string(input.name), static_cast<int>(input.axis),
-                               input.shape == ops::Shape::Vocabulary, ops::numberTypeOf(input)});
-  for (const ops::OutputSpec &output : launcher.op->outputs)
-    launcher.outputs.push_back({std::string(output.name), static_cast<int>(output.axis)});
-  List attributes;
-  for (const ops::AttributeSpec &spec : launcher.op->attributes) {
-    const char *kind = spec.kind == ops::AttributeKind::Integer ? "integer"
-                       : spec.kind == ops::AttributeKind::Flag  ? "flag"
-                                                                : "number";
-    attributes.push_back(List{text(spec.name), text(kind),
-                              spec.rowsOf ? ffi::Any(static_cast<int>(*spec.rowsOf)) : ffi::Any()});
-  }
-  return {ffi::Function::FromPacked(launcher), describe(launcher.inputs),
-          describe(launcher.outputs), attributes};
-}
-
-/// The outputs for these inputs, each None or (type, rank, columns).
-List outputsOfOp(const std::string &name, const List &inputs, const List &attributes,
-                 const ffi::Optional<ffi::String> &indexType) {
-  ops::Request request(opNamed(name));
-  for (size_t i = 0; i < request.op->inputs.size(); ++i) {
-    if (inputs[i] == nullptr)
-      continue;
-    const auto type = inputs[i].cast<List>();
-    request.inputs[i] = ops::RowType{dtypeNamed(type[0].cast<std::string>()), type[1].cast<int>(),
-                                     type[2].cast<int64_t>()};
-  }
-  const std::vector<ffi::Any> owned(attributes.begin(), attributes.end());
-  request.attributes =
-      attributesOf(*request.op, std::vector<ffi::AnyView>(owned.begin(), owned.end()).data());
-  if (indexType.has_value())
-    request.setIndexType(dtypeNamed(indexType.value()));
-  return describe(check(ops::programFor(request)).outputs());
+  return describe(std::make_shared<OpCallee>(*op));
 }
 
 // Programs
 
-/// Takes the inputs, the scratch or None, and the outputs. If it needs scratch and has none, it
-/// launches nothing and returns the bytes.
-struct ProgramLauncher {
-  Program program;
-  std::string name;
-  std::vector<Slot> inputs;
-  std::vector<Slot> outputs;
-  bool hasScratch = false;
+Slot slotOf(const compiler::Buffer &buffer, const compiler::Plan &plan) {
+  Slot slot{buffer.name, buffer.extent, buffer.rank == 2 ? Form::Logits : Form::Vector,
+            plan.extents[buffer.extent]};
+  if (buffer.role == compiler::Role::Output)
+    return slot;
+  slot.repeats = buffer.rank == 1 && !buffer.contiguous;
+  slot.numbers = slot.repeats ? Numbers::Typed : Numbers::Refused;
+  slot.numberType = buffer.dtype;
+  // MLIR's integers have no sign.
+  if (buffer.dtype == DType::I32 || buffer.dtype == DType::I64)
+    slot.unsignedAs = buffer.dtype;
+  return slot;
+}
 
-  void operator()(const ffi::AnyView *arguments, int32_t count, ffi::Any *result) const {
-    const ffi::AnyView &scratchArgument = arguments[inputs.size()];
-    const ffi::AnyView *results = &scratchArgument + 1;
-    check(checkOutputCount(name, outputs.size(), arguments + count - results));
-    const Operands operands(name, inputs, arguments);
-    std::vector<TensorView> views;
-    views.reserve(inputs.size() + outputs.size());
-    for (size_t i = 0; i < inputs.size(); ++i)
-      views.push_back(operands.view(inputs[i], arguments[i]));
-    for (size_t i = 0; i < outputs.size(); ++i)
-      views.push_back(operands.view(outputs[i], results[i]));
-    const auto inputViews = std::span(views).first(inputs.size());
-    const auto outputViews = std::span(views).subspan(inputs.size());
-
-    Scratch scratch;
-    if (scratchArgument != nullptr) {
-      const TensorView memory = operands.view({"scratch", -2}, scratchArgument);
-      scratch = {memory.data, static_cast<size_t>(memory.rows * sizeOf(memory.dtype))};
-    } else if (hasScratch) {
-      if (const size_t bytes = check(program.scratchBytes(inputViews, outputViews)); bytes != 0) {
-        *result = static_cast<int64_t>(bytes);
-        return;
-      }
+class ProgramCallee final : public Callee {
+public:
+  ProgramCallee(Program program, const compiler::Plan &plan) : program_(std::move(program)) {
+    slots.owner = plan.name;
+    for (const compiler::Buffer &buffer : plan.buffers) {
+      if (buffer.role == compiler::Role::Scratch)
+        hasScratch_ = true;
+      else if (buffer.role == compiler::Role::Input)
+        slots.inputs.push_back(slotOf(buffer, plan));
+      else
+        slots.outputs.push_back(slotOf(buffer, plan));
     }
-    if (warmUpRows)
-      check(program.run(inputViews, outputViews,
-                        Launch::warmUp(warmUpRows->first, warmUpRows->last)));
-    check(program.run(inputViews, outputViews,
-                      views.empty() ? nullptr : currentStream(views.back().device), scratch));
+    attributes.push_back({"rows", "rows"});
   }
+
+  [[nodiscard]] std::vector<Operand> results(const Operands & /*operands*/, Values /*attributes*/,
+                                             std::optional<DType> /*indexType*/) const override {
+    return program_.outputs();
+  }
+
+  size_t run(const Operands &operands, Values /*attributes*/, const Launch &launch,
+             Scratch scratch) const override {
+    if (hasScratch_ && !launch.warmUpRows) {
+      const size_t bytes = check(program_.scratchBytes(operands.inputs(), operands.outputs()));
+      if (bytes > scratch.bytes)
+        return bytes;
+    }
+    check(program_.run(operands.inputs(), operands.outputs(), launch, scratch));
+    return 0;
+  }
+
+private:
+  Program program_;
+  bool hasScratch_ = false;
 };
 
-/// Its name, launcher and explainer, its input and output slots, and its outputs.
+/// The callee, and a function that explains it.
 List compileProgram(const std::string &mlir, const std::string &function, bool fuse) {
   const CompileOptions options{.function = function, .fuse = fuse};
   const Program program = check(Program::compile(mlir, options));
   // Only the plan says which row counts are equal, and tracing needs that with no tensors at hand.
   const auto module = check(compiler::Module::parse(mlir, {options.sourceName, function, fuse}));
-  ProgramLauncher launcher{program, module->plan().name};
-  for (const compiler::Buffer &buffer : module->plan().buffers) {
-    if (buffer.role == compiler::Role::Input)
-      launcher.inputs.push_back({buffer.name, buffer.extent, buffer.rank == 2});
-    else if (buffer.role == compiler::Role::Output)
-      launcher.outputs.push_back({buffer.name, buffer.extent});
-    else
-      launcher.hasScratch = true;
-  }
-  const auto explain = [program] { return text(check(program.explain(defaultDevice()))); };
-  return {text(launcher.name),
-          ffi::Function::FromPacked(launcher),
-          ffi::Function::FromTyped(explain),
-          describe(launcher.inputs),
-          describe(launcher.outputs),
-          describe(program.outputs())};
+  const auto explain = [program] { return ffi::String(check(program.explain(defaultDevice()))); };
+  return {describe(std::make_shared<ProgramCallee>(program, module->plan())),
+          ffi::Function::FromTyped(explain)};
 }
 
 // Serving
@@ -257,8 +207,13 @@ List readStatistics() {
           totals.diskSeconds};
 }
 
-void waitForGpu(int index) {
-  check(synchronize(Device::cuda(index), currentStream(Device::cuda(index))));
+// Streams
+
+/// For a tensor with DLPack's exchange API, whose stream TVM FFI makes current during a call.
+int64_t streamOf(DLTensor *tensor) { return std::bit_cast<int64_t>(currentStream(tensor->device)); }
+
+void waitForStream(int gpu, int64_t stream) {
+  check(synchronize(Device::cuda(gpu), std::bit_cast<Stream>(stream)));
 }
 
 ffi::String version() { return SAMP_VERSION; }
@@ -266,13 +221,13 @@ ffi::String version() { return SAMP_VERSION; }
 } // namespace
 
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(load_op, loadOp);
-TVM_FFI_DLL_EXPORT_TYPED_FUNC(outputs_of_op, outputsOfOp);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(compile_program, compileProgram);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(swap_warm_up_rows, swapWarmUpRows);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(set_strict, setStrict);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(is_strict, isStrict);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(statistics, readStatistics);
-TVM_FFI_DLL_EXPORT_TYPED_FUNC(wait_for_gpu, waitForGpu);
+TVM_FFI_DLL_EXPORT_TYPED_FUNC(stream_of, streamOf);
+TVM_FFI_DLL_EXPORT_TYPED_FUNC(wait_for_stream, waitForStream);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(version, version);
 
 } // namespace samp::python

@@ -1,17 +1,19 @@
 #include "runtime/python/Operands.h"
 
-#include "runtime/launch/Errors.h"
+#include "runtime/ops/Numbers.h"
 
 #include <tvm/ffi/container/tensor.h>
 #include <tvm/ffi/dtype.h>
-#include <tvm/ffi/extra/c_env_api.h>
 
 #include <algorithm>
+#include <cstring>
 
 namespace samp::python {
 namespace {
 
-std::optional<DType> dtypeOf(DLDataType type) {
+std::optional<DType> dtypeOf(const Slot &slot, DLDataType type) {
+  if (type.code == kDLUInt && slot.unsignedAs && type.bits == 8 * sizeOf(*slot.unsignedAs))
+    type.code = kDLInt;
   struct Known {
     DLDataTypeCode code;
     DType dtype;
@@ -67,6 +69,24 @@ bool foldRows(const DLTensor &tensor, int dimensions, TensorView &view) {
   return true;
 }
 
+/// Null if it is none.
+const DLTensor *asTensor(const ffi::AnyView &value) {
+  return value.try_cast<DLTensor *>().value_or(nullptr);
+}
+
+char *dataOf(const DLTensor &tensor) {
+  return static_cast<char *>(tensor.data) + tensor.byte_offset;
+}
+
+template <class Element, class Number>
+std::optional<Scalar> read(const DLTensor &tensor, DLDataTypeCode code) {
+  if (tensor.dtype.code != code || tensor.dtype.bits != 8 * sizeof(Element))
+    return std::nullopt;
+  Element element{};
+  std::memcpy(&element, dataOf(tensor), sizeof element);
+  return static_cast<Number>(element);
+}
+
 const char *exceptionFor(ErrorCode code) {
   switch (code) {
   case ErrorCode::InvalidArgument:
@@ -87,59 +107,156 @@ void check(const Status &status) {
     throw ffi::Error(exceptionFor(status.code()), status.message(), std::string());
 }
 
-template <class... Parts>
-void Operands::reject(const char *kind, const Slot &slot, const Parts &...parts) const {
-  throw ffi::Error(kind, concat(owner_, ": ", slot.name, ": ", parts...), std::string());
+std::optional<Scalar> numberOf(const ffi::AnyView &value) {
+  if (const auto integer = value.try_cast<int64_t>())
+    return *integer;
+  if (const auto real = value.try_cast<double>())
+    return *real;
+  const DLTensor *tensor = asTensor(value);
+  if (!tensor || tensor->ndim != 0 || tensor->device.device_type != kDLCPU || !tensor->data)
+    return std::nullopt;
+  for (const auto &number :
+       {read<double, double>(*tensor, kDLFloat), read<float, double>(*tensor, kDLFloat),
+        read<int64_t, int64_t>(*tensor, kDLInt), read<int32_t, int64_t>(*tensor, kDLInt),
+        read<uint64_t, int64_t>(*tensor, kDLUInt), read<uint32_t, int64_t>(*tensor, kDLUInt),
+        read<uint8_t, int64_t>(*tensor, kDLBool)})
+    if (number)
+      return number;
+  return std::nullopt;
 }
 
-Operands::Operands(std::string_view owner, std::span<const Slot> slots, const ffi::AnyView *inputs)
-    : owner_(owner) {
-  for (size_t i = 0; i < slots.size() && batchGroup_ < 0; ++i) {
-    if (!slots[i].isLogits || inputs[i] == nullptr)
+Operands::Operands(const Slots &slots, Values inputs, Values outputs)
+    : slots_(slots), inputs_(inputs), outputs_(outputs), views_(inputs.size() + outputs.size()) {
+  findBatch();
+  bool hasDevice = false;
+  bool hasRepeats = false;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Slot &slot = slots.inputs[i];
+    if (slot.mayBeAbsent && !has(i))
       continue;
-    const DLTensor &logits = tensorOf(slots[i], inputs[i]);
+    if (isRepeated(i)) {
+      hasRepeats = true;
+      continue;
+    }
+    const DLTensor &tensor = tensorOf(slot, inputs[i]);
+    views_[i] = view(slot, tensor);
+    if (!std::exchange(hasDevice, true))
+      device_ = tensor.device;
+  }
+  if (!hasDevice) [[unlikely]]
+    slots.reject("TypeError", slots.inputs[0].name,
+                 "expected a tensor of rank 1 or more, since no other input is one");
+  for (size_t i = 0; i < outputs.size(); ++i)
+    views_[inputs.size() + i] = view(slots.outputs[i], tensorOf(slots.outputs[i], outputs[i]));
+  for (size_t i = 0; hasRepeats && i < inputs.size(); ++i)
+    if (isRepeated(i))
+      views_[i] = repeat(slots.inputs[i], inputs[i]);
+}
+
+void Operands::findBatch() {
+  for (size_t i = 0; i < inputs_.size() && batchGroup_ < 0; ++i) {
+    const Slot &slot = slots_.inputs[i];
+    if (slot.form != Form::Logits || !has(i))
+      continue;
+    const DLTensor &logits = tensorOf(slot, inputs_[i]);
     if (logits.ndim == 0)
-      reject("ValueError", slots[i], "expected rank 1 or more, got rank 0");
+      slots_.reject("ValueError", slot.name, "expected rank 1 or more, got rank 0");
     batch_ = shapeOf(logits).first(logits.ndim - 1);
-    batchGroup_ = slots[i].group;
+    batchInput_ = i;
+    batchGroup_ = slot.group;
   }
 }
 
-const DLTensor &Operands::tensorOf(const Slot &slot, const ffi::AnyView &value) const {
-  const std::optional<DLTensor *> tensor = value.try_cast<DLTensor *>();
-  if (!tensor || !*tensor) [[unlikely]]
-    reject("TypeError", slot, "expected a tensor, got ", value.GetTypeKey());
-  return **tensor;
+bool Operands::isRepeated(size_t input) const {
+  const Slot &slot = slots_.inputs[input];
+  if (const DLTensor *tensor = asTensor(inputs_[input]))
+    return slot.repeats && tensor->ndim == 0;
+  return slot.numbers != Numbers::Refused && has(input);
 }
 
-/// How many of the tensor's dimensions are rows. `_layout.py` follows the same rule.
+std::optional<Operands::Rows> Operands::rowsOf(int group) const {
+  if (group == batchGroup_)
+    return Rows{batchInput_, static_cast<int>(batch_.size())};
+  for (size_t i = 0; i < inputs_.size(); ++i)
+    if (slots_.inputs[i].group == group && has(i) && !isRepeated(i))
+      return Rows{i, 1};
+  return std::nullopt;
+}
+
+int64_t Operands::rowCount(const Slot &slot) const {
+  if (const std::optional<Rows> rows = rowsOf(slot.group))
+    return views_[rows->input].rows;
+  if (slot.rows)
+    return *slot.rows;
+  for (size_t i = 0; i < slots_.outputs.size(); ++i)
+    if (slots_.outputs[i].group == slot.group)
+      // A call with no outputs only asks for their shapes, which this count has no part in.
+      return i < outputs_.size() ? outputs()[i].rows : 0;
+  slots_.reject("ValueError", slot.name,
+                "expected a tensor of rank 1, since nothing else gives its rows");
+}
+
+TensorView Operands::repeat(const Slot &slot, const ffi::AnyView &value) const {
+  const std::optional<Scalar> number =
+      slot.numbers == Numbers::Refused ? std::nullopt : numberOf(value);
+  if (!number) {
+    TensorView view = firstElement(slot, tensorOf(slot, value));
+    view.rows = rowCount(slot);
+    view.rowStride = 0;
+    return view;
+  }
+  const DType dtype = slot.numbers == Numbers::LikeFirst ? views_[0].dtype : slot.numberType;
+  const Scalar inRange = slot.numbers == Numbers::TopK ? ops::clampTopK(*number) : *number;
+  return numberView(check(ops::elementBits(slots_.owner, slot.name, inRange, dtype)), dtype,
+                    deviceOf(device_).value_or(Device{}), rowCount(slot));
+}
+
+const DLTensor &Operands::tensorOf(const Slot &slot, const ffi::AnyView &value) const {
+  const DLTensor *tensor = asTensor(value);
+  if (!tensor) [[unlikely]]
+    slots_.reject("TypeError", slot.name, "expected a tensor, got ", value.GetTypeKey());
+  return *tensor;
+}
+
+/// Either the batch's dimensions are rows, or else the first one is.
 int Operands::rowDimensions(const Slot &slot, const DLTensor &tensor) const {
   const std::span<const int64_t> shape = shapeOf(tensor);
-  const size_t leading = batch_.size();
-  if (slot.group == batchGroup_ && (shape.size() == leading || shape.size() == leading + 1) &&
-      std::ranges::equal(shape.first(leading), batch_))
-    return static_cast<int>(leading);
-  if (shape.empty() || shape.size() > 2) [[unlikely]]
-    reject("ValueError", slot, "expected ",
-           slot.group == batchGroup_ ? "the leading dimensions " + describe(batch_) : "rank 1 or 2",
-           ", got the shape ", describe(shape));
-  return 1;
+  const bool hasColumns = slot.form == Form::Matrix || slot.form == Form::Logits;
+  const bool isNarrow = slot.form == Form::Vector || slot.form == Form::Column;
+  const auto fits = [&](size_t leading) {
+    if (shape.size() == leading)
+      return !hasColumns;
+    return shape.size() == leading + 1 && (!isNarrow || shape.back() == 1);
+  };
+  const bool inBatch = slot.group == batchGroup_;
+  if (inBatch && fits(batch_.size()) && std::ranges::equal(shape.first(batch_.size()), batch_))
+    return static_cast<int>(batch_.size());
+  if (fits(1)) [[likely]]
+    return 1;
+  const char *each = isNarrow ? "one value" : hasColumns ? "columns" : "a value or columns";
+  slots_.reject("ValueError", slot.name, "expected ", each, " for each row",
+                inBatch ? concat(" of ", slots_.inputs[batchInput_].name, ", whose shape is ",
+                                 describe(shapeOf(*asTensor(inputs_[batchInput_]))))
+                        : "",
+                ", got the shape ", describe(shape));
 }
 
-TensorView Operands::view(const Slot &slot, const ffi::AnyView &value) const {
-  const DLTensor &tensor = tensorOf(slot, value);
-  const std::optional<DType> dtype = dtypeOf(tensor.dtype);
+TensorView Operands::firstElement(const Slot &slot, const DLTensor &tensor) const {
+  const std::optional<DType> dtype = dtypeOf(slot, tensor.dtype);
   if (!dtype) [[unlikely]]
-    reject("ValueError", slot, "the type ", std::string(ffi::DLDataTypeToString(tensor.dtype)),
-           " is not supported");
+    slots_.reject("ValueError", slot.name, "the type ",
+                  std::string(ffi::DLDataTypeToString(tensor.dtype)), " is not supported");
   const std::optional<Device> device = deviceOf(tensor.device);
   if (!device) [[unlikely]]
-    reject("ValueError", slot, "expected CUDA or host memory, got DLPack device type ",
-           static_cast<int>(tensor.device.device_type));
+    slots_.reject("ValueError", slot.name, "expected CUDA or host memory, got DLPack device type ",
+                  static_cast<int>(tensor.device.device_type));
+  return TensorView::vector(dataOf(tensor), *dtype, *device, 1);
+}
 
-  TensorView view{static_cast<char *>(tensor.data) + tensor.byte_offset, *dtype, *device};
+TensorView Operands::view(const Slot &slot, const DLTensor &tensor) const {
+  TensorView view = firstElement(slot, tensor);
   const int leading = rowDimensions(slot, tensor);
-  if (leading < tensor.ndim) {
+  if (leading < tensor.ndim && slot.form != Form::Vector) {
     view.rank = 2;
     view.cols = tensor.shape[leading];
   }
@@ -147,14 +264,25 @@ TensorView Operands::view(const Slot &slot, const ffi::AnyView &value) const {
   const bool contiguous =
       !tensor.strides || view.cols <= 1 || view.rows == 0 || tensor.strides[leading] == 1;
   if (!folds || !contiguous) [[unlikely]]
-    reject("ValueError", slot, "expected ",
-           contiguous ? "one stride between rows" : "a contiguous last dimension",
-           ", got the strides ", describe({tensor.strides, shapeOf(tensor).size()}));
+    slots_.reject("ValueError", slot.name, "expected ",
+                  contiguous ? "one stride between rows" : "a contiguous last dimension",
+                  ", got the strides ", describe({tensor.strides, shapeOf(tensor).size()}));
   return view;
 }
 
-Stream currentStream(Device device) {
-  return device.kind == Device::Kind::Cuda ? TVMFFIEnvGetStream(kDLCUDA, device.index) : nullptr;
+void Operands::checkRank(size_t output, int rank, int64_t cols) const {
+  if (outputs()[output].rank == rank)
+    return;
+  const Slot &slot = slots_.outputs[output];
+  std::vector<int64_t> expected{outputs()[output].rows};
+  if (const std::optional<Rows> rows = rowsOf(slot.group)) {
+    const int64_t *shape = asTensor(inputs_[rows->input])->shape;
+    expected.assign(shape, shape + rows->dimensions);
+  }
+  if (rank == 2)
+    expected.push_back(cols);
+  slots_.reject("ValueError", slot.name, "expected the shape ", describe(expected), ", got ",
+                describe(shapeOf(*asTensor(outputs_[output]))));
 }
 
 } // namespace samp::python

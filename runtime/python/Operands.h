@@ -1,16 +1,20 @@
-// Turns the DLPack tensors of one call into tensor views.
+// Turns the arguments of one call into tensor views. It alone decides which dimensions are rows.
 #pragma once
 
-#include "samp/tensor.h"
+#include "runtime/launch/Errors.h"
+#include "samp/ops.h"
 
 #include <tvm/ffi/function.h>
 
 #include <span>
 #include <string>
+#include <vector>
 
 namespace samp::python {
 
 namespace ffi = tvm::ffi;
+
+using Values = std::span<const ffi::AnyView>;
 
 /// Throws the error that Python raises for this status, unless it is ok.
 void check(const Status &status);
@@ -21,38 +25,103 @@ T check(Result<T> result) {
   return *std::move(result);
 }
 
+/// What a tensor has after the dimensions that are rows.
+enum class Form {
+  /// Nothing, or a dimension of one that is dropped.
+  Vector,
+  /// Nothing, or a dimension of one.
+  Column,
+  /// Nothing, or columns.
+  Either,
+  /// Columns.
+  Matrix,
+  /// Columns. In the first of these all other dimensions are rows, as they then are in its group.
+  Logits,
+};
+
+/// How a number becomes the value of every row.
+enum class Numbers { Refused, Typed, TopK, LikeFirst };
+
 /// An input or an output of an op or a program.
 struct Slot {
   std::string name;
   /// Slots of one group have one row count.
   int group = 0;
-  /// Its last dimension is always columns. The others become rows, here and in its group.
-  bool isLogits = false;
-  /// Set if a number may stand for the tensor: the type that it then has.
-  std::optional<DType> numberType;
+  Form form = Form::Either;
+  /// Set if that row count is static.
+  std::optional<int64_t> rows;
+  bool mayBeAbsent = false;
+  /// A tensor of rank 0 gives its value to every row.
+  bool repeats = false;
+  Numbers numbers = Numbers::Refused;
+  /// The type of a number, unless that is the first input's.
+  DType numberType = DType::F32;
+  /// Set if only the bits matter: the type that an unsigned tensor of that size is read as.
+  std::optional<DType> unsignedAs;
 };
+
+struct Slots {
+  /// Starts each message.
+  std::string owner;
+  std::vector<Slot> inputs;
+  std::vector<Slot> outputs;
+
+  template <class... Parts>
+  [[noreturn]] void reject(const char *kind, std::string_view name, const Parts &...parts) const {
+    throw ffi::Error(kind, concat(owner, ": ", name, ": ", parts...), std::string());
+  }
+};
+
+/// A Python number, or the value of a tensor of rank 0 in host memory.
+std::optional<Scalar> numberOf(const ffi::AnyView &value);
 
 class Operands {
 public:
-  /// `owner` starts each message. `inputs` is indexed like `slots`.
-  Operands(std::string_view owner, std::span<const Slot> slots, const ffi::AnyView *inputs);
+  /// `outputs` may be shorter than its slots. All three outlive this.
+  Operands(const Slots &slots, Values inputs, Values outputs);
 
-  [[nodiscard]] TensorView view(const Slot &slot, const ffi::AnyView &value) const;
+  /// Indexed like the slots. The view of an absent input means nothing.
+  [[nodiscard]] std::span<const TensorView> inputs() const {
+    return std::span(views_).first(inputs_.size());
+  }
+  [[nodiscard]] std::span<const TensorView> outputs() const {
+    return std::span(views_).subspan(inputs_.size());
+  }
+  [[nodiscard]] bool has(size_t input) const { return inputs_[input] != nullptr; }
+
+  /// The device of the first input that has rows of its own.
+  [[nodiscard]] DLDevice device() const { return device_; }
+
+  /// The first `dimensions` of an input.
+  struct Rows {
+    size_t input;
+    int dimensions;
+  };
+  /// Empty if no input gives the rows of that group.
+  [[nodiscard]] std::optional<Rows> rowsOf(int group) const;
+
+  /// Throws, with both shapes, if an output has another rank than its view should.
+  void checkRank(size_t output, int rank, int64_t cols) const;
 
 private:
+  void findBatch();
+  [[nodiscard]] bool isRepeated(size_t input) const;
+  [[nodiscard]] int64_t rowCount(const Slot &slot) const;
+  [[nodiscard]] TensorView repeat(const Slot &slot, const ffi::AnyView &value) const;
+  [[nodiscard]] TensorView view(const Slot &slot, const DLTensor &tensor) const;
+  [[nodiscard]] TensorView firstElement(const Slot &slot, const DLTensor &tensor) const;
   [[nodiscard]] const DLTensor &tensorOf(const Slot &slot, const ffi::AnyView &value) const;
   [[nodiscard]] int rowDimensions(const Slot &slot, const DLTensor &tensor) const;
 
-  template <class... Parts>
-  [[noreturn]] void reject(const char *kind, const Slot &slot, const Parts &...parts) const;
-
-  std::string_view owner_;
-  /// The leading dimensions of the first logits, and their group.
+  const Slots &slots_;
+  Values inputs_;
+  Values outputs_;
+  std::vector<TensorView> views_;
+  DLDevice device_{kDLCPU, 0};
+  /// The leading dimensions of the first logits, their place among the inputs, and their group.
   std::span<const int64_t> batch_;
+  size_t batchInput_ = 0;
   int batchGroup_ = -1;
 };
-
-/// The stream that the caller's framework has made current.
-Stream currentStream(Device device);
 
 } // namespace samp::python

@@ -187,7 +187,7 @@ def test_a_bad_call_names_its_cause(message):
     ("call", "message"),
     [
         (lambda: samp.argmax([[1.0]]), "x: expected a tensor, got list"),
-        (lambda: samp.count_ge(X, 1.0), "y: expected a tensor"),
+        (lambda: samp.gather(X, 1), "ids: expected a tensor, got int"),
         (lambda: samp.logsumexp(X, out=3), "y: expected a tensor"),
         (lambda: samp.sample(X, [1, 2, 3], 0), "seed: expected a tensor or a number"),
         (lambda: samp.topk(X, "2"), "k: expected a number"),

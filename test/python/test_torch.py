@@ -46,6 +46,7 @@ def test_out_is_written_in_place(device):
     assert_same(out, (x.topk(3).values, x.topk(3).indices.int()))
 
 
+@pytest.mark.skipif(torch.__version__ < "2.10", reason="it does not export that stride")
 def test_a_warm_up_on_one_row_keeps_its_stride(device):
     x = torch.randn(4, 89, device=device)[:, :88]
     with samp.warm_up(1, 4):
@@ -54,12 +55,99 @@ def test_a_warm_up_on_one_row_keeps_its_stride(device):
     assert_same(samp.argmax(x), x.argmax(1))
 
 
+@pytest.mark.filterwarnings("ignore:samp.s results carry no gradient")
 def test_results_carry_no_gradient(device):
     x = torch.nn.Parameter(torch.randn(2, 30, device=device))
     for tensor in x, x * 2:
         y = samp.logsumexp(tensor)
         assert not y.requires_grad
         assert_close(y, tensor.logsumexp(1))
+
+
+@pytest.fixture
+def not_yet_warned(monkeypatch):
+    monkeypatch.setattr("samp._torch._has_warned", False)
+
+
+@pytest.mark.usefixtures("not_yet_warned")
+@pytest.mark.parametrize("way", ["eager", "out", "program", "compiled"])
+def test_a_lost_gradient_is_said_once(way, split_program, recwarn):
+    call = {
+        "eager": lambda x: samp.logsumexp(x),
+        "out": lambda x: samp.logsumexp(x, out=torch.empty(2)),
+        "program": lambda x: samp.compile(split_program)(x),
+        "compiled": torch.compile(lambda x: samp.logsumexp(x), fullgraph=True, backend="eager"),
+    }[way]
+
+    def said():
+        return [each for each in recwarn if "carry no gradient" in str(each.message)]
+
+    x = torch.randn(2, 50, requires_grad=True)
+    samp.argmax(x)
+    call(x.detach())
+    with torch.no_grad():
+        call(x)
+    assert not said()
+    call(x)
+    samp.log_softmax(x)
+    assert len(said()) == 1
+    assert way == "compiled" or said()[0].filename == __file__
+
+
+@pytest.mark.parametrize("way", ["op", "program", "operator", "numpy first"])
+def test_autograd_notices_a_write_to_out(way, split_program):
+    x, out, weight = torch.randn(3, 50), torch.ones(3), torch.ones(3, requires_grad=True)
+    loss = (weight * out).sum()
+    {
+        "op": lambda: samp.logsumexp(x, out=out),
+        "program": lambda: samp.compile(split_program, fuse=False)(x, out=out),
+        "operator": lambda: torch.ops.samp.logsumexp_into(x, [out]),
+        "numpy first": lambda: samp.logsumexp(x.numpy(), out=out),
+    }[way]()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_out_may_be_an_inference_tensor():
+    with torch.inference_mode():
+        x, out = torch.randn(3, 50), torch.empty(3)
+        assert_close(samp.logsumexp(x, out=out), x.logsumexp(1))
+
+
+def test_the_negative_bit_counts(device, split_program):
+    x = torch.randn(3, 50, device=device)
+    negated = torch._neg_view(x)
+    assert_same(samp.argmax(negated), x.argmin(1))
+    assert_same(samp.argmax(negated, out=x.new_zeros(3, dtype=torch.int64)), x.argmin(1))
+    program = samp.compile(split_program)
+    assert_same(program(negated), program(-x))
+    y = torch.complex(x[:, 0], x[:, 1]).conj().imag
+    assert_same(samp.count_ge(x, y), (x >= -x[:, 1:2]).sum(1))
+    with pytest.raises(ValueError, match="y: cannot write to a tensor whose negative bit is set"):
+        samp.logsumexp(x, out=y)
+
+
+def test_parameters_in_other_forms(device):
+    x = torch.randn(3, 100, device=device)
+    seeds = torch.tensor([-5, 2, 3], device=device)
+    mask = torch.tensor([[-(2**31), 5, 6, 7]] * 3, dtype=torch.int32, device=device)
+    expected = samp.sample(x, seeds, -1, temperature=4, top_k=5, bitmask=mask)
+    drawn = samp.sample(
+        x,
+        seeds.view(torch.uint64)[:, None],
+        2**64 - 1,
+        temperature=torch.tensor(4.0, device=device),
+        top_k=torch.tensor(5),
+        bitmask=mask.view(torch.uint32),
+    )
+    assert_same(drawn, expected)
+    assert_same(samp.topk(x, torch.tensor(2)).indices, x.topk(2).indices)
+
+
+def test_count_ge_rounds_a_number_to_bf16(device):
+    x = torch.arange(250, 270, device=device).bfloat16()[None]
+    for y in 255.4, 255.6, 257, 257.1, 259, -1e39, 3.4e38:
+        assert samp.count_ge(x, y) == (x >= torch.tensor(y).bfloat16()).sum(), y
 
 
 def step(x, tokens, offsets):
@@ -70,7 +158,8 @@ def step(x, tokens, offsets):
     verified = samp.reject_greedy(tokens, logits=x, bonus=offsets, offsets=offsets, max_draft=8)
     drawn = samp.sample(x, tokens, x.shape[0], temperature=0.7, top_k=2**40, top_p=0.9, logprobs=1)
     random = samp.reject_random(tokens, x, offsets, offsets, 3, offsets, top_k=9, max_draft=8)
-    return values + 1, indices, *logprobs, spread, verified, samp.argmax(x), *drawn, *random
+    counts = samp.count_ge(x, 0.25) + samp.argmax(x)
+    return values + 1, indices, *logprobs, spread, verified, counts, *drawn, *random
 
 
 def step_inputs(rows, device):

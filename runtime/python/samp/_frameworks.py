@@ -1,16 +1,17 @@
-"""What differs between array libraries: how to allocate, and which stream is current."""
+"""What differs between array libraries: how to allocate and export, and which stream is current."""
 
 import functools
 import sys
-from collections.abc import Callable, Sequence
 from typing import Any
 
-import tvm_ffi
+from samp._native import library, tvm_ffi
+from samp._types import TYPE_NAMES
 
-from samp._layout import TYPE_NAMES, Shape
-from samp._native import library
+Shape = tuple[int, ...]
 
-_DLPACK_CUDA = 2
+# DLPack's numbers for CUDA's device memory and managed memory, and for its default stream.
+_GPU_MEMORY = (2, 13)
+_DEFAULT_STREAM = 1
 
 
 class Framework:
@@ -31,26 +32,56 @@ class Framework:
     def placement(self, like: Any) -> dict[str, Any]:
         return {"device": like.device}
 
-    def launch(self, launcher: Callable[..., Any], inputs: Sequence[Any], *rest: Any) -> Any:
-        result = launcher(*inputs, *rest)
-        # Without DLPack's exchange API, the library's stream is unknown and cannot wait for ours.
-        if not hasattr(inputs[0], "__dlpack_c_exchange_api__"):
-            kind, index = inputs[0].__dlpack_device__()
-            if kind == _DLPACK_CUDA:
-                library.wait_for_gpu(index)
-        return result
+    def export_input(self, tensor: Any) -> Any:
+        """What the binding takes for it."""
+        return tensor
+
+    def export_output(self, tensor: Any) -> Any:
+        return tensor
+
+    def gpu(self, tensor: Any) -> int | None:
+        """None for host memory."""
+        kind, index = tensor.__dlpack_device__()
+        return index if kind in _GPU_MEMORY else None
+
+    def current_stream(self, tensor: Any) -> int | None:
+        """None if the library does not tell."""
+        if hasattr(tensor, "__dlpack_c_exchange_api__"):
+            return int(library.stream_of(tensor))
+        return None
+
+    def is_capturing(self, tensor: Any) -> bool:
+        """Whether the current stream records a graph."""
+        return False
+
+    def hand_over(self, tensor: Any, stream: int) -> None:
+        """Makes `stream` wait for the work that the library has queued."""
+        tensor.__dlpack__(stream=stream or _DEFAULT_STREAM)
 
 
 class Torch(Framework):
-    """TVM FFI finds its current stream by itself."""
-
     def allocate(self, like: Any, shape: Shape, dtype: str, fill: int | None) -> Any:
         if fill is None:
             return like.new_empty(shape, dtype=self.dtype(dtype))
         return like.new_full(shape, fill, dtype=self.dtype(dtype))
 
-    def launch(self, launcher: Callable[..., Any], inputs: Sequence[Any], *rest: Any) -> Any:
-        return launcher(*inputs, *rest)
+    def export_input(self, tensor: Any) -> Any:
+        # DLPack has no way to say that the values are the negatives of those in memory.
+        return tensor.resolve_neg()
+
+    def gpu(self, tensor: Any) -> int | None:
+        return tensor.device.index if tensor.is_cuda else None
+
+    def current_stream(self, tensor: Any) -> int:
+        return int(library.stream_of(tensor))
+
+    def is_capturing(self, tensor: Any) -> bool:
+        with self.module.cuda.device(tensor.device):
+            return bool(self.module.cuda.is_current_stream_capturing())
+
+    def hand_over(self, tensor: Any, stream: int) -> None:
+        with self.module.cuda.device(tensor.device):
+            super().hand_over(tensor.detach(), stream)
 
 
 class NumPy(Framework):
@@ -62,35 +93,49 @@ class NumPy(Framework):
     def placement(self, like: Any) -> dict[str, Any]:
         return {}
 
-    def launch(self, launcher: Callable[..., Any], inputs: Sequence[Any], *rest: Any) -> Any:
-        return launcher(*map(self._exportable, inputs), *rest)
-
-    def _exportable(self, array: Any) -> Any:
+    def export_input(self, tensor: Any) -> Any:
         """Only DLPack 1.0, which NumPy has from 2.1 on, can export a read-only array."""
-        if not isinstance(array, self.module.ndarray) or array.flags.writeable:
-            return array
+        if tensor.flags.writeable:
+            return tensor
         try:
-            return tvm_ffi.from_dlpack(array.__dlpack__(max_version=(1, 0)))
+            return tvm_ffi.from_dlpack(tensor.__dlpack__(max_version=(1, 0)))
         except TypeError:
-            return array.copy()
+            return tensor.copy()
+
+    def hand_over(self, tensor: Any, stream: int) -> None:
+        """Its arrays may be in managed memory, but it queues no work."""
 
 
-class CuPy(NumPy):
+class CuPy(Framework):
     def allocate(self, like: Any, shape: Shape, dtype: str, fill: int | None) -> Any:
         with like.device:
             return super().allocate(like, shape, dtype, fill)
 
-    def launch(self, launcher: Callable[..., Any], inputs: Sequence[Any], *rest: Any) -> Any:
-        index = inputs[0].device.id
-        stream = self.module.cuda.get_current_stream(index).ptr
-        with tvm_ffi.use_raw_stream(tvm_ffi.device("cuda", index), stream):
-            return launcher(*map(self._exportable, (*inputs, *rest)))
+    def dtype(self, name: str) -> Any:
+        """Its bfloat16 is that of ml_dtypes, which registers the name."""
+        return TYPE_NAMES[name]
 
-    def _exportable(self, array: Any) -> Any:
-        """A stream of -1 asks for no synchronisation, as the launch is on CuPy's own."""
-        if not isinstance(array, self.module.ndarray):
-            return array
-        return tvm_ffi.from_dlpack(array.__dlpack__(stream=-1))
+    def placement(self, like: Any) -> dict[str, Any]:
+        return {}
+
+    def export_input(self, tensor: Any) -> Any:
+        """A stream of -1 asks for no synchronisation."""
+        return tvm_ffi.from_dlpack(tensor.__dlpack__(stream=-1))
+
+    export_output = export_input
+
+    def gpu(self, tensor: Any) -> int:
+        return int(tensor.device.id)
+
+    def current_stream(self, tensor: Any) -> int:
+        return int(self.module.cuda.get_current_stream(tensor.device.id).ptr)
+
+    def is_capturing(self, tensor: Any) -> bool:
+        return bool(self.module.cuda.get_current_stream(tensor.device.id).is_capturing())
+
+    def hand_over(self, tensor: Any, stream: int) -> None:
+        with tensor.device:
+            super().hand_over(tensor, stream)
 
 
 _KNOWN = {"torch": Torch, "numpy": NumPy, "cupy": CuPy}
@@ -105,10 +150,8 @@ def _known_framework(kind: type) -> Framework | None:
     return None
 
 
-def framework_of(owner: str, name: str, tensor: Any) -> Framework:
+def framework_of(tensor: Any) -> Framework:
     kind: type = type(tensor)
-    if not hasattr(tensor, "__dlpack__"):
-        raise TypeError(f"{owner}: {name}: expected a tensor, got {kind.__name__}")
     if known := _known_framework(kind):
         return known
     if hasattr(tensor, "__array_namespace__"):

@@ -1,8 +1,31 @@
 """Loads Binding.cpp, and names the errors that it raises."""
 
+import contextlib
+import os
+from collections.abc import Iterator
 from pathlib import Path
 
-import tvm_ffi
+__all__ = ["NotCompiledError", "ProgramError", "__version__", "library", "tvm_ffi"]
+
+
+@contextlib.contextmanager
+def _leaving_cuda_alone() -> Iterator[None]:
+    """Has `torch.cuda.is_available` ask NVML. Once CUDA is asked, no forked child can use it."""
+    name = "PYTORCH_NVML_BASED_CUDA_CHECK"
+    previous = os.environ.get(name)
+    os.environ[name] = "1"
+    try:
+        yield
+    finally:
+        if previous is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = previous
+
+
+# It imports PyTorch if that is installed, and asks it for a GPU. Other modules take it from here.
+with _leaving_cuda_alone():
+    import tvm_ffi
 
 
 class ProgramError(ValueError):

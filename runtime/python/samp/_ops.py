@@ -54,11 +54,6 @@ class TreePath(NamedTuple):
     nodes: Any
 
 
-def _as_i64(seed: int) -> int:
-    """`torch.seed()` gives unsigned numbers. All 64 bits count, so the sign is free."""
-    return seed - 2**64 if 2**63 <= seed < 2**64 else seed
-
-
 def topk(
     x: Array,
     k: int,
@@ -83,7 +78,7 @@ def argmax(x: Array, *, index_type: IndexType = "i64", out: Array | None = None)
 
 
 def count_ge(
-    x: Array, y: Array, *, index_type: IndexType = "i64", out: Array | None = None
+    x: Array, y: Array | float, *, index_type: IndexType = "i64", out: Array | None = None
 ) -> Array:
     """How many entries of each row are at least that row's y. A NaN does not count."""
     result: Array = _count_ge(index_type, None if out is None else (out,), x, y)[0]
@@ -151,8 +146,6 @@ def reject_random(
 
     The layout is `reject_greedy`'s. The seed, position and filters have a value per request.
     """
-    if type(seed) is int:
-        seed = _as_i64(seed)
     results = _reject_random(
         index_type,
         out,
@@ -274,8 +267,6 @@ def sample(
 
     A temperature of 0 is greedy. `logprobs=k` adds the results of `gather_logprobs` for the token.
     """
-    if type(seed) is int:
-        seed = _as_i64(seed)
     results = _sample(
         index_type,
         out,

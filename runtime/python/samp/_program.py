@@ -1,72 +1,64 @@
 """Programs written in the samp dialect."""
 
+import functools
 import hashlib
-from collections.abc import Sequence
 from typing import Any
 
 from samp import _torch
-from samp._frameworks import framework_of
-from samp._layout import Layout, Operand, Slot
+from samp._arguments import Values
+from samp._callee import Callee
 from samp._native import library
 
 # By the hash of their text, which is how a traced graph names them in any process.
 _programs: dict[str, "Program"] = {}
 
 
+class _Function(Callee):
+    """Its one attribute is `rows`."""
+
+    def __init__(self, key: str, description: Any) -> None:
+        super().__init__(description)
+        self._key = key
+
+    def call_operator(self, inputs: list[Any], attributes: Values, index_type: str | None) -> Any:
+        return _operator(self._key, inputs, *attributes)
+
+    def call_operator_into(self, inputs: list[Any], attributes: Values, out: Values) -> None:
+        _writer.write((self._key, inputs), out)
+
+
 class Program:
     """A compiled function. Get one from `samp.compile`."""
 
     def __init__(self, key: str, mlir: str, function: str, fuse: bool) -> None:
-        name, self._launcher, self._explain, *lists = library.compile_program(mlir, function, fuse)
-        self._key = key
-        self._name = str(name)
-        self._inputs, self._outputs = ([Slot(*each) for each in slots] for slots in lists[:2])
-        self._results = [Operand(*each) for each in lists[2]]
-        self.input_names = tuple(str(slot.name) for slot in self._inputs)
-        self.output_names = tuple(str(slot.name) for slot in self._outputs)
+        description, self._explain = library.compile_program(mlir, function, fuse)
+        self._function = _Function(key, description)
+        self._source = mlir, function or None, fuse
+        self.input_names = tuple(each.name for each in self._function.inputs)
+        self.output_names = self._function.output_names
 
     def __call__(self, *inputs: Any, out: Any = None, rows: int | None = None) -> Any:
         """The function's one result, or a tuple of them; `out` has the same form.
 
         `rows` sizes results whose row count no input gives, such as that of `expand`.
         """
-        if len(inputs) != len(self._inputs):
+        if len(inputs) != len(self.input_names):
             raise TypeError(
-                f"{self._name}: expected the inputs {self.input_names}, got {len(inputs)}"
+                f"{self._function.name}: expected the inputs {self.input_names}, got {len(inputs)}"
             )
         if out is not None and not isinstance(out, (tuple, list)):
             out = (out,)
-        if not _torch.needs_operator(inputs[0]):
-            out = self._run(inputs, rows, out)
-        elif out is None:
-            out = _operator(self._key, _torch.detached(inputs), rows)
-        else:
-            _operator_into(self._key, _torch.detached(inputs), list(out))
-        return out[0] if len(out) == 1 else tuple(out)
+        results = self._function.call(None, out, *inputs, rows)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the text. A copy is the same object, since `compile` remembers it."""
+        mlir, function, fuse = self._source
+        return functools.partial(compile, function=function, fuse=fuse), (mlir,)
 
     def explain(self) -> str:
         """How many launches and reads it takes on the default device, and what prevented merges."""
         return str(self._explain())
-
-    def _allocate(self, inputs: Sequence[Any], rows: int | None) -> list[Any]:
-        framework = framework_of(self._name, self.input_names[0], inputs[0])
-        layout = Layout(self._name, self._inputs, inputs)
-        results = []
-        for slot, each in zip(self._outputs, self._results, strict=True):
-            if each.rows is None:
-                layout.state_rows(slot.group, "rows", rows)
-            shape = layout.shape(slot, each, "rows")
-            results.append(framework.allocate(inputs[0], shape, each.dtype, each.fill))
-        return results
-
-    def _run(self, inputs: Sequence[Any], rows: int | None, out: Sequence[Any] | None) -> Any:
-        if out is None:
-            out = self._allocate(inputs, rows)
-        framework = framework_of(self._name, self.input_names[0], inputs[0])
-        if scratch_bytes := framework.launch(self._launcher, inputs, None, *out):
-            scratch = framework.allocate(inputs[0], (scratch_bytes,), "bool", None)
-            framework.launch(self._launcher, inputs, scratch, *out)
-        return out
 
 
 def compile(mlir: str, *, function: str | None = None, fuse: bool = True) -> Program:
@@ -85,19 +77,14 @@ def compile(mlir: str, *, function: str | None = None, fuse: bool = True) -> Pro
     return _programs[key]
 
 
-def _run_into(key: str, inputs: list[Any], out: list[Any]) -> None:
-    _programs[key]._run(inputs, None, out)
-
-
 _operator = _torch.define(
     "program",
     "(str key, Tensor[] inputs, SymInt? rows) -> Tensor[]",
-    lambda key, inputs, rows: _programs[key]._run(inputs, rows, None),
-    lambda key, inputs, rows: _programs[key]._allocate(inputs, rows),
+    lambda key, inputs, rows: list(_programs[key]._function.run((*inputs, rows), None, None)),
+    lambda key, inputs, rows: _programs[key]._function.trace((*inputs, rows), None),
 )
-_operator_into = _torch.define(
-    "program_into",
-    "(str key, Tensor[] inputs, Tensor(a!)[] out) -> ()",
-    _run_into,
-    lambda *_: None,
+_writer = _torch.Writer(
+    "program",
+    "str key, Tensor[] inputs",
+    lambda key, inputs, out: _programs[key]._function.run((*inputs, None), None, out),
 )

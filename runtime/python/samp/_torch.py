@@ -1,27 +1,37 @@
-"""Registers calls as PyTorch operators, so that `torch.compile` and `torch.export` trace them."""
+"""What PyTorch expects of an operator: that tracers see it, and autograd its writes."""
 
 import sys
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import tvm_ffi  # noqa: F401  It imports PyTorch if that is installed.
-
-from samp._layout import TYPE_NAMES, Shape
+import samp._native  # noqa: F401  It imports PyTorch if that is installed.
+from samp._types import TYPE_NAMES
 
 torch: Any = sys.modules.get("torch")
 if not hasattr(getattr(torch, "library", None), "register_fake"):
-    # Before PyTorch 2.4, tensors take the plain path and calls are not traced.
+    # Before PyTorch 2.4, tensors are arrays like any other and calls are not traced.
     torch = None
 
 
 class _NoTensor:
-    """Stands for `torch.Tensor` when there is no PyTorch."""
+    """Stands for PyTorch's classes when there is no PyTorch."""
 
 
 Tensor: Any = torch.Tensor if torch else _NoTensor
-is_tracing: Callable[[], bool] = torch.compiler.is_dynamo_compiling if torch else bool
+_Parameter: Any = torch.nn.Parameter if torch else _NoTensor
+SYMBOLIC_TYPES: tuple[Any, ...] = (torch.SymInt, torch.SymFloat, torch.SymBool) if torch else ()
 
 _library = torch.library.Library("samp", "DEF") if torch else None
+
+# Looked up once, since every call asks them.
+if torch:
+    _is_compiling = torch.compiler.is_dynamo_compiling
+    _dispatch_modes = torch._C._len_torch_dispatch_stack
+    _has_function_mode = torch._C._is_torch_function_mode_enabled
+    _is_jit_tracing = torch._C._is_tracing
+    _is_transforming = torch._C._are_functorch_transforms_active
+    _is_grad_enabled = torch.is_grad_enabled
 
 
 def define(name: str, signature: str, run: Callable[..., Any], trace: Callable[..., Any]) -> Any:
@@ -35,18 +45,194 @@ def define(name: str, signature: str, run: Callable[..., Any], trace: Callable[.
     return getattr(torch.ops.samp, name).default
 
 
-def needs_operator(tensor: object) -> bool:
-    """Whether a call is being traced, or has a subclass that may hold no memory."""
-    return isinstance(tensor, Tensor) and (is_tracing() or type(tensor) is not Tensor)
+class Writer:
+    """The operator `samp::NAME_into`, which takes the parameters and then the tensors to write."""
+
+    def __init__(self, name: str, parameters: str, run: Callable[..., Any]) -> None:
+        def write(*given: Any) -> None:
+            run(*given[:-1], tuple(given[-1]))
+
+        def write_copies(*given: Any) -> list[Any]:
+            copies = [each.clone() for each in given[-1]]
+            write(*given[:-1], copies)
+            return copies
+
+        self._into = define(
+            f"{name}_into", f"({parameters}, Tensor(a!)[] out) -> ()", write, lambda *_: None
+        )
+        self._into_copies = define(
+            f"_{name}_into_copies",
+            f"({parameters}, Tensor[] out) -> Tensor[]",
+            write_copies,
+            lambda *given: [torch.empty_like(each) for each in given[-1]],
+        )
+
+    def write(self, arguments: tuple[Any, ...], out: tuple[Any, ...]) -> None:
+        tensors = [each if isinstance(each, Tensor) else torch.as_tensor(each) for each in out]
+        if _is_compiling() or not _is_jit_tracing():
+            self._into(*arguments, tensors)
+            return
+        # TorchScript does not see a write to the tensors of a list, and drops the call.
+        copies = self._into_copies(*arguments, [each.detach() for each in tensors])
+        for tensor, copy in zip(tensors, copies, strict=True):
+            tensor.copy_(copy)
 
 
-def detached(tensors: tuple[Any, ...]) -> list[Any]:
-    """Results carry no gradient, traced or not."""
-    return [None if tensor is None else tensor.detach() for tensor in tensors]
+# Which way a call takes
 
 
-def repeated(number: float, shape: Shape, dtype: Any, device: Any) -> Any:
-    if dtype == "i32":
-        # Only top_k has this type, and all that is out of its range means "off".
-        number = max(0, min(number, 2**31 - 1))
-    return torch.full(shape, number, dtype=getattr(torch, TYPE_NAMES[dtype]), device=device)
+def _is_watched() -> bool:
+    """Whether a tracer or a mode expects to see every operator."""
+    return bool(
+        _is_compiling()
+        or _dispatch_modes()
+        or _is_jit_tracing()
+        or _is_transforming()
+        or (_has_function_mode() and not _only_sets_default_device())
+    )
+
+
+def _only_sets_default_device() -> bool:
+    modes = torch.overrides._get_current_function_mode_stack()
+    return all(type(mode).__name__ == "DeviceContext" for mode in modes)
+
+
+def are_plain(values: tuple[Any, ...]) -> bool:
+    """Whether the binding can take these as they are: ordinary tensors, and Python's numbers."""
+    if torch is None or _is_watched():
+        return False
+    has_gradients = _is_grad_enabled()
+    tensor = None
+    for value in values:
+        if value is None:
+            continue
+        kind = type(value)
+        if kind is Tensor or kind is _Parameter:
+            if value.is_neg() or (has_gradients and value.requires_grad):
+                return False
+            tensor = value
+        elif kind is int:
+            if not -(2**63) <= value < 2**63:
+                return False
+        elif kind is not float and kind is not bool:
+            return False
+    return tensor is not None and not tensor.is_meta
+
+
+def tensors_among(values: tuple[Any, ...]) -> list[Any]:
+    return [each for each in values if isinstance(each, Tensor)]
+
+
+def needs_operator(owner: str, first: Any, tensors: list[Any]) -> bool:
+    """Whether a call is watched, or has a tensor that may hold no memory."""
+    if isinstance(first, Tensor):
+        return _is_watched() or any(
+            type(each) not in (Tensor, _Parameter) or each.is_meta for each in tensors
+        )
+    if not _is_compiling() and _is_watched():
+        raise TypeError(
+            f"{owner}: PyTorch can trace a call only if its first tensor is PyTorch's, "
+            f"got {type(first).__name__}"
+        )
+    return False
+
+
+def is_proxy(value: Any) -> bool:
+    return torch is not None and isinstance(value, torch.fx.Proxy)
+
+
+# Operators
+
+
+def as_input(where: str, value: Any, number_type: str | None, first: Any) -> Any:
+    """An operator takes tensors only, and a traced number may be symbolic."""
+    if value is None:
+        return None
+    if isinstance(value, Tensor):
+        return value.detach()
+    if not isinstance(value, (int, float, *SYMBOLIC_TYPES)):
+        return torch.as_tensor(value)
+    return _repeated(where, value, str(number_type), first)
+
+
+def _repeated(where: str, value: Any, number_type: str, first: Any) -> Any:
+    name = "i32" if number_type == "top_k" else number_type
+    dtype = first.dtype if name == "first" else getattr(torch, TYPE_NAMES[name])
+    if dtype.is_floating_point:
+        # By way of f32, since `full` refuses what would round to infinity.
+        return torch.full((), value, dtype=torch.float32, device=first.device).to(dtype)
+    if isinstance(value, (float, torch.SymFloat)):
+        raise ValueError(f"{where}: expected an integer, got a floating-point number")
+    if number_type == "top_k":
+        value = max(0, min(value, 2**31 - 1))
+    return torch.full((), value, dtype=dtype, device=first.device)
+
+
+def constant_of(where: str, array: Any) -> Any:
+    """The value of an array of rank 0."""
+    if torch is not None and _is_compiling():
+        raise TypeError(
+            f"{where}: torch.compile takes tensors and NumPy's scalars for data; convert this one "
+            "to a Python number outside the compiled function"
+        )
+    return array.item()
+
+
+def example(value: Any) -> Any:
+    """A value that a symbolic one has had, taken without making it a constant."""
+    if not isinstance(value, SYMBOLIC_TYPES):
+        return value
+    # A size that depends on data has had none. Any will do but 0 and 1, which are special.
+    return 2 if value.node.hint is None else value.node.hint
+
+
+def scratch(like: Any, size: int) -> Any:
+    return like.new_empty(size, dtype=torch.bool)
+
+
+# Autograd
+
+
+def check_writable(owner: str, name: str, tensor: Any) -> None:
+    if not _is_compiling() and tensor.is_neg():
+        raise ValueError(f"{owner}: {name}: cannot write to a tensor whose negative bit is set")
+
+
+def _mark_each_written(tensors: Sequence[Any]) -> None:
+    for tensor in tensors:
+        if not tensor.is_inference():
+            torch._C._increment_version(tensor)
+
+
+# Lets autograd notice that a tensor which it saved has changed.
+mark_written: Callable[[Sequence[Any]], None] = (
+    torch._C._increment_version if torch and torch.__version__ >= "2.6" else _mark_each_written
+)
+
+_has_warned = False
+
+
+def _warn_once() -> None:
+    global _has_warned
+    if not _has_warned:
+        _has_warned = True
+        warnings.warn(
+            "samp's results carry no gradient, but a tensor of this call requires one. Detach it, "
+            "or call under torch.no_grad(). This is said only once.",
+            stacklevel=5,
+        )
+
+
+# What `torch.compiler.assume_constant_result` sets, without its slow import: Dynamo, which cannot
+# trace a warning, then calls the function.
+_warn_once._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+def warn_if_gradient_is_lost(given: list[Any], results: tuple[Any, ...]) -> None:
+    """Ids and counts have no gradient to lose."""
+    if (
+        torch.is_grad_enabled()
+        and any(each.requires_grad for each in given)
+        and any(each.is_floating_point() for each in tensors_among(results))
+    ):
+        _warn_once()
