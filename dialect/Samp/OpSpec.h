@@ -98,8 +98,8 @@ enum class Numbers {
   Typed,
   /// The same, once it is clamped to 0 to INT32_MAX: all beyond means what those ends do.
   Clamped,
-  /// It is rounded to the type of the input `elements.like`.
-  Like,
+  /// It is rounded to the type of the op's first input.
+  LikeFirst,
 };
 
 struct InputSpec {

@@ -154,7 +154,7 @@ class Number<string rule, DType given = f32> : Literal<"Numbers::" # rule> { DTy
 
 def NoNumber : Number<"Refused">;
 class NumberAs<DType type> : Number<"Typed", type>;
-def NumberAsLike : Number<"Like">;
+def NumberLikeFirst : Number<"LikeFirst">;
 def NumberClamped : Number<"Clamped", i32>;
 
 class InputSpec<OneOf types, TensorShape form, bit isOptional = false, Number asNumber = NoNumber,

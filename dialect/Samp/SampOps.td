@@ -54,7 +54,7 @@ def Samp_ArgmaxOp : Samp_Op<"argmax"> {
 def Samp_CountGeOp : Samp_Op<"count_ge"> {
   let summary = "How many entries of each row are at least y";
   let description = "A NaN on either side does not count.";
-  let arguments = (ins Logits:$x, In<Like<"x">, Column<T>, NumberAsLike>:$y);
+  let arguments = (ins Logits:$x, In<Like<"x">, Column<T>, NumberLikeFirst>:$y);
   let results = (outs IndexOut<i64, Vector<T>>:$counts);
 }
 

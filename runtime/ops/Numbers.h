@@ -1,9 +1,9 @@
 // Numbers that stand for a tensor with the same value in every row, in C++ and in Python.
 #pragma once
 
+#include "dialect/Samp/Request.h"
 #include "runtime/launch/Call.h"
 #include "runtime/launch/Errors.h"
-#include "runtime/ops/OpTable.h"
 
 #include <algorithm>
 #include <bit>
@@ -46,11 +46,17 @@ inline Result<int64_t> elementBits(std::string_view owner, std::string_view name
   return *integer;
 }
 
-/// Every `top_k` outside the range of its type means "off", as the ends of that range do.
-inline Scalar clampTopK(Scalar number) {
-  if (auto *integer = std::get_if<int64_t>(&number))
+/// The view that stands for a number. `Input` is any struct with the `name`, `numbers` and
+/// `numberType` of an `InputSpec`.
+template <class Input>
+Result<TensorView> repeatNumber(std::string_view owner, const Input &input, Scalar number,
+                                DType firstType, Device device, int64_t rows) {
+  if (auto *integer = std::get_if<int64_t>(&number); integer && input.numbers == Numbers::Clamped)
     *integer = std::clamp<int64_t>(*integer, 0, INT32_MAX);
-  return number;
+  const DType dtype = input.numbers == Numbers::LikeFirst ? firstType : input.numberType;
+  const Result<int64_t> bits = elementBits(owner, input.name, number, dtype);
+  SAMP_TRY(bits);
+  return numberView(*bits, dtype, device, rows);
 }
 
 } // namespace samp::ops

@@ -70,16 +70,12 @@ private:
         if (!numbers_[i])
           continue;
         const ops::InputSpec &spec = op_.inputs[i];
-        const DType dtype = spec.numbers == ops::Numbers::Like
-                                ? views_[ops::indexOf(op_.inputs, spec.elements.like)]->dtype
-                                : spec.numberType;
-        const Result<int64_t> bits = ops::elementBits(
-            op_.name, spec.name,
-            spec.numbers == ops::Numbers::Clamped ? ops::clampTopK(*numbers_[i]) : *numbers_[i],
-            dtype);
-        SAMP_TRY(bits);
         const TensorView &model = modelFor(spec.shape, outputs);
-        repeated[i] = numberView(*bits, dtype, model.device, model.rows);
+        const Result<TensorView> view =
+            ops::repeatNumber(op_.name, spec, *numbers_[i], (views_[0] ? *views_[0] : model).dtype,
+                              model.device, model.rows);
+        SAMP_TRY(view);
+        repeated[i] = *view;
         views_[i] = &repeated[i];
       }
       return ops::run(op_, {views_.data(), count_}, outputs, attributes, launch);
