@@ -136,7 +136,7 @@ bool inlinesTarget(ir::RejectGreedyOp op, OpOperand &operand) {
 
 void buildGreedy(ir::RejectGreedyOp op, ProgramState &program, ArrayRef<int> buffers) {
   if (op.getIsGreedy())
-    prefill(program, op, buffers[0], -1);
+    prefill(program, op, buffers[0]);
   Chain chain(program, op, buffers[0], op.getIsGreedy());
   if (hasLogits(op))
     chain.buildVerdicts([&](KernelBuilder &, RowEvaluator &row, Val, const Chain::Link &) {

@@ -10,7 +10,7 @@ namespace samp::compiler {
 namespace {
 
 void build(ir::ExpandOp op, ProgramState &program, ArrayRef<int> buffers) {
-  prefill(program, op, buffers[0], 0);
+  prefill(program, op, buffers[0]);
   KernelBuilder kernel(program, op.getLoc(), program.extents.of(op.getX()), 1,
                        "expand turns one row of each request into several");
   Emitter &e = kernel.emitter();

@@ -132,7 +132,8 @@ Vals KernelBuilder::outsideSweeps(function_ref<Vals()> code) {
   return code();
 }
 
-void prefill(ProgramState &program, Value result, int buffer, int value) {
+void prefill(ProgramState &program, Value result, int buffer) {
+  const int value = result.getDefiningOp<ir::DescribedOp>().getFill(0).value_or(0);
   if (program.plan.buffers[buffer].role == Role::Output) {
     program.plan.buffers[buffer].fill = value;
     return;

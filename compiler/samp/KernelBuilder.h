@@ -62,6 +62,6 @@ private:
 };
 
 /// For a result that its kernel may leave partly untouched. An output is its owner's to fill.
-void prefill(ProgramState &program, mlir::Value result, int buffer, int value);
+void prefill(ProgramState &program, mlir::Value result, int buffer);
 
 } // namespace samp::compiler

@@ -1,4 +1,5 @@
 # The Python package. A build leaves it in python/ of the build folder, for PYTHONPATH.
+include(SampNotices)
 include(SampPython)
 
 find_package(Python 3.10 COMPONENTS Interpreter)
@@ -14,7 +15,7 @@ find_package(tvm_ffi CONFIG REQUIRED)
 
 set(package "${PROJECT_BINARY_DIR}/python/samp")
 
-add_library(samp_python MODULE Binding.cpp Operands.cpp)
+add_library(samp_python MODULE Binding.cpp Callee.cpp Operands.cpp)
 target_include_directories(samp_python PRIVATE "${PROJECT_SOURCE_DIR}")
 target_compile_definitions(samp_python PRIVATE SAMP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(samp_python PRIVATE samp tvm_ffi::header tvm_ffi::shared)
@@ -29,13 +30,24 @@ foreach(source IN LISTS sources)
                              "${package}/${source}")
   target_sources(samp_python PRIVATE "${package}/${source}")
 endforeach()
+samp_generate(python "${package}/_ops.py")
+target_sources(samp_python PRIVATE "${package}/_ops.py")
+
+# The binding holds inline code of its headers.
+execute_process(COMMAND "${Python_EXECUTABLE}" -c [[
+from importlib.metadata import files
+notices = [f for f in files("apache-tvm-ffi") if f.parent.name == "licenses"]
+print(*(f.locate() for f in notices), sep=";", end="")]] OUTPUT_VARIABLE notices ERROR_QUIET)
+samp_notice(tvm-ffi "" ${notices})
 
 if(SKBUILD)
+  install(DIRECTORY "${SAMP_NOTICES_DIR}" DESTINATION samp COMPONENT wheel)
   # A wheel holds no links, so libsamp goes in once, under the name that its users ask for.
   install(TARGETS samp_python DESTINATION samp/lib COMPONENT wheel)
   install(PROGRAMS "$<TARGET_FILE:samp>" DESTINATION samp/lib RENAME "$<TARGET_SONAME_FILE_NAME:samp>"
           COMPONENT wheel)
   install(TARGETS sampc DESTINATION samp/bin COMPONENT wheel)
+  install(FILES "${package}/_ops.py" DESTINATION samp COMPONENT wheel)
   install(FILES _sampc.py DESTINATION . COMPONENT wheel)
   # Installing strips targets, but not a file that is copied.
   target_link_options(samp PRIVATE LINKER:--strip-all)

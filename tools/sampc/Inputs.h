@@ -10,8 +10,8 @@ namespace samp::cli {
 /// An input of an op or of a program, as far as loading it is concerned.
 struct Slot {
   std::string name;
-  ops::Shape shape = ops::Shape::Vector;
-  ops::Elements elements = ops::Elements::Float;
+  ops::Shape shape;
+  ops::Elements elements;
   /// Slots of one group have one row count.
   int group = 0;
   bool optional = false;
@@ -35,6 +35,8 @@ struct Inputs {
   /// Indexed like the slots.
   std::vector<std::optional<Array>> arrays;
   std::optional<Batch> batch;
+  /// The paths that were read.
+  std::vector<std::string> files;
 };
 
 Result<Inputs> loadInputs(const std::vector<Slot> &slots, const Options &options);
