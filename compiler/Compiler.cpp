@@ -1,5 +1,6 @@
 #include "compiler/Compiler.h"
 
+#include "compiler/Isolation.h"
 #include "compiler/Passes.h"
 #include "compiler/Pipeline.h"
 #include "compiler/ReadFloor.h"
@@ -56,7 +57,12 @@ std::string symbolFor(StringRef kernel, const Schedule &s) {
                        s.registers, s.overlap, s.radix ? "x" : "", s.aligned ? "" : "u");
 }
 
-Entry entryOf(gpu::GPUFuncOp kernel) {
+/// Empty before the gpu stage.
+Entry entryOf(ModuleOp module) {
+  gpu::GPUFuncOp kernel;
+  module.walk([&](gpu::GPUFuncOp found) { kernel = found; });
+  if (!kernel)
+    return {};
   auto number = [&](StringRef name, int fallback) {
     return static_cast<int>(intAttrOr(kernel, name, fallback));
   };
@@ -89,6 +95,10 @@ struct Module::State {
   Plan plan;
   std::vector<StoredKernel> kernels;
 
+  static Result<std::shared_ptr<const Module>> parse(std::string_view text, const Options &options);
+  static std::shared_ptr<const Module> withKernels(std::unique_ptr<State> state,
+                                                   const Session &session);
+
   Result<std::vector<RowRange>> schedules(int kernel, const Target &target,
                                           std::string_view overrides) const {
     if (kernel < 0 || std::cmp_greater_equal(kernel, kernels.size()))
@@ -110,21 +120,31 @@ struct Module::State {
     func::FuncOp kernel = *session.module().getOps<func::FuncOp>().begin();
     kernel.setName(symbolFor(kernel.getName(), schedule));
     schedule.attachTo(kernel);
-    return session.run([&](OpPassManager &passes) { addLowering(passes, stage); });
+    if (Status status = session.run([&](OpPassManager &passes) { addLowering(passes, stage); });
+        !status.ok())
+      return status;
+    // Partitioning and schedules rely on what accumulators say, so they are held to it.
+    if (const int promised = stored.traits->sharedBytes(schedule);
+        entryOf(session.module()).sharedBytes > promised)
+      return {ErrorCode::Internal, llvm::formatv("a kernel of {0} takes more shared memory than "
+                                                 "the {1} bytes that its accumulators state",
+                                                 plan.name, promised)};
+    return {};
   }
 
   /// Lowers to the gpu stage, which decides the entry, and then lets `generate` go on.
   Result<Code> compile(const KernelRequest &request,
                        function_ref<Result<std::string>(Session &)> generate) const {
-    Session session(Session::Text::FromCompiler);
-    if (Status status = lower(session, request, Stage::Gpu); !status.ok())
-      return status;
-    Entry entry;
-    session.module().walk([&](gpu::GPUFuncOp kernel) { entry = entryOf(kernel); });
-    Result<std::string> image = generate(session);
-    if (!image.ok())
-      return image.status();
-    return Code{std::move(entry), *std::move(image)};
+    return isolated([&]() -> Result<Code> {
+      Session session(Session::Text::FromCompiler);
+      if (Status status = lower(session, request, Stage::Gpu); !status.ok())
+        return status;
+      Entry entry = entryOf(session.module());
+      Result<std::string> image = generate(session);
+      if (!image.ok())
+        return image.status();
+      return Code{std::move(entry), *std::move(image)};
+    });
   }
 };
 
@@ -137,6 +157,11 @@ const std::string &Module::source() const { return state_->source; }
 Result<std::shared_ptr<const Module>> Module::parse(std::string_view text, const Options &options) {
   if (constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF"; text.starts_with(kByteOrderMark))
     text.remove_prefix(kByteOrderMark.size());
+  return isolated([&] { return State::parse(text, options); });
+}
+
+Result<std::shared_ptr<const Module>> Module::State::parse(std::string_view text,
+                                                           const Options &options) {
   Session session(Session::Text::FromUser);
   Status status = checkSourceLimits(text, options.sourceName);
   if (status.ok())
@@ -153,12 +178,28 @@ Result<std::shared_ptr<const Module>> Module::parse(std::string_view text, const
 
   state->plan = readPlan(session.module());
   for (auto [kernel, planned] :
-       llvm::zip_equal(session.module().getOps<func::FuncOp>(), state->plan.kernels)) {
+       llvm::zip_equal(session.module().getOps<func::FuncOp>(), state->plan.kernels))
     if (2 * planned.buffers.size() + state->plan.extents.size() > kMaxParameters) {
       emitError(kernel.getLoc(), "one kernel would take more than the limit of ")
           << kMaxParameters << " parameters";
       return session.error();
     }
+  return withKernels(std::move(state), session);
+}
+
+Result<std::shared_ptr<const Module>> Module::fromKernels(std::string_view text) {
+  return isolated([&]() -> Result<std::shared_ptr<const Module>> {
+    Session session(Session::Text::FromCompiler);
+    if (Status status = session.parse(text, "kernels.mlir"); !status.ok())
+      return status;
+    return State::withKernels(std::make_unique<State>(session.print(), readPlan(session.module())),
+                              session);
+  });
+}
+
+std::shared_ptr<const Module> Module::State::withKernels(std::unique_ptr<State> state,
+                                                         const Session &session) {
+  for (func::FuncOp kernel : session.module().getOps<func::FuncOp>()) {
     StoredKernel stored{"", KernelTraits::of(kernel), reportOn(kernel, state->plan)};
     llvm::raw_string_ostream out(stored.text);
     kernel.print(out, OpPrintingFlags().useLocalScope().assumeVerified());

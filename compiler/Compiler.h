@@ -61,6 +61,10 @@ public:
 
   static Result<std::shared_ptr<const Module>> parse(std::string_view text, const Options &options);
 
+  /// Fused kernels of the row dialect with their plan, as `samp-opt` prints them. The text is
+  /// trusted.
+  static Result<std::shared_ptr<const Module>> fromKernels(std::string_view text);
+
   /// A kernel that reads `data`, [n, 4] i32 and contiguous, once and does nothing with it. The
   /// one output, [1] i32, only keeps the loads alive. Benchmarks compare against it.
   static Result<std::shared_ptr<const Module>> readFloor();

@@ -11,16 +11,34 @@ def SampDecompose : Pass<"samp-decompose", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::mlir::arith::ArithDialect", "::samp::row::RowDialect"];
 }
 
-def SampToRow : Pass<"samp-to-row", "::mlir::ModuleOp"> {
-  let summary = "Splits a program into kernels: a sweep for each op, with its producers inlined";
-  let options = [Option<"fuse", "fuse", "bool", "true", "If false, each op is a kernel">];
+def SampPartition : Pass<"samp-partition", "::mlir::ModuleOp"> {
+  let summary = "Decides which tensors go through memory, and which launch writes each";
+  let options = [Option<"fuse", "fuse", "bool", "true", "If false, each op is a launch">];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
                            "::mlir::scf::SCFDialect", "::samp::row::RowDialect",
                            "::samp::simt::SimtDialect"];
 }
 
+def SampToRow : Pass<"samp-to-row", "::mlir::ModuleOp"> {
+  let summary = "Writes each launch's kernel: a sweep for each op, with its producers inlined";
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
+                           "::mlir::scf::SCFDialect", "::samp::row::RowDialect",
+                           "::samp::simt::SimtDialect"];
+}
+
+def RowExpandSampler : Pass<"row-expand-sampler", "::mlir::func::FuncOp"> {
+  let summary = "Turns the sampler's steps into sweeps, branches and loops";
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
+                           "::mlir::scf::SCFDialect", "::samp::simt::SimtDialect"];
+}
+
 def RowFuse : Pass<"row-fuse", "::mlir::func::FuncOp"> {
   let summary = "Merges independent sweeps, and orders dependent ones as phases";
+}
+
+def RowMergeAccumulators : Pass<"row-merge-accumulators", "::mlir::func::FuncOp"> {
+  let summary = "Drops the accumulators whose results are unused, or follow from another's";
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
 }
 
 def RowSchedule : Pass<"row-schedule", "::mlir::func::FuncOp"> {
@@ -38,11 +56,23 @@ def RowVectorize : Pass<"row-vectorize", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::vector::VectorDialect"];
 }
 
+def RowOutline : Pass<"row-outline", "::mlir::ModuleOp"> {
+  let summary = "Moves the arithmetic of long sweeps into functions";
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::vector::VectorDialect"];
+}
+
 def RowToLoops : Pass<"row-to-loops", "::mlir::func::FuncOp"> {
   let summary = "Turns sweeps into each thread's loops: wide loads in the middle, masks at the ends";
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
                            "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
-                           "::mlir::vector::VectorDialect", "::samp::simt::SimtDialect"];
+                           "::mlir::ub::UBDialect", "::mlir::vector::VectorDialect",
+                           "::samp::simt::SimtDialect"];
+}
+
+def RowLowerEdges : Pass<"row-lower-edges", "::mlir::func::FuncOp"> {
+  let summary = "Rewrites masked, guarded and unaligned accesses into those that a GPU has";
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect",
+                           "::mlir::scf::SCFDialect", "::samp::simt::SimtDialect"];
 }
 
 def RowToGpu : Pass<"row-to-gpu", "::mlir::ModuleOp"> {

@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/Passes.h"
 
@@ -36,7 +37,7 @@ void registerSourceDialects(DialectRegistry &registry) {
 void registerAllDialects(DialectRegistry &registry) {
   registerSourceDialects(registry);
   registry.insert<row::RowDialect, simt::SimtDialect, gpu::GPUDialect, memref::MemRefDialect,
-                  scf::SCFDialect, vector::VectorDialect>();
+                  scf::SCFDialect, ub::UBDialect, vector::VectorDialect>();
 }
 
 // Only CSE tidies up between passes. Canonicalisation would evaluate math on the host, and move
@@ -46,9 +47,13 @@ void addFusion(OpPassManager &passes, bool fuse) {
   passes.addPass(createCSEPass());
   passes.addNestedPass<func::FuncOp>(createSampDecompose());
   passes.addPass(createCSEPass());
-  passes.addPass(createSampToRow({fuse}));
+  passes.addPass(createSampPartition({fuse}));
+  passes.addPass(createSampToRow());
+  passes.addNestedPass<func::FuncOp>(createRowExpandSampler());
   if (fuse)
     passes.addNestedPass<func::FuncOp>(createRowFuse());
+  passes.addPass(createCSEPass());
+  passes.addNestedPass<func::FuncOp>(createRowMergeAccumulators());
   passes.addPass(createCSEPass());
 }
 
@@ -56,10 +61,13 @@ void addLowering(OpPassManager &passes, Stage stage) {
   if (stage < Stage::Vector)
     return;
   passes.addNestedPass<func::FuncOp>(createRowVectorize());
+  passes.addPass(createRowOutline());
   passes.addNestedPass<func::FuncOp>(createRowToLoops());
   passes.addPass(createCSEPass());
   if (stage < Stage::Gpu)
     return;
+  passes.addNestedPass<func::FuncOp>(createRowLowerEdges());
+  passes.addPass(createCSEPass());
   passes.addPass(createRowToGpu());
   passes.addPass(createSimtExpandCollectives());
   passes.addPass(createSimtExpandMath());

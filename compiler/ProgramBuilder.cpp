@@ -1,6 +1,6 @@
 #include "compiler/ProgramBuilder.h"
 
-#include "compiler/samp/Subset.h"
+#include "compiler/samp/Elementwise.h"
 #include "dialect/Samp/SampOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

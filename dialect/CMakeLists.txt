@@ -16,7 +16,9 @@ samp_dialect_files(Samp)
 samp_dialect_files(Simt)
 samp_dialect_files(Row
   Row/RowAttrs.h.inc -gen-attrdef-decls
-  Row/RowAttrs.cpp.inc -gen-attrdef-defs)
+  Row/RowAttrs.cpp.inc -gen-attrdef-defs
+  Row/RowTypes.h.inc -gen-typedef-decls
+  Row/RowTypes.cpp.inc -gen-typedef-defs)
 samp_interfaces(RowInterfacesGenerated Row/RowInterfaces)
 samp_tablegen(EnumsGenerated Enums.td Enums.h.inc -gen-enum-decls Enums.cpp.inc -gen-enum-defs)
 

@@ -30,9 +30,9 @@ public:
 
   Vals finish(const Vals &merged) override {
     if (!ranksPacks())
-      return {columnRanking().position(merged[0])};
-    const Pack pack = revisit(packRanking().position(merged[0]));
-    return {columnRanking().position(bestColumn(none(columnRanking(), 1)[0], pack))};
+      return {reported(columnRanking().position(merged[0]))};
+    const Pack pack = sweep_.reader.revisit(packRanking().position(merged[0]));
+    return {reported(columnRanking().position(bestColumn(none(columnRanking(), 1)[0], pack)))};
   }
 
 private:
@@ -48,7 +48,9 @@ private:
 };
 
 struct Description : AccumulatorModel<Description, row::ArgmaxOp> {
-  static AccumulatorTraits traits(row::ArgmaxOp op) { return {}; }
+  static AccumulatorTraits traits(row::ArgmaxOp op) {
+    return {.sharedBytes = sharedByReduction(8)};
+  }
 
   static std::string describe(row::ArgmaxOp op, const Plan &) { return "argmax"; }
 

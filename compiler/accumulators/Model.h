@@ -11,8 +11,12 @@ namespace samp::compiler {
 ///   AccumulatorTraits traits(Op op);
 ///   std::string describe(Op op, const Plan &plan);
 ///   std::unique_ptr<Accumulator> lower(Op op, const SweepContext &sweep);
+///
+/// It may replace `answerFor`, which need not know of equal accumulators.
 template <class Description, class Op>
 struct AccumulatorModel {
+  static Vals answerFor(Op, mlir::Operation *, const Vals &) { return {}; }
+
   static void attach(mlir::MLIRContext &context) {
     Op::template attachInterface<Described, Lowered>(context);
   }
@@ -22,6 +26,9 @@ private:
     AccumulatorTraits traits(mlir::Operation *op) const { return Description::traits(Op(op)); }
     std::string describe(mlir::Operation *op, const Plan &plan) const {
       return Description::describe(Op(op), plan);
+    }
+    Vals answerFor(mlir::Operation *op, mlir::Operation *other, const Vals &own) const {
+      return Description::answerFor(Op(op), other, own);
     }
   };
 

@@ -16,12 +16,14 @@ public:
       : Selection(sweep, op.getValue(), false), op_(op) {}
 
   Vals merge(const Vals &) override {
-    auto search =
-        row::TeamPrefixOp::create(e_, op_.getAccumulatedTypes(), op_.getTarget(),
-                                  sweep_.map.columns, sweep_.map.width, /*smallest=*/false);
+    auto search = row::TeamPrefixOp::create(e_, op_.getAccumulatedTypes(), op_.getTarget(),
+                                            range().begin, range().end, sweep_.map.columns,
+                                            sweep_.map.width, /*smallest=*/false);
     addVisit(search, op_.getWeights());
     return e_(search.getResults());
   }
+
+  Vals finish(const Vals &merged) override { return {merged[0], reported(merged[1])}; }
 
 private:
   row::PrefixOp op_;
@@ -38,7 +40,10 @@ Vals search(Team &team, row::TeamPrefixOp op) {
 }
 
 struct Description : AccumulatorModel<Description, row::PrefixOp> {
-  static AccumulatorTraits traits(row::PrefixOp op) { return {.staysInBlock = true}; }
+  static AccumulatorTraits traits(row::PrefixOp op) {
+    return {.sharedBytes = [](const Schedule &) { return kRadixSearchBytes; },
+            .staysInBlock = true};
+  }
 
   static std::string describe(row::PrefixOp op, const Plan &) { return "prefix search"; }
 

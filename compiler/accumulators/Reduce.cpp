@@ -101,8 +101,10 @@ private:
 
 struct Description : AccumulatorModel<Description, row::ReduceOp> {
   static AccumulatorTraits traits(row::ReduceOp op) {
-    return {.sumsFloats = op.getCombiner() == simt::Combiner::Add &&
-                          getElementTypeOrSelf(op.getValue()).isF32()};
+    Type type = getElementTypeOrSelf(op.getValue());
+    if (op.getCombiner() == simt::Combiner::Add && type.isF32())
+      return {.sharedBytes = sharedBySums(op, 1), .sumsFloats = true};
+    return {.sharedBytes = sharedByReduction(type.isInteger(64) ? 8 : 4)};
   }
 
   static std::string describe(row::ReduceOp op, const Plan &) {

@@ -61,7 +61,9 @@ private:
 
 struct Description : AccumulatorModel<Description, row::ScanOp> {
   static AccumulatorTraits traits(row::ScanOp op) {
-    return {.sumsFloats = true, .takesSingleColumns = true};
+    return {.sharedBytes = [](const Schedule &) { return row::kMaxScanColumns * 4; },
+            .sumsFloats = true,
+            .takesSingleColumns = true};
   }
 
   static std::string describe(row::ScanOp op, const Plan &) { return "scan"; }

@@ -1,8 +1,7 @@
 // `row.softmax`: a sum of exponentials, and of values under those weights.
 
 #include "compiler/accumulators/Model.h"
-#include "compiler/emit/ShiftedSum.h"
-#include "compiler/vector/SlottedSum.h"
+#include "compiler/vector/ShiftedTile.h"
 
 using namespace mlir;
 
@@ -11,7 +10,6 @@ namespace {
 
 constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
 
-/// A tile is shifted by its own largest value, so nothing is rescaled within it.
 class SoftmaxSum : public SlottedSum {
 public:
   SoftmaxSum(const SweepContext &sweep, row::SoftmaxOp op)
@@ -25,27 +23,15 @@ public:
 
 private:
   Vals sumTile(const Tile &tile) override {
-    Type f32 = e_.getF32Type();
-    Vals logits;
-    Val largest;
-    for (const Pack &pack : tile.packs) {
-      logits.push_back(select(pack.mask(), pack.valueOf(op_.getX()), kMinusInfinity));
-      const Val top = largestLane(logits.back());
-      largest = largest.exists() ? max(largest, top) : top;
-    }
-    const Val shift = clamp(largestOfLanes(largest.to(f32), sweep_.map.sumLanes()) + 0.0,
-                            kLowestShift, -kLowestShift);
-
-    Vals weights, weighted;
-    for (auto [pack, x] : llvm::zip_equal(tile.packs, logits)) {
-      weights.push_back(expRelative(x.to(f32), shift.splat(x.width()), rate_.splat(x.width())));
-      if (op_.getValues())
-        weighted.push_back(weights.back() *
-                           select(x.differs(kMinusInfinity), pack.valueOf(op_.getValues()), 0));
-    }
-    Vals sums{shift, sumOfPacks(weights)};
-    if (op_.getValues())
-      sums.push_back(sumOfPacks(weighted));
+    const ShiftedTile shifted(sweep_, tile, op_.getX(), rate_);
+    Vals sums{shifted.shift, sumOfPacks(shifted.weights)};
+    if (!op_.getValues())
+      return sums;
+    Vals weighted;
+    for (auto [pack, x, weight] : llvm::zip_equal(tile.packs, shifted.logits, shifted.weights))
+      weighted.push_back(weight *
+                         select(x.differs(kMinusInfinity), pack.valueOf(op_.getValues()), 0));
+    sums.push_back(sumOfPacks(weighted));
     return sums;
   }
 
@@ -63,7 +49,13 @@ private:
 
 struct Description : AccumulatorModel<Description, row::SoftmaxOp> {
   static AccumulatorTraits traits(row::SoftmaxOp op) {
-    return {.sumsFloats = true, .keepsSlots = op.getKeepSlots()};
+    return {.sharedBytes = sharedBySums(op, op.getValues() ? 3 : 2, op.getKeepSlots()),
+            .sumsFloats = true,
+            .keepsSlots = op.getKeepSlots()};
+  }
+
+  static Vals answerFor(row::SoftmaxOp op, Operation *other, const Vals &own) {
+    return isPlainLogSum(other, op.getX(), op.getScale()) ? Vals{own[0], own[1]} : Vals();
   }
 
   static std::string describe(row::SoftmaxOp op, const Plan &) {

@@ -17,22 +17,17 @@ public:
     for (const Pack &pack : tile.packs) {
       const Val values = pack.valueOf(op_.getValue());
       const SmallVector<Value> place{pack.valueOf(op_.getRow()), pack.firstColumn.toIndex()};
-      auto whole = [&] {
-        llvm::MaybeAlign alignment;
-        if (sweep_.schedule.aligned)
-          alignment = llvm::Align(wideAlignment(cast<VectorType>(values.type())));
-        vector::StoreOp::create(e_, values, op_.getBuffer(), place, /*nontemporal=*/false,
-                                alignment);
-      };
-      if (!pack.lanesInRow.exists()) {
-        e_.ifThen(both(pack.valid, sweep_.stores), whole);
-        continue;
-      }
-      const Val isWhole = pack.index < sweep_.map.packs() - 1;
-      e_.ifThen(both(isWhole, sweep_.stores), whole);
-      e_.ifThen(both(~isWhole, sweep_.stores), [&] {
-        vector::MaskedStoreOp::create(e_, op_.getBuffer(), place, pack.lanesInRow, values);
-      });
+      const llvm::Align alignment = sweep_.reader.alignmentOf(cast<VectorType>(values.type()));
+      if (pack.lanesInRow.exists())
+        e_.ifThen(sweep_.stores, [&] {
+          vector::MaskedStoreOp::create(e_, op_.getBuffer(), place, pack.lanesInRow, values,
+                                        alignment);
+        });
+      else
+        e_.ifThen(both(pack.valid, sweep_.stores), [&] {
+          vector::StoreOp::create(e_, values, op_.getBuffer(), place, /*nontemporal=*/false,
+                                  alignment);
+        });
     }
     return state;
   }

@@ -3,6 +3,7 @@
 #include "compiler/accumulators/Model.h"
 #include "compiler/emit/CandidateList.h"
 #include "compiler/emit/SortingNetwork.h"
+#include "compiler/kernel/Sweeps.h"
 #include "compiler/vector/Selection.h"
 #include "mlir/IR/Matchers.h"
 
@@ -44,9 +45,9 @@ public:
   Vals merge(const Vals &state) override {
     const TileMap &map = sweep_.map;
     const Vals operands = bar_.exists() ? Vals{list_.entries, list_.length} : state;
-    auto select = row::TeamTopKOp::create(e_, op_.getAccumulatedTypes(), algorithm_,
-                                          Emitter::raw(operands), map.unroll, map.tileMultiple,
-                                          map.columns, map.width, op_.getSmallest());
+    auto select = row::TeamTopKOp::create(
+        e_, op_.getAccumulatedTypes(), algorithm_, Emitter::raw(operands), sweep_.base, map.unroll,
+        map.tileMultiple, range().begin, range().end, map.columns, map.width, op_.getSmallest());
     if (algorithm_ != row::Algorithm::Network)
       addVisit(select);
     return e_(select.getResults());
@@ -61,8 +62,8 @@ private:
     const SmallVector<Type> types{
         entry, simt::sharedArray(entry, Estimate(op_.getK(), map.columns).capacity),
         simt::sharedArray(e_.getI32Type(), 1)};
-    auto estimate = row::TeamEstimateOp::create(e_, types, op_.getK(), map.columns, map.width,
-                                                op_.getSmallest());
+    auto estimate = row::TeamEstimateOp::create(e_, types, op_.getK(), range().begin, range().end,
+                                                map.columns, map.width, op_.getSmallest());
     addVisit(estimate);
     bar_ = e_(estimate.getResult(0));
     list_ = {e_(estimate.getResult(1)), e_(estimate.getResult(2))};
@@ -86,7 +87,8 @@ private:
   /// From the cache if that takes one load, which frees the tile's registers.
   Val valuesOf(const Tile &tile, Val stream) {
     if (sweep_.schedule.aligned)
-      return revisit(tile.packs.front().index + stream * sweep_.map.streamLength()).valueOf(value_);
+      return sweep_.reader.revisit(tile.packs.front().index + stream * sweep_.tiling.streamLength())
+          .valueOf(value_);
     Val values = tile.packs.front().valueOf(value_);
     for (size_t other = 1; other < tile.packs.size(); ++other)
       values = select(stream.equals(other), tile.packs[other].valueOf(value_), values);
@@ -103,15 +105,16 @@ private:
     }
     e_.forEachBit(promising, [&](Val stream) {
       const Val values = valuesOf(tile, stream);
-      const TileMap &map = sweep_.map;
-      const Val first = tile.packs.front().firstColumn + stream * (map.streamLength() * map.width);
-      const bool mayEnd =
+      const Val first = tile.packs.front().firstColumn +
+                        stream * (sweep_.tiling.streamLength() * sweep_.map.width);
+      const bool mayBeCut =
           llvm::any_of(tile.packs, [](auto &pack) { return pack.lanesInRow.exists(); });
       Vals entries, passing;
       for (auto [lane, key] : llvm::enumerate(order_.keys(values))) {
         const Val column = first + lane;
         const Val reaches = entries.emplace_back(listRanking().entry(key, column)) >= bar_;
-        passing.push_back(both(reaches, mayEnd ? column < map.columns : Val()));
+        passing.push_back(
+            both(reaches, mayBeCut ? sweep_.tiling.holds(column, static_cast<int>(lane)) : Val()));
       }
       list_.append(entries, passing);
     });
@@ -150,8 +153,36 @@ private:
   CandidateList list_;
 };
 
+int sharedBytes(int k, int64_t columns, const Schedule &schedule) {
+  constexpr int kEntry = 8;
+  const int results = 2 * static_cast<int>(llvm::alignTo(4 * int64_t{k}, kPackBytes));
+  if (schedule.fitsInWarp())
+    return results;
+  // The constants stand for counters, mailboxes, and arrays with an entry for each warp or pivot.
+  if (k > kMaxThresholdK)
+    return results + Estimate(k, columns).capacity * kEntry + 2048;
+  // Each thread's best, the candidates, and the leaders of each block and of the cluster.
+  const int groups = std::max(simt::kWarpSize, 2 * powerOfTwoFrom(k));
+  return results + (schedule.team + schedule.capacity + (schedule.cluster + 1) * groups) * kEntry +
+         1280;
+}
+
 struct Description : AccumulatorModel<Description, row::TopKOp> {
-  static AccumulatorTraits traits(row::TopKOp op) { return {.k = op.getK()}; }
+  static AccumulatorTraits traits(row::TopKOp op) {
+    const auto k = static_cast<int>(op.getK());
+    return {.sharedBytes = std::bind_front(sharedBytes, k, op.getParentOp().getColumns()), .k = k};
+  }
+
+  static Vals answerFor(row::TopKOp op, Operation *other, const Vals &own) {
+    if (auto fewer = dyn_cast<row::TopKOp>(other))
+      if (fewer.getValue() == op.getValue() && fewer.getSmallest() == op.getSmallest() &&
+          fewer.getK() <= op.getK())
+        return own;
+    if (auto first = dyn_cast<row::ArgmaxOp>(other))
+      if (first.getValue() == op.getValue() && !op.getSmallest())
+        return {loadOwn(own[1], own[1].emitter().i32(0))};
+    return {};
+  }
 
   static std::string describe(row::TopKOp op, const Plan &) {
     return "top " + std::to_string(op.getK());

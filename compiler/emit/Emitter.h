@@ -115,6 +115,7 @@ public:
   }
 
   Val constant(mlir::Type type, const Operand &number) { return number.as(*this, type); }
+  Val i1(bool holds) { return constant(getI1Type(), holds); }
   Val i32(int64_t number) { return constant(getI32Type(), number); }
   Val index(int64_t number) { return constant(getIndexType(), number); }
   Val f32(double number) { return constant(getF32Type(), number); }

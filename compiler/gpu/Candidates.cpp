@@ -25,7 +25,8 @@ Vals SelectContext::writeResults(function_ref<void(Place)> fill) const {
   const Val indices = team.allocate(e.getI32Type(), k);
   fill([&](Val entry, Val rank) {
     e.store(order.value(ranking.key(entry)), values, rank);
-    e.store(ranking.position(entry), indices, rank);
+    const Val column = ranking.position(entry);
+    e.store(op.getBase() ? column + e(op.getBase()) : column, indices, rank);
   });
   team.blockBarrier();
   return {values, indices};

@@ -35,16 +35,18 @@ private:
     const int rounds = ceilDiv(packs_, int64_t{threads} * kPacksInFlight);
     const int together = ceilDiv(packs_, int64_t{threads} * rounds);
     const Vals empty(row_.map.width, e_.constant(type_, 0));
-    return e_.forRange(e_.i32(0), packs_, together * threads, empty, [&](Val first, Vals cells) {
+    const Val start = row_.tiling.firstPack() + firstPack_;
+    const Val count = (row_.tiling.endPack() + (estimate_.spacing - 1) - start) / estimate_.spacing;
+    return e_.forRange(e_.i32(0), count, together * threads, empty, [&](Val first, Vals cells) {
       SmallVector<std::pair<Val, Visitor::Request>> requests;
       for (int next = 0; next < together; ++next) {
         const Val index = first + team_.thread() + next * threads;
-        requests.emplace_back(
-            index, row_.request(min(index, packs_ - 1) * estimate_.spacing + firstPack_));
+        requests.emplace_back(index,
+                              row_.request(min(index, count - 1) * estimate_.spacing + start));
       }
       simt::WarpBarrierOp::create(e_);
       for (auto &[index, request] : requests) {
-        const Val exists = index < packs_;
+        const Val exists = index < count;
         for (auto [cell, column] : llvm::zip_equal(cells, row_.evaluate(std::move(request))))
           cell = max(cell, select(both(exists, column.inRow), column.entry, 0));
       }
@@ -97,10 +99,20 @@ Vals estimateBar(Team &team, row::TeamEstimateOp op) {
   Type entry = row.ranking.type(row.e);
   const Estimate estimate(op.getK(), row.map.columns);
   const CandidateList list = allocateList(team, entry, estimate.capacity);
-  if (row.map.columns > estimate.capacity)
-    return {BarEstimator(row, estimate).run(), list.entries, list.length};
-  team.blockBarrier();
-  return {row.e.constant(entry, 1), list.entries, list.length};
+  auto takeAll = [&] {
+    team.blockBarrier();
+    return Vals{row.e.constant(entry, 1)};
+  };
+  if (row.map.columns <= estimate.capacity)
+    return {takeAll()[0], list.entries, list.length};
+  Val isLong;
+  if (row.tiling.range.exists()) {
+    const Val end = row.tiling.endPack();
+    isLong = end - row.tiling.firstPack() > estimate.capacity / row.map.width;
+  }
+  const Val bar =
+      row.e.ifElse(isLong, [&] { return Vals{BarEstimator(row, estimate).run()}; }, takeAll)[0];
+  return {bar, list.entries, list.length};
 }
 
 } // namespace samp::compiler

@@ -53,8 +53,20 @@ Val expand(Emitter &e, simt::ShuffleOp op) {
   return join(high, shuffle(lowHalf(value)));
 }
 
+Val expand(Emitter &e, simt::PinLoadsOp) {
+  simt::WarpBarrierOp::create(e);
+  return e.make<simt::BallotOp>(e.getI32Type(), e.constant(e.getI1Type(), 1)).differs(0);
+}
+
+Val expand(Emitter &e, simt::RefreshOp op) { return e.shuffleXor(e(op.getValue()), 0); }
+
+Val expand(Emitter &e, simt::HiddenZeroOp op) { return (e(op.getValue()) >> op.getBit()) & 1; }
+
 struct SimtExpandCollectives : impl::SimtExpandCollectivesBase<SimtExpandCollectives> {
   void runOnOperation() override {
+    expandAll<simt::PinLoadsOp>();
+    expandAll<simt::RefreshOp>();
+    expandAll<simt::HiddenZeroOp>();
     expandAll<simt::ReduceOp>();
     expandAll<simt::ShuffleOp>();
   }

@@ -5,6 +5,9 @@
 
 namespace samp::compiler {
 
+/// The shared memory that a search takes beside the scratch.
+inline constexpr int kRadixSearchBytes = 288;
+
 /// The 2^`bits` integers from `lowest` on.
 struct Span {
   Val lowest;

@@ -176,6 +176,10 @@ struct RowToGpu : impl::RowToGpuBase<RowToGpu> {
     auto builder = OpBuilder::atBlockEnd(module.getBody());
     auto kernels = gpu::GPUModuleOp::create(builder, module.getLoc(), "kernels");
     for (func::FuncOp kernel : llvm::make_early_inc_range(module.getOps<func::FuncOp>())) {
+      if (kernel.isPrivate()) {
+        kernel->moveBefore(kernels.getBody(), kernels.getBody()->end());
+        continue;
+      }
       if (!kernel.getOps<row::SweepOp>().empty())
         return kernel.emitOpError("must first go through row-to-loops");
       const FailureOr<Schedule> schedule = Schedule::of(kernel);

@@ -25,7 +25,7 @@ public:
     // A cluster has time to spare for reading each thread's best pack again, just in case.
     std::optional<Visitor::Request> early;
     if (team_.blocks() > 1)
-      early = context_.request(min(packs_.position(best.front()), context_.map.packs() - 1));
+      early = context_.request(min(packs_.position(best.front()), context_.tiling.lastPack()));
 
     // Neighbouring threads belong to different groups, because real rows have their winners side by
     // side.
@@ -104,21 +104,24 @@ private:
   /// for memory about once.
   void offerListed(const CandidateList &crowded) {
     const TileMap &map = context_.map;
-    const int perMember = map.steps() * map.unroll;
+    const Val length = context_.tiling.streamLength();
+    const Val end = context_.tiling.endPack();
+    const Val perMember = context_.tiling.steps() * map.unroll;
     const Val ofCrowded = e_.load(crowded.length, 0) * perMember;
     const Val items = wanted_ ? ofCrowded + e_.load(wanted_->length, 0) : ofCrowded;
     auto packOfCrowded = [&](Val item) {
       const Val member = e_.load(crowded.entries, item / perMember).to(e_.getI32Type());
       const Val nth = item % perMember;
       const Val offset = nth / map.unroll * map.threads + member;
-      const Val pack = nth % map.unroll * map.streamLength() + offset;
-      return select(offset < map.streamLength(), pack, map.packs());
+      const Val pack = nth % map.unroll * length + offset;
+      const Val exists = offset < length;
+      return select(exists, pack + context_.tiling.firstPack(), end);
     };
     e_.forEach(team_.thread(), items, team_.threads(), [&](Val item) {
       const Val pack = e_.ifElse(
           wanted_ ? item < ofCrowded : Val(), [&] { return Vals{packOfCrowded(item)}; },
           [&] { return Vals{e_.load(wanted_->entries, item - ofCrowded)}; })[0];
-      e_.ifThen(pack < map.packs(), [&] { offer(context_.request(pack)); });
+      e_.ifThen(pack < end, [&] { offer(context_.request(pack)); });
     });
   }
 

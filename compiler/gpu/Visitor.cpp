@@ -41,8 +41,7 @@ SmallVector<Column> Visitor::evaluate(Request request) const {
   for (int lane = 0; lane < map.width; ++lane) {
     const Val index = first + lane;
     Column column{keys[lane], ranking.entry(keys[lane], index)};
-    if (map.endsInPartialPack() && lane >= map.columns % map.width)
-      column.inRow = index < map.columns;
+    column.inRow = tiling.holds(index, lane);
     if (Value weights = yield.getWeights())
       column.weight = e(values.lookupOrDefault(weights)).lane(lane);
     columns.push_back(column);
@@ -51,7 +50,8 @@ SmallVector<Column> Visitor::evaluate(Request request) const {
 }
 
 void Visitor::visitAll(EntryConsumer consume) const {
-  e.forEach(team.thread(), map.packs(), team.threads(),
+  const Val first = team.thread() + tiling.firstPack();
+  e.forEach(first, tiling.endPack(), team.threads(),
             [&](Val pack) { consume(evaluate(request(pack))); });
 }
 

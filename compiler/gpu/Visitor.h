@@ -3,7 +3,7 @@
 
 #include "compiler/emit/Order.h"
 #include "compiler/gpu/Team.h"
-#include "compiler/kernel/TileMap.h"
+#include "compiler/kernel/Tiling.h"
 #include "mlir/IR/IRMapping.h"
 
 namespace samp::compiler {
@@ -12,7 +12,7 @@ struct Column {
   Val key;
   /// In the visitor's `ranking`.
   Val entry;
-  /// These two exist only if the last pack is partial, and if the region yields weights.
+  /// These two exist only if a pack may be partial, and if the region yields weights.
   Val inRow;
   Val weight;
 };
@@ -32,8 +32,8 @@ public:
       : team(team), e(team.emitter()),
         map{static_cast<int>(op.getColumns()), static_cast<int>(op.getWidth()),
             team.threads() * team.blocks()},
-        order(element, op.getSmallest()), ranking(Ranking::compact(order, map.columns)),
-        region_(op.getVisit()) {}
+        tiling{e, map, ColumnRange::of(e, op)}, order(element, op.getSmallest()),
+        ranking(Ranking::compact(order, map.columns)), region_(op.getVisit()) {}
 
   template <class Op>
   Visitor(Team &team, Op op) : Visitor(team, op, visitedType(op.getVisit())) {}
@@ -47,6 +47,7 @@ public:
   Team &team;
   Emitter &e;
   TileMap map;
+  Tiling tiling;
   Order order;
   Ranking ranking;
 

@@ -1,3 +1,28 @@
 #include "compiler/kernel/Interfaces.h"
 
+#include "compiler/kernel/TileMap.h"
+
 #include "compiler/kernel/Interfaces.cpp.inc"
+
+namespace samp::compiler {
+
+constexpr int kMailboxBytes = kPackBytes;
+
+SharedBytes sharedByReduction(int wordBytes) {
+  return [=](const Schedule &schedule) {
+    const int warps = schedule.team / simt::kWarpSize * schedule.cluster;
+    return schedule.fitsInWarp() ? 0 : std::max(warps * wordBytes, kPackBytes) + kMailboxBytes;
+  };
+}
+
+SharedBytes sharedBySums(mlir::Operation *accumulator, int parts, bool keepsSlots) {
+  const int tiles =
+      ceilDiv(llvm::cast<row::SweepOp>(accumulator->getParentOp()).getColumns(), kTilePacks);
+  const int slots = keepsSlots ? row::kSumSlots
+                               : std::clamp(powerOfTwoFrom(tiles), simt::kWarpSize, row::kSumSlots);
+  return [=](const Schedule &schedule) {
+    return schedule.team < simt::kWarpSize ? 0 : parts * slots * 4 + kMailboxBytes;
+  };
+}
+
+} // namespace samp::compiler

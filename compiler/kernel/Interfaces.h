@@ -1,11 +1,21 @@
 #pragma once
 
 #include "compiler/Plan.h"
+#include "compiler/emit/Emitter.h"
 #include "compiler/kernel/Schedule.h"
 
 namespace samp::compiler {
 
+/// The most shared memory that something takes for one row, in one block, the scratch aside.
+using SharedBytes = std::function<int(const Schedule &)>;
+
+/// That of a `row.team_reduce` on words of this size.
+SharedBytes sharedByReduction(int wordBytes);
+/// That of a `SlottedSum` whose state has so many parts.
+SharedBytes sharedBySums(mlir::Operation *accumulator, int parts, bool keepsSlots = false);
+
 struct AccumulatorTraits {
+  SharedBytes sharedBytes = [](const Schedule &) { return 0; };
   /// Its result depends on the order of the columns, so the row's length alone must fix the tiles.
   bool sumsFloats = false;
   /// Its results include the slots of its sums.

@@ -6,5 +6,8 @@ def DescribedAccumulator : OpInterface<"DescribedAccumulator"> {
   let methods = [
     InterfaceMethod<"", "::samp::compiler::AccumulatorTraits", "traits">,
     InterfaceMethod<"A few words for `--explain`", "std::string", "describe",
-                    (ins "const ::samp::compiler::Plan &":$plan)>];
+                    (ins "const ::samp::compiler::Plan &":$plan)>,
+    InterfaceMethod<"The results of another of its sweep, if they follow from its own; else nothing",
+                    "::samp::compiler::Vals", "answerFor",
+                    (ins "::mlir::Operation *":$other, "const ::samp::compiler::Vals &":$own)>];
 }

@@ -115,19 +115,4 @@ Estimate::Estimate(int64_t k, int64_t columns) {
   capacity = ceilDiv(std::min({likelyMost, kMostSlots, columns}), kCandidateRun) * kCandidateRun;
 }
 
-int sharedBytesOfReduction(int wordBytes) {
-  // A word for each of 512 warps, and a mailbox. The slots of a float sum take less than 4-byte
-  // words do.
-  return 512 * wordBytes + kPackBytes;
-}
-
-int sharedBytesOfSelection(int64_t k, int64_t columns) {
-  constexpr int kEntry = 8, kSmallArrays = 2048;
-  const int results = static_cast<int>(k) * kEntry + kSmallArrays;
-  if (k > kMaxThresholdK)
-    return results + Estimate(k, columns).capacity * kEntry;
-  // Each thread's best, the candidates, and the leaders of 16 blocks and of the cluster.
-  return results + (2 * 1024 + 17 * std::max(32, 2 * powerOfTwoFrom(k))) * kEntry;
-}
-
 } // namespace samp::compiler

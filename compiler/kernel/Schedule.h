@@ -70,8 +70,4 @@ inline constexpr int kMaxHeldCandidates = 14;
 /// The bytes of the one scratch array that all of a kernel's selections share.
 inline constexpr int kScratchBytes = 8192;
 
-/// The most shared memory that one accumulator takes under any schedule, the scratch aside.
-int sharedBytesOfReduction(int wordBytes);
-int sharedBytesOfSelection(int64_t k, int64_t columns);
-
 } // namespace samp::compiler

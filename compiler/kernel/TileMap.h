@@ -7,6 +7,7 @@ namespace samp::compiler {
 
 /// The packs that a lane takes from a tile, all in flight at once.
 inline constexpr int kTileUnroll = 4;
+inline constexpr int kTilePacks = simt::kWarpSize * kTileUnroll;
 
 /// A slot that a sweep keeps is made of runs of this many columns, whatever the width of its packs.
 /// Otherwise the logits' type would decide which token a seed draws.

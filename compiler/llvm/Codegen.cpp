@@ -5,6 +5,8 @@
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -31,6 +33,18 @@ constexpr llvm::StringLiteral kGpuPipeline =
 
 class Backend {
 public:
+  Backend() {
+    // By default, LLVM prints what it has to say and exits after an error.
+    context_.setDiagnosticHandlerCallBack(
+        [](const llvm::DiagnosticInfo *diagnostic, void *errors) {
+          llvm::raw_string_ostream out(*static_cast<std::string *>(errors));
+          llvm::DiagnosticPrinterRawOStream printer(out);
+          if (diagnostic->getSeverity() == llvm::DS_Error)
+            diagnostic->print(printer);
+        },
+        &errors_);
+  }
+
   Status translate(mlir::ModuleOp source) {
     mlir::MLIRContext &context = *source.getContext();
     mlir::registerBuiltinDialectTranslation(context);
@@ -100,10 +114,13 @@ public:
     if (machine_->addPassesToEmitFile(passes, out, nullptr, type))
       return Status(ErrorCode::Internal, "this LLVM cannot generate code for the target");
     passes.run(*module_);
+    if (!errors_.empty())
+      return Status(ErrorCode::Internal, errors_);
     return image.str().str();
   }
 
 private:
+  std::string errors_;
   llvm::LLVMContext context_;
   std::unique_ptr<llvm::Module> module_;
   std::unique_ptr<llvm::TargetMachine> machine_;

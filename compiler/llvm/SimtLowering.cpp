@@ -61,6 +61,10 @@ public:
     function.getBody().takeBody(kernel.getBody());
     function.setType(e.getFunctionType(body.getArgumentTypes(), {}));
     function.setAllArgAttrs(attributes);
+    rewriteBody(function);
+  }
+
+  void rewriteBody(func::FuncOp function) {
     function.walk([&](Operation *op) { rewrite(op); });
   }
 
@@ -152,7 +156,10 @@ constexpr StringLiteral kDataLayout = "e-i64:64";
 LogicalResult checkExpanded(gpu::GPUFuncOp kernel) {
   if (!kernel.getKnownBlockSize())
     return kernel.emitOpError("needs a known_block_size");
-  const WalkResult result = kernel.walk([](Operation *op) -> WalkResult {
+  const WalkResult result = kernel.walk([&](Operation *op) -> WalkResult {
+    // PTX lets st.async reach any block of a cluster, the sender too, if there are several.
+    if (isa<simt::SendOp>(op) && intAttrOr(kernel, kClusterAttr, 1) == 1)
+      return op->emitOpError("needs a cluster of two or more blocks");
     auto reduce = dyn_cast<simt::ReduceOp>(op);
     if ((isa<simt::ShuffleOp, simt::ReduceOp>(op) && !op->getResult(0).getType().isInteger(32)) ||
         (reduce && reduce.getLanes() != simt::kWarpSize))
@@ -209,6 +216,12 @@ LogicalResult SimtLowering::run(ModuleOp module) {
   const LLVMTypeConverter types(module.getContext(), options);
   SmallVector<std::pair<StringAttr, LaunchShape>> shapes;
   for (auto kernels : llvm::make_early_inc_range(module.getOps<gpu::GPUModuleOp>())) {
+    for (auto part : llvm::make_early_inc_range(kernels.getOps<func::FuncOp>())) {
+      part->moveBefore(kernels);
+      part->setAttr("llvm.linkage",
+                    LLVM::LinkageAttr::get(module.getContext(), LLVM::Linkage::Internal));
+      Rewriter(*this, types).rewriteBody(part);
+    }
     for (gpu::GPUFuncOp kernel : kernels.getOps<gpu::GPUFuncOp>()) {
       if (failed(checkExpanded(kernel)))
         return failure();

@@ -3,7 +3,9 @@
 
 #include "compiler/ops/Model.h"
 #include "compiler/samp/Ragged.h"
-#include "compiler/samp/Sampler.h"
+#include "compiler/samp/sampler/Steps.h"
+
+#include <numbers>
 
 using namespace mlir;
 
@@ -50,7 +52,6 @@ public:
     RowEvaluator row(kernel, link.row);
     const Val verdict = judge(kernel, row, request, link);
     kernel.store(verdict.signedTo(ir::elementType(op_->getResult(0))), tokens_, request, position);
-    program_.exhausted |= row.exhausted();
   }
 
   Val verdict(KernelBuilder &kernel, const Link &link) const {
@@ -67,7 +68,7 @@ public:
     const Request request(*this, kernel, kernel.index());
 
     // Twice the first position that is not accepted, plus one unless it failed.
-    const Val stop = kernel.sweep(maxDraft_, [&](Val position) {
+    const Val stop = emitSweep(e, maxDraft_, [&](Val position) {
       const Link link = request.at(position);
       const Outcome result = outcome(kernel, link);
       Val code = position * 2 + 1;
@@ -76,7 +77,7 @@ public:
       row::ReduceOp::create(e, simt::Combiner::Min,
                             select(~(link.drafted & result.accepted), code, -1));
     })[0];
-    kernel.sweep(maxDraft_ + 1, [&](Val position) {
+    emitSweep(e, maxDraft_ + 1, [&](Val position) {
       const Link link = request.at(position);
       const Val emitted = select(link.drafted, outcome(kernel, link).token.signedTo(token), bonus);
       kernel.store(select(request.valid & (position <= stop / 2), emitted, -1), tokens_,
@@ -152,37 +153,90 @@ void buildGreedy(ir::RejectGreedyOp op, ProgramState &program, ArrayRef<int> buf
   });
 }
 
+/// Accepts a draft with probability min(1, p / q), or recovers from its rejection.
+class Verifier {
+public:
+  Verifier(const SamplerSteps &target, LazyRow draftProbability, int64_t columns, Val seed,
+           Val position)
+      : target_(target), e_(seed.emitter()), q_(std::move(draftProbability)), columns_(columns),
+        seed_(seed), position_(position) {}
+
+  /// The token, and whether it is the draft. A draft of -1 is padding.
+  Vals verify(Val draft) {
+    return e_.ifElse(
+        target_.greedy, [&] { return Vals{target_.best, target_.best.equals(draft)}; },
+        [&] {
+          const Val probabilities = e_.make<row::ProbabilitiesOp>(
+              row::ValuesType::get(e_.getContext(), columns_, e_.getF32Type()), target_.kept);
+          const Val column = min(draft, columns_ - 1);
+          const Val p = e_.make<row::AtOp>(probabilities, column);
+          const Val q = q_(column);
+          const Val drafted = both(~draft.isNegative(), q > 0);
+          const Val lucky = Random(seed_, position_, Stream::Accept).uniform(e_.i32(0)) * q < p;
+          const Val accepted = drafted & (lucky | (p >= q));
+          const Vals token = e_.ifElse(
+              accepted, [&] { return Vals{draft}; },
+              [&] { return Vals{recover(probabilities, drafted)}; });
+          return Vals{token[0], accepted};
+        });
+  }
+
+private:
+  /// Draws from max(p - q, 0) if it `subtracts` and that has mass, and otherwise from p.
+  Val recover(Val probabilities, Val subtracts) {
+    enum : uint8_t { Token, Subtracts };
+    return e_.whileLoop(
+        {e_.i32(-1), subtracts}, [](const Vals &state) { return state[Token].isNegative(); },
+        [&](const Vals &state) {
+          const Val logits = defineRow(e_, columns_, e_.getF32Type(), [&](Val column) {
+            const Val q = q_(column);
+            const Val p = e_.make<row::AtOp>(probabilities, column);
+            return log2(max(p - select(state[Subtracts] & (q > 0), q, 0), 0)) * std::numbers::ln2;
+          });
+          const SamplerSteps residual(logits, {}, {}, {});
+          const Vals token = e_.ifElse(
+              residual.valid,
+              [&] { return Vals{residual.draw(seed_, position_, Stream::Recover)}; },
+              [&] { return Vals{select(state[Subtracts], e_.i32(-1), target_.best)}; });
+          return Vals{token[0], e_.i1(false)};
+        })[Token];
+  }
+
+  const SamplerSteps &target_;
+  Emitter &e_;
+  LazyRow q_;
+  int64_t columns_;
+  Val seed_;
+  Val position_;
+};
+
 /// A verdict is the token if the draft is accepted, -1 for an invalid row, and else -2 - token.
 Val judgeRandomly(ir::RejectRandomOp op, KernelBuilder &kernel, RowEvaluator &row, Val request,
                   const Chain::Link &link) {
   Emitter &e = kernel.emitter();
   Type i64 = e.getI64Type();
-  const Val position = kernel.read(op.getPosition(), request).signedTo(i64);
-  const Sampler::Parameters parameters{kernel.read(op.getSeed(), request),
-                                       position + link.position.to(i64),
-                                       kernel.read(op.getTemperature(), request),
-                                       kernel.read(op.getTopK(), request),
-                                       kernel.read(op.getTopP(), request),
-                                       kernel.read(op.getMinP(), request),
-                                       op.getJoint()};
+  const Val start = kernel.read(op.getPosition(), request).signedTo(i64);
+  const Val seed = kernel.read(op.getSeed(), request);
+  const Val position = start + link.position.to(i64);
+  const Val temperature = kernel.read(op.getTemperature(), request);
+  const Filters filters{kernel.read(op.getTopK(), request), kernel.read(op.getTopP(), request),
+                        kernel.read(op.getMinP(), request), op.getJoint()};
   const Val id = kernel.read(op.getDraft(), link.row).signedTo(i64);
   const int64_t columns = ir::columnsOf(op.getLogits());
   const Val draft = select(id < columns, id, -1).to(e.getI32Type());
-  Sampler sampler(kernel, op.getLogits(), parameters,
-                  [&](Val column) { return row.element(op.getLogits(), column); });
+  const SamplerSteps target(row.define(op.getLogits()), {}, temperature, filters);
 
-  Sampler::Verdict verdict;
+  Vals verdict;
   if (Value probabilities = op.getDraftProbs()) {
-    verdict = sampler.verify(draft, [&](Val column) {
-      return kernel.load(kernel.program().stored.at(probabilities), link.row, column);
-    });
+    auto q = [&](Val column) { return row.element(probabilities, column).to(e.getF32Type()); };
+    verdict = Verifier(target, q, columns, seed, position).verify(draft);
   } else {
     // Against a certain draft, accepting with its probability or else drawing another is one draw.
-    verdict.token = sampler.draw(Stream::Recover);
-    verdict.accepted = verdict.token.equals(draft);
+    const Val token = target.token(seed, position, Stream::Recover);
+    verdict = {token, token.equals(draft)};
   }
-  const Val code = select(verdict.accepted, verdict.token, e.i32(-2) - verdict.token);
-  return select(sampler.valid(), code, -1);
+  const Val code = select(verdict[1], verdict[0], e.i32(-2) - verdict[0]);
+  return select(target.valid, code, -1);
 }
 
 Values decomposeRandom(ir::RejectRandomOp op, Decomposer &b) {

@@ -1,7 +1,7 @@
 // `sample`.
 
 #include "compiler/ops/Model.h"
-#include "compiler/samp/Sampler.h"
+#include "compiler/samp/sampler/Steps.h"
 
 using namespace mlir;
 
@@ -21,24 +21,14 @@ Values decompose(ir::SampleOp op, Decomposer &b) {
 }
 
 Vals sweep(ir::SampleOp op, RowEvaluator &row) {
-  const Sampler::Parameters parameters{row.scalar(op.getSeed()),
-                                       row.scalar(op.getPosition()),
-                                       row.scalar(op.getTemperature()),
-                                       row.scalar(op.getTopK()),
-                                       row.scalar(op.getTopP()),
-                                       row.scalar(op.getMinP()),
-                                       op.getJoint()};
-  Sampler sampler(row.kernel, op.getLogits(), parameters, [&](Val column) {
-    const Val logit = row.element(op.getLogits(), column);
-    if (!op.getBitmask())
-      return logit;
-    const Val index =
-        min(column >> llvm::Log2_64(ir::kMaskBits), ir::columnsOf(op.getBitmask()) - 1);
-    const Val word = row.element(op.getBitmask(), index);
-    const Val allowed = ((word >> (column & (ir::kMaskBits - 1))) & 1).differs(0);
-    return select(allowed, logit, -std::numeric_limits<double>::infinity());
-  });
-  return {sampler.draw(Stream::Sample), sampler.valid()};
+  const Val seed = row.scalar(op.getSeed());
+  const Val position = row.scalar(op.getPosition());
+  const Val temperature = row.scalar(op.getTemperature());
+  const Filters filters{row.scalar(op.getTopK()), row.scalar(op.getTopP()),
+                        row.scalar(op.getMinP()), op.getJoint()};
+  const SamplerSteps steps{row.define(op.getLogits()), row.define(op.getBitmask()), temperature,
+                           filters};
+  return {steps.token(seed, position, Stream::Sample), steps.valid};
 }
 
 } // namespace

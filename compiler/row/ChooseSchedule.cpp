@@ -19,10 +19,7 @@ using simt::kWarpSize;
 constexpr int64_t kAnyRows = std::numeric_limits<int64_t>::max();
 constexpr int kRegistersPerBlock = 65536;
 constexpr int kFirstClusterArch = 90;
-constexpr int kTilePacks = kWarpSize * kTileUnroll;
 
-/// Up to here, lanes that share a row beat a block, whose barriers would outweigh the reading.
-constexpr int64_t kMaxShortColumns = 1024;
 /// A lane holds all its packs of a float sum at once.
 constexpr int kMaxPacksPerLane = 16;
 /// Segments are mostly a few drafts, but a prompt's may be thousands of tokens.
@@ -42,11 +39,6 @@ int mostPacks(const KernelTraits &kernel) {
 
 bool isSplittable(const KernelTraits &kernel) {
   return llvm::any_of(kernel.sweeps, std::mem_fn(&KernelTraits::Sweep::split));
-}
-
-bool hasShortRows(const KernelTraits &kernel) {
-  return kernel.largestK <= kMaxNetworkK && !kernel.branches &&
-         llvm::all_of(kernel.sweeps, [](auto &sweep) { return sweep.columns <= kMaxShortColumns; });
 }
 
 std::vector<RowRange> shortRowSchedules(const KernelTraits &kernel, const Target &target) {
@@ -188,6 +180,23 @@ bool holdsSums(const KernelTraits::Sweep &sweep, const Schedule &schedule) {
   return sweep.sumSlots <= schedule.team * (sweep.split ? schedule.cluster : 1);
 }
 
+/// Gives up what costs the least speed first.
+void fitSharedMemory(Schedule &schedule, const KernelTraits &kernel) {
+  const Schedule frugal = frugalSchedule(kernel.hasShortRows());
+  while (kernel.sharedBytes(schedule) > kMaxSharedBytes) {
+    if (!schedule.fitsInWarp() && schedule.capacity > frugal.capacity)
+      schedule.capacity /= 2;
+    else if (schedule.cluster > 1)
+      schedule.cluster /= 2;
+    else if (schedule.team != frugal.team)
+      schedule.team = frugal.team;
+    else
+      break;
+  }
+  if (schedule.fitsInWarp())
+    schedule.radix = 0;
+}
+
 /// The nearest schedule that the kernel and the target can take.
 Schedule legalize(Schedule schedule, const KernelTraits &kernel, const Target &target) {
   if (kernel.largestK == 0)
@@ -204,23 +213,16 @@ Schedule legalize(Schedule schedule, const KernelTraits &kernel, const Target &t
   for (const KernelTraits::Sweep &sweep : kernel.sweeps)
     if (sweep.split && sweep.sumSlots > 0)
       schedule.cluster = std::min(schedule.cluster, sweep.mostThreads / schedule.team);
+  const int wanted = schedule.cluster;
+  fitSharedMemory(schedule, kernel);
+  // Fewer blocks may no longer hold the sums.
+  if (schedule.cluster < wanted)
+    return legalize(schedule, kernel, target);
   schedule.registers =
       std::min(schedule.registers, kRegistersPerBlock / schedule.threadsPerBlock());
   if (target.arch < kFirstClusterArch)
     schedule.overlap = 0;
   return schedule;
-}
-
-int sumSlotsOf(row::SweepOp sweep, int packs) {
-  if (keepsSlots(sweep))
-    return row::kSumSlots;
-  return hasFloatSum(sweep) ? std::clamp(ceilDiv(packs, kTilePacks), 1, row::kSumSlots) : 0;
-}
-
-bool isLean(row::SweepOp sweep) {
-  constexpr size_t kMostOps = 4;
-  return !hasFloatSum(sweep) && sweep.getBody()->getOperations().size() <= kMostOps &&
-         llvm::range_size(sweep.getOps<row::LoadOp>()) <= 1;
 }
 
 struct RowSchedule : impl::RowScheduleBase<RowSchedule> {
@@ -247,34 +249,11 @@ struct RowSchedule : impl::RowScheduleBase<RowSchedule> {
 
 } // namespace
 
-KernelTraits KernelTraits::of(func::FuncOp kernel) {
-  KernelTraits traits;
-  kernel.walk([&](row::SweepOp sweep) {
-    const int packs = ceilDiv(sweep.getColumns(), packWidth(sweep));
-    traits.sweeps.push_back(
-        {sweep.getColumns(), packs, isSplit(sweep), sumSlotsOf(sweep, packs),
-         row::kSumSlots * (keepsSlots(sweep) ? kSlotRun / packWidth(sweep) : kWarpSize)});
-    traits.branches |= sweep->getParentOp() != kernel;
-    traits.crowded |= sweep->getParentOp() != kernel && isWide(sweep) &&
-                      llvm::range_size(sweep.getOps<row::LoadOp>()) > 1;
-    traits.lean &= !isWide(sweep) || isLean(sweep);
-    for (const AccumulatorTraits &accumulator : traitsOf(sweep)) {
-      traits.largestK = std::max(traits.largestK, accumulator.k);
-      if (accumulator.k > kMaxThresholdK)
-        traits.candidates =
-            std::max(traits.candidates, Estimate(accumulator.k, sweep.getColumns()).capacity);
-    }
-  });
-  traits.exitsEarly = !kernel.getOps<row::ExitIfOp>().empty();
-  traits.fills = !kernel.getOps<row::FillOp>().empty();
-  return traits;
-}
-
 Result<std::vector<RowRange>> chooseSchedules(const KernelTraits &kernel, const Target &target,
                                               std::string_view overrides) {
   std::vector<RowRange> ranges;
-  for (RowRange range : hasShortRows(kernel) ? shortRowSchedules(kernel, target)
-                                             : LongRows(kernel, target).schedules()) {
+  for (RowRange range : kernel.hasShortRows() ? shortRowSchedules(kernel, target)
+                                              : LongRows(kernel, target).schedules()) {
     if (Status status = range.schedule.apply(overrides); !status.ok())
       return status;
     range.schedule = legalize(range.schedule, kernel, target);
@@ -294,7 +273,7 @@ std::vector<Schedule> candidateSchedules(const KernelTraits &kernel, const Targe
     if (!llvm::is_contained(candidates, schedule))
       candidates.push_back(schedule);
   };
-  const bool isShort = hasShortRows(kernel);
+  const bool isShort = kernel.hasShortRows();
   for (const RowRange &range :
        isShort ? shortRowSchedules(kernel, target) : LongRows(kernel, target).schedules())
     add(range.schedule);

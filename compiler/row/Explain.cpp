@@ -52,7 +52,8 @@ KernelReport reportOn(func::FuncOp kernel, const Plan &plan) {
       work.push_back("read " + printableName(source, plan));
     for (DescribedAccumulator op : sweep.getOps<DescribedAccumulator>())
       work.push_back(describe(op, plan));
-    report.text += llvm::formatv("  phase {0}, over {1} columns: {2}\n", index + 1,
+    report.text += llvm::formatv("  phase {0}, over {1}{2} columns: {3}\n", index + 1,
+                                 sweep.getBegin() || sweep.getEnd() ? "up to " : "",
                                  sweep.getColumns(), llvm::join(work, ", "));
     if (index > 0)
       report.text += "    not merged: " + obstacle(sweeps, index) + "\n";

@@ -14,9 +14,19 @@ namespace {
 
 using Sweeps = SmallVector<row::SweepOp>;
 
+bool haveSameRange(row::SweepOp first, row::SweepOp second) {
+  return first.getBegin() == second.getBegin() && first.getEnd() == second.getEnd();
+}
+
+bool mayTakeAll(row::SweepOp sweep) {
+  return sweep.getOrAll() || !(sweep.getBegin() || sweep.getEnd());
+}
+
 /// Merging a packed sweep with one that is not would cost it its wide loads.
 bool canMerge(row::SweepOp first, row::SweepOp second) {
   return first.getColumns() == second.getColumns() && first.getWidth() == second.getWidth() &&
+         first.getBase() == second.getBase() && mayTakeAll(first) == mayTakeAll(second) &&
+         (mayTakeAll(first) || haveSameRange(first, second)) &&
          (packWidth(first) == 1) == (packWidth(second) == 1);
 }
 
@@ -86,8 +96,12 @@ private:
       llvm::append_range(types, sweep.getResultTypes());
     OpBuilder builder(end_);
     row::SweepOp first = phase.front();
-    auto fused = row::SweepOp::createEmpty(builder, first.getLoc(), types, first.getColumns());
-    fused.setWidth(first.getWidth());
+    row::SweepOp fused = first.cloneEmpty(builder, types);
+    if (!llvm::all_of(phase, std::bind_front(haveSameRange, first))) {
+      fused.getBeginMutable().clear();
+      fused.getEndMutable().clear();
+      fused.setOrAll(false);
+    }
     ResultRange results = fused.getResults();
     for (row::SweepOp sweep : phase) {
       sweep.getColumn().replaceAllUsesWith(fused.getColumn());

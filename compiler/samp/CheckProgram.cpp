@@ -12,7 +12,7 @@ namespace samp::compiler {
 
 namespace {
 
-/// Lowering recurses along the program's longest chain, so this bounds its stack and its time.
+/// It bounds the stack and the time that compiling takes.
 constexpr size_t kMaxOps = 1024;
 /// Each takes 16 bytes of a kernel's 4 KiB of parameters.
 constexpr size_t kMaxTensors = 64;

@@ -77,19 +77,13 @@ Value Decomposer::pickFrom(Value x, TensorType type, Pick pick) {
   return result;
 }
 
-Value Decomposer::keepBelow(Value lengths, Value x, TypedAttr otherwise) {
+Value Decomposer::padded(Value x, Value lengths) {
   Value columns = ir::ColumnIndexOp::create(*this, tensorType(x).clone(elementType(lengths)));
   Value limits = ir::PerRowOp::create(*this, columns.getType(), lengths);
   Value isBelow = arith::CmpIOp::create(*this, arith::CmpIPredicate::slt, columns, limits);
-  Value filler =
-      ir::SplatOp::create(*this, x.getType(), arith::ConstantOp::create(*this, otherwise));
-  return arith::SelectOp::create(*this, isBelow, x, filler);
-}
-
-Value Decomposer::padded(Value x, Value lengths) {
-  if (isa<IntegerType>(elementType(x)))
-    return keepBelow(lengths, x, getIntegerAttr(elementType(x), -1));
-  Value result = keepBelow(lengths, x, getFloatAttr(elementType(x), -kInfinity));
+  Value lowest = arith::ConstantOp::create(*this, getFloatAttr(elementType(x), -kInfinity));
+  Value result =
+      arith::SelectOp::create(*this, isBelow, x, ir::SplatOp::create(*this, x.getType(), lowest));
   if (const Image origin = originOf(x); origin.source) {
     Value source = padded(origin.source, lengths);
     origins_[result] = {source, origin.logits};
@@ -139,25 +133,20 @@ Values Decomposer::topk(Value x, uint64_t k, bool largest, TypeRange types, Valu
   auto indicesType = llvm::cast<TensorType>(types[1]);
   Value indices;
   auto select = [&](Value source, TensorType type) -> Value {
-    // Columns past the length rank last: they have the last value, and the highest indices.
-    if (lengths)
-      source = keepBelow(lengths, source,
-                         getFloatAttr(elementType(source), largest ? -kInfinity : std::nan("")));
     // One entry needs no list, and so one barrier in place of several.
-    if (k == 1 && largest) {
+    if (k == 1 && largest && !lengths) {
       auto one = RankedTensorType::get({indicesType.getDimSize(0)}, indicesType.getElementType());
       indices = ir::PerRowOp::create(*this, indicesType, ir::ArgmaxOp::create(*this, one, source));
       return ir::GatherOp::create(*this, type, source, indices);
     }
     auto top =
-        ir::TopkOp::create(*this, type, indicesType, source, Value(), k, largest, /*sorted=*/true);
+        ir::TopkOp::create(*this, type, indicesType, source, lengths, k, largest, /*sorted=*/true);
     indices = top.getIndices();
     return top.getValues();
   };
   Value values = pickFrom(x, llvm::cast<TensorType>(types[0]), select);
-  if (!lengths)
-    return {values, indices};
-  return {padded(values, lengths), padded(indices, lengths)};
+  // The op pads its own results, but normalising a row that is NaN undoes that.
+  return {lengths && originOf(x).source ? padded(values, lengths) : values, indices};
 }
 
 Values Decomposer::expand(Operation *op) {

@@ -34,8 +34,6 @@ public:
   /// A result of `type`, from an op that only picks entries of x.
   using Pick = llvm::function_ref<Value(Value source, TensorType type)>;
   Value pickFrom(Value x, TensorType type, Pick pick);
-  /// A matrix's first `lengths` columns, and after them -inf or -1.
-  Value padded(Value x, Value lengths);
   Value concat(mlir::ValueRange parts, TensorType type);
   Value gather(Value x, Value ids, TensorType type);
   Value perRow(Value x, TensorType type);
@@ -55,7 +53,8 @@ private:
 
   /// The same for the purposes of `countGe`, for which padding does not matter.
   [[nodiscard]] Image originOf(Value x) const;
-  Value keepBelow(Value lengths, Value x, mlir::TypedAttr otherwise);
+  /// A matrix's first `lengths` columns, and -inf after them.
+  Value padded(Value x, Value lengths);
 
   llvm::DenseMap<Value, Image> images_;
   /// Tensors whose entries were picked from an image, but that are none as a whole.

@@ -33,6 +33,16 @@ Type storageType(Builder &b, DType type) {
 
 } // namespace
 
+int ProgramState::addBuffer(Value tensor, Role role, std::string name) {
+  plan.buffers.push_back({.name = std::move(name),
+                          .role = role,
+                          .dtype = dtypeOf(ir::elementType(tensor)),
+                          .rank = static_cast<int>(ir::tensorType(tensor).getRank()),
+                          .extent = extents.of(tensor),
+                          .cols = ir::columnsOf(tensor)});
+  return static_cast<int>(plan.buffers.size() - 1);
+}
+
 KernelBuilder::KernelBuilder(ProgramState &program, Location location, int extent,
                              int64_t rowsPerUnit, StringRef reason)
     : program_(program), e_(program.function) {
@@ -92,10 +102,6 @@ Val KernelBuilder::read(Value tensor, Val row, Val guard) {
   return tensor ? load(program_.stored.at(tensor), row, e_.i32(0), guard) : Val();
 }
 
-Val KernelBuilder::loadOwn(Val buffer, Val column) {
-  return e_.make<row::LoadOp>(buffer, e_.index(0), column, Value());
-}
-
 Val KernelBuilder::loadColumn(int buffer, Val column) {
   const Val source = argument(buffer, /*asColumns=*/true, /*written=*/false);
   const Val first = outsideSweeps([&] { return Vals{e_.index(0)}; }).front();
@@ -112,22 +118,10 @@ void KernelBuilder::fill(Val value, int buffer, Val begin, Val end) {
                       end);
 }
 
-Vals KernelBuilder::sweep(int64_t columns, function_ref<void(Val)> body) {
-  auto draft = row::SweepOp::createEmpty(e_, e_.getLoc(), {}, columns);
-  {
-    const OpBuilder::InsertionGuard guard(e_);
-    e_.setInsertionPointToStart(draft.getBody());
-    body(e_(draft.getColumn()));
-  }
-  auto sweep = row::SweepOp::createEmpty(e_, draft.getLoc(), draft.getAccumulatedTypes(), columns);
-  sweep.getRegion().takeBody(draft.getRegion());
-  draft.erase();
-  return e_(sweep.getResults());
-}
-
 Vals KernelBuilder::outsideSweeps(function_ref<Vals()> code) {
   const OpBuilder::InsertionGuard guard(e_);
-  if (auto open = dyn_cast_if_present<row::SweepOp>(e_.getBlock()->getParentOp()))
+  if (Operation *open = e_.getBlock()->getParentOp();
+      isa_and_present<row::SweepOp, row::DefineOp>(open))
     e_.setInsertionPoint(open);
   return code();
 }
@@ -140,7 +134,7 @@ void prefill(ProgramState &program, Value result, int buffer) {
   }
   KernelBuilder kernel(program, result.getLoc(), program.extents.of(result), 1,
                        "fills the entries that the next launch leaves untouched");
-  kernel.sweep(ir::columnsOf(result), [&](Val column) {
+  emitSweep(kernel.emitter(), ir::columnsOf(result), [&](Val column) {
     kernel.store(kernel.emitter().constant(ir::elementType(result), value), buffer, kernel.index(),
                  column);
   });

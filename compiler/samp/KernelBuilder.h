@@ -2,21 +2,20 @@
 #pragma once
 
 #include "compiler/Plan.h"
-#include "compiler/emit/Emitter.h"
+#include "compiler/kernel/Sweeps.h"
 #include "compiler/samp/Extents.h"
-#include "dialect/Row/RowOps.h"
 
 namespace samp::compiler {
 
 /// What the kernels of one program share.
 struct ProgramState {
   mlir::func::FuncOp function;
-  Extents extents;
+  const Extents &extents;
   Plan plan;
   /// The tensors that are arguments, or that an earlier kernel has written, and their buffers.
   llvm::DenseMap<mlir::Value, int> stored = llvm::DenseMap<mlir::Value, int>();
-  /// Whether inlining grew past its limit in some kernel.
-  bool exhausted = false;
+
+  int addBuffer(mlir::Value tensor, Role role, std::string name);
 };
 
 /// A function with the buffers that its body asks for as arguments.
@@ -36,17 +35,13 @@ public:
   Val load(int buffer, Val row, Val column, Val guard = {});
   /// A row's value of a stored tensor of one column. Does not exist if the tensor does not.
   Val read(mlir::Value tensor, Val row, Val guard = {});
-  /// One entry of a buffer that a sweep gave the team.
-  Val loadOwn(Val buffer, Val column);
   /// The entry of a rank-1 buffer that belongs to a column.
   Val loadColumn(int buffer, Val column);
   void store(Val value, int buffer, Val row, Val column);
   /// Writes `value` to a range of a rank-1 buffer.
   void fill(Val value, int buffer, Val begin, Val end);
 
-  /// A sweep whose body, given the column, feeds accumulators. Gives their results.
-  Vals sweep(int64_t columns, llvm::function_ref<void(Val)> body);
-  /// Emits `code` outside the sweep that is being built, before it.
+  /// Emits `code` outside the sweep or `row.define` that is being built, before it.
   Vals outsideSweeps(llvm::function_ref<Vals()> code);
 
 private:

@@ -2,6 +2,7 @@
 
 #include "compiler/samp/Elementwise.h"
 #include "compiler/samp/Interfaces.h"
+#include "compiler/samp/sampler/Steps.h"
 
 using namespace mlir;
 
@@ -11,9 +12,6 @@ namespace {
 using ir::columnsOf;
 using ir::elementType;
 
-/// Each gather evaluates its source at one more place, so nested ones can grow exponentially.
-constexpr size_t kMaxInlined = 4096;
-
 bool isMatrix(Value value) {
   auto type = dyn_cast<RankedTensorType>(value.getType());
   return type && type.getRank() == 2;
@@ -21,21 +19,26 @@ bool isMatrix(Value value) {
 
 } // namespace
 
-bool RowEvaluator::exhausted() const { return elements_.size() > kMaxInlined; }
-
 void RowEvaluator::store(Value tensor, int buffer) {
   if (columnsOf(tensor) == 1) {
     const Val value = scalar(tensor);
     kernel.store(value, buffer, index, e.i32(0));
     return;
   }
-  kernel.sweep(columnsOf(tensor),
-               [&](Val column) { kernel.store(element(tensor, column), buffer, index, column); });
+  emitSweep(e, columnsOf(tensor),
+            [&](Val column) { kernel.store(element(tensor, column), buffer, index, column); });
 }
 
 Vals RowEvaluator::sweep(Value matrix, function_ref<void(Val, Val)> body) {
-  return kernel.sweep(columnsOf(matrix),
-                      [&](Val column) { body(element(matrix, column), column); });
+  return emitSweep(e, columnsOf(matrix),
+                   [&](Val column) { body(element(matrix, column), column); });
+}
+
+Val RowEvaluator::define(Value matrix) {
+  if (!matrix)
+    return {};
+  return defineRow(e, columnsOf(matrix), elementType(matrix),
+                   [&](Val column) { return element(matrix, column); });
 }
 
 Val RowEvaluator::argmax(Value matrix) {
@@ -56,7 +59,7 @@ Val RowEvaluator::scalar(Value value) {
 Val RowEvaluator::element(Value tensor, Val column) {
   if (!isa<TensorType>(tensor.getType()) || !column.exists())
     return scalar(tensor);
-  if (columnsOf(tensor) == 0 || exhausted())
+  if (columnsOf(tensor) == 0)
     return e.constant(elementType(tensor), 0);
   const std::tuple key{e.getBlock(), tensor, column.get()};
   if (!elements_.contains(key)) {

@@ -30,10 +30,10 @@ public:
   Vals swept(mlir::Operation *op);
   /// A sweep over a matrix. Its body, given each value and column, feeds accumulators.
   Vals sweep(mlir::Value matrix, llvm::function_ref<void(Val value, Val column)> body);
+  /// A matrix's row as a `row.define`. It does not exist for an operand that is absent.
+  Val define(mlir::Value matrix);
   /// The first column of a matrix's row in the order, as an i32.
   Val argmax(mlir::Value matrix);
-  /// Whether inlining grew past its limit, which leaves the kernel meaningless.
-  [[nodiscard]] bool exhausted() const;
 
   KernelBuilder &kernel;
   Emitter &e;

@@ -10,6 +10,9 @@ struct SweepContext {
   Emitter &e;
   const Schedule &schedule;
   TileMap map;
+  const Tiling &tiling;
+  /// What to add to the columns in a result, if anything.
+  Val base;
   PackReader &reader;
   Val member;
   /// Whether this block stores, if several run the whole sweep.

@@ -1,7 +1,7 @@
 // Loads the packs of a vectorised sweep, and runs its body on them.
 #pragma once
 
-#include "compiler/kernel/TileMap.h"
+#include "compiler/kernel/Tiling.h"
 #include "dialect/Row/RowOps.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -11,9 +11,9 @@ namespace samp::compiler {
 struct Pack {
   Val index;
   Val firstColumn;
-  /// Whether the pack is in the row. Does not exist if it always is.
+  /// Whether the pack has a column of the sweep. Does not exist if it always has.
   Val valid;
-  /// Which of its lanes are, if the last pack is partial and this may be it.
+  /// Which of its lanes are such columns, if that may be only some.
   Val lanesInRow;
   mlir::IRMapping values;
 
@@ -24,58 +24,48 @@ struct Pack {
   [[nodiscard]] Val mask() const { return lanesInRow.exists() ? lanesInRow : valid; }
 };
 
+/// What is known at compile time about where a pack lies. One that is none of these needs no mask.
+struct Whereabouts {
+  bool mayBeFirst = true;
+  /// Or so near the end that a wide load could leave the row.
+  bool mayBeLast = true;
+  bool mayBePast = true;
+};
+
 class PackReader {
 public:
-  /// What is known about a pack's index at compile time. `last` may lie past the row.
-  struct Range {
-    int first;
-    int last;
-  };
+  PackReader(const Tiling &tiling, row::SweepOp sweep, bool aligned)
+      : e_(tiling.e), tiling_(tiling), map_(tiling.map), sweep_(sweep),
+        realigns_(!aligned && map_.width > 1) {}
 
-  /// A pack whose loads are issued and may still be in flight.
-  struct Request {
-    Pack pack;
-    /// For each load of the body, the aligned pieces that cover the pack. If it may be an edge,
-    /// their words, which for an edge hold its single elements.
-    llvm::SmallVector<Vals> pieces;
-    Val isEdge;
-  };
+  /// Packs below this one are whole, and far enough from the end, in a sweep of so many columns.
+  template <class Number>
+  [[nodiscard]] Number plainPacks(Number columns) const {
+    return columns / map_.width - (realigns_ ? 1 : 0);
+  }
+  /// For a pack from `first` to `last` of a sweep over the whole row.
+  [[nodiscard]] Whereabouts locate(int first, int last) const {
+    return {first == 0, last >= plainPacks(map_.columns), last >= map_.packs()};
+  }
 
-  PackReader(Emitter &e, row::SweepOp sweep, const TileMap &map, bool aligned);
-
-  /// Whether all these packs are in the row and take plain wide loads.
-  [[nodiscard]] bool isInterior(Range range) const;
-
-  Request request(Val index, Range range);
+  /// Issues a pack's loads. They may still be in flight afterwards.
+  Pack request(Val index, Whereabouts where);
   /// Runs the body, but for its accumulators.
-  Pack evaluate(Request request);
+  Pack evaluate(Pack pack);
+  /// Does both for any pack of the sweep.
+  Pack revisit(Val index);
+
+  /// What an access to a pack of this type can count on.
+  [[nodiscard]] llvm::Align alignmentOf(mlir::VectorType pack) const;
 
 private:
-  struct Source {
-    row::LoadPackOp load;
-    /// The elements of one aligned load.
-    int pieceWidth;
-    /// The elements from the last aligned place to the row's start. Does not exist if always 0.
-    Val misalignment;
-
-    [[nodiscard]] mlir::Type element() const {
-      return row::LoadPackOp(load).getType().getElementType();
-    }
-  };
-
-  [[nodiscard]] bool mayBeEdge(Range range) const;
-  Vals loadPieces(const Source &source, Val index);
-  Vals loadElements(const Source &source, const Pack &pack);
-  [[nodiscard]] int wordsOfPieces(const Source &source) const;
-  Val fromPieces(const Source &source, Vals words);
-  Val fromElements(const Source &source, Vals words);
-  Val assemble(const Source &source, const Vals &loaded, Val isEdge);
+  Val lanesBelow(Val column, Val firstColumn);
 
   Emitter &e_;
+  Tiling tiling_;
+  const TileMap &map_;
   row::SweepOp sweep_;
-  TileMap map_;
-  Range interior_;
-  llvm::SmallVector<Source> sources_;
+  bool realigns_;
 };
 
 /// The alignment of a wide access to a pack of this type.

@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -24,13 +25,6 @@ int depthFor(row::SweepOp sweep, const Schedule &schedule) {
   return std::max(1, schedule.depth / std::max(1, ceilDiv(bits / 8, kPackBytes)));
 }
 
-/// Near branches, LLVM and ptxas move each load down to its use, which leaves one in flight. They
-/// cannot if the uses are in a branch on this condition, which always holds. It is for whole warps.
-Val pinLoads(Emitter &e) {
-  simt::WarpBarrierOp::create(e);
-  return e.make<simt::BallotOp>(e.getI32Type(), e.constant(e.getI1Type(), 1)).differs(0);
-}
-
 /// Edge packs, divisions and the filter of a large k all branch.
 bool needsPinnedLoads(row::SweepOp sweep, const Schedule &schedule) {
   const bool filters = llvm::any_of(traitsOf(sweep), [&](const AccumulatorTraits &each) {
@@ -41,12 +35,11 @@ bool needsPinnedLoads(row::SweepOp sweep, const Schedule &schedule) {
          (filters || inBranch || !schedule.aligned || !sweep.getOps<arith::DivFOp>().empty());
 }
 
-/// Out of a loop around a sweep, LLVM would hoist every column's index, and then spill them. It
-/// cannot see that a shuffle from the thread's own lane changes nothing.
+/// Out of a loop around a sweep, LLVM would hoist every column's index, and then spill them.
 Val freshMember(Val member, row::SweepOp sweep, int threads) {
   if (!sweep->getParentOfType<scf::WhileOp>())
     return member;
-  return member.emitter().shuffleXor(member, 0) % threads;
+  return member.emitter().make<simt::RefreshOp>(member) % threads;
 }
 
 TileMap tileMapFor(row::SweepOp sweep, int threads, int depth) {
@@ -59,6 +52,9 @@ TileMap tileMapFor(row::SweepOp sweep, int threads, int depth) {
   const int packs = std::max(map.packs(), 1);
   const int rounds = ceilDiv(packs, int64_t{threads} * kTileUnroll * depth);
   map.unroll = ceilDiv(packs, int64_t{threads} * rounds);
+  // Short streams would leave a short range to a few threads.
+  if (sweep.getBegin() || sweep.getEnd())
+    map.tileMultiple = map.warps();
   return map;
 }
 
@@ -77,8 +73,15 @@ public:
   SweepLowering(row::SweepOp sweep, const Schedule &schedule, const Crew &crew)
       : e_(sweep), op_(sweep), map_(tileMapFor(sweep, crew.threads, depthFor(sweep, schedule))),
         depth_(hasFloatSum(sweep) ? depthFor(sweep, schedule) : 1),
-        pinsLoads_(needsPinnedLoads(sweep, schedule)), reader_(e_, sweep, map_, schedule.aligned),
-        context_{e_, schedule, map_, reader_, freshMember(e_(crew.member), sweep, crew.threads)},
+        pinsLoads_(needsPinnedLoads(sweep, schedule)),
+        tiling_{e_, map_, ColumnRange::of(e_, sweep)}, reader_(tiling_, sweep, schedule.aligned),
+        context_{e_,
+                 schedule,
+                 map_,
+                 tiling_,
+                 e_(sweep.getBase()),
+                 reader_,
+                 freshMember(e_(crew.member), sweep, crew.threads)},
         repeated_(crew.repeated) {
     if (repeated_) {
       context_.stores = e_(crew.member) < crew.threads;
@@ -98,11 +101,7 @@ public:
       part.stateSize = initial.size();
       state.append(initial);
     }
-    const int rounds = ceilDiv(map_.steps(), depth_);
-    int plain = rounds;
-    while (plain > 0 && reachesEnd(plain - 1))
-      --plain;
-    state = loop(plain, rounds, loop(0, plain, state));
+    state = tiling_.range.exists() ? sweepRange(state) : sweepRow(state);
 
     for (Part &part : parts_)
       part.merged = part.accumulator->merge(part.stateIn(state));
@@ -129,46 +128,84 @@ private:
     }
   };
 
-  struct TileRequest {
-    Val step;
-    Val exists;
-    std::vector<PackReader::Request> packs;
+  /// What holds for one of a round's tiles, in all rounds of a loop.
+  struct TilePlan {
+    /// Whether it may lie past the end of the streams.
+    bool mayBeMissing;
+    /// By stream. Those that have ended by then are left out.
+    SmallVector<Whereabouts> packs;
   };
+  using RoundPlan = SmallVector<TilePlan>;
 
-  /// The positions within a stream that tile `tile` of the rounds [begin, end) may have.
-  [[nodiscard]] PackReader::Range offsets(int begin, int end, int tile) const {
-    return {(begin * depth_ + tile) * map_.threads,
-            ((end - 1) * depth_ + tile + 1) * map_.threads - 1};
+  Vals sweepRow(const Vals &state) {
+    const int rounds = ceilDiv(map_.steps(), depth_);
+    const int room = reader_.plainPacks(map_.columns) - (map_.unroll - 1) * map_.streamLength();
+    const int plain = std::max(room, 0) / (depth_ * map_.threads);
+    const Vals middle = loop(e_.i32(0), e_.i32(plain), planRow(0, plain), state);
+    return loop(e_.i32(plain), e_.i32(rounds), planRow(plain, rounds), middle);
   }
 
-  [[nodiscard]] bool reachesEnd(int round) const {
-    const int last =
-        (map_.unroll - 1) * map_.streamLength() + offsets(round, round + 1, depth_ - 1).last;
-    return !reader_.isInterior({last, last});
+  /// For the rounds from `begin` up to `end`.
+  [[nodiscard]] RoundPlan planRow(int begin, int end) const {
+    const int length = map_.streamLength();
+    RoundPlan plan;
+    for (int tile = 0; tile < depth_ && (begin * depth_ + tile) * map_.threads < length; ++tile) {
+      const int first = (begin * depth_ + tile) * map_.threads;
+      int last = ((end - 1) * depth_ + tile + 1) * map_.threads - 1;
+      plan.push_back({.mayBeMissing = last >= length});
+      // Without its first tile a round loads nothing, but the others are loaded before the test.
+      if (tile == 0)
+        last = std::min(last, length - 1);
+      for (int start = 0; start < map_.unroll * length && start + first < map_.packs();
+           start += length)
+        plan.back().packs.push_back(reader_.locate(start + first, start + last));
+    }
+    return plan;
   }
 
-  Vals loop(int begin, int end, const Vals &state) {
-    return e_.forRange(e_.i32(begin), end, 1, state, [&](Val round, const Vals &carried) {
-      auto exists = [&](int tile) {
-        const bool always = offsets(begin, end, tile).last < map_.streamLength();
-        return always ? Val() : offsetOf(round, tile) < map_.streamLength();
-      };
-      return ifExists(exists(0), carried, [&] {
-        SmallVector<TileRequest> tiles;
-        for (int tile = 0; tile < depth_; ++tile)
-          if (const auto range = offsets(begin, end, tile); range.first < map_.streamLength())
-            tiles.push_back({round * depth_ + tile, tile == 0 ? Val() : exists(tile),
-                             request(offsetOf(round, tile), range, tile > 0)});
+  Vals sweepRange(const Vals &state) {
+    const int perRound = depth_ * map_.threads;
+    const Val length = tiling_.streamLength();
+    const Val rounds = (length + (perRound - 1)) / perRound;
+    const Val lastStream = length * (map_.unroll - 1);
+    const Val room = reader_.plainPacks(tiling_.endColumn()) - lastStream - tiling_.firstPack();
+    const Val plain = select(~room.isNegative(), room, 0) / perRound;
+    auto planFor = [&](bool masked) {
+      RoundPlan plan(depth_,
+                     {masked, SmallVector<Whereabouts>(map_.unroll, {false, masked, masked})});
+      plan.front().packs.front().mayBeFirst = true;
+      return plan;
+    };
+    const Vals middle = loop(e_.i32(0), plain, planFor(/*masked=*/false), state);
+    return loop(plain, rounds, planFor(/*masked=*/true), middle);
+  }
+
+  Vals loop(Val begin, Val end, const RoundPlan &plan, const Vals &state) {
+    return e_.forRange(begin, end, 1, state, [&](Val round, const Vals &carried) {
+      const Val length = tiling_.streamLength();
+      Vals exists;
+      for (auto [tile, each] : llvm::enumerate(plan))
+        exists.push_back(each.mayBeMissing ? offsetOf(round, static_cast<int>(tile)) < length
+                                           : Val());
+      return ifExists(std::exchange(exists.front(), {}), carried, [&] {
+        SmallVector<Tile> tiles;
+        for (int tile = 0; tile < std::ssize(plan); ++tile) {
+          tiles.push_back({round * depth_ + tile});
+          const Val offset = offsetOf(round, tile);
+          const Val first = offset + tiling_.firstPack();
+          for (auto [stream, where] : llvm::enumerate(plan[tile].packs))
+            tiles.back().packs.push_back(reader_.request(first + length * stream, where));
+        }
 
         auto updateAll = [&] {
           Vals next = carried;
-          for (TileRequest &tile : tiles)
-            next = ifExists(tile.exists, next, [&] { return update(next, tile); });
+          for (size_t tile = 0; tile < tiles.size(); ++tile)
+            next = ifExists(exists[tile], next, [&] { return update(next, tiles[tile]); });
           return next;
         };
-        const bool branches = llvm::any_of(tiles, [](auto &tile) { return tile.exists.exists(); });
+        const bool branches = llvm::any_of(exists, std::mem_fn(&Val::exists));
         const bool pins = pinsLoads_ || (branches && map_.threads >= simt::kWarpSize);
-        return ifExists(pins ? pinLoads(e_) : Val(), carried, updateAll);
+        return ifExists(pins ? e_.make<simt::PinLoadsOp>() : Val(), carried, updateAll);
       });
     });
   }
@@ -181,23 +218,9 @@ private:
     return e_.ifElse(exists, body, [&] { return state; });
   }
 
-  /// Loads a tile's packs. If the tile `mayNotExist`, its offset may lie past the streams' end.
-  std::vector<PackReader::Request> request(Val offset, PackReader::Range range, bool mayNotExist) {
-    if (!mayNotExist)
-      range.last = std::min(range.last, map_.streamLength() - 1);
-    std::vector<PackReader::Request> packs(
-        std::min(map_.unroll, ceilDiv(map_.packs() - range.first, map_.streamLength())));
-    for (auto [stream, pack] : llvm::enumerate(packs)) {
-      const int start = static_cast<int>(stream) * map_.streamLength();
-      pack = reader_.request(offset + start, {start + range.first, start + range.last});
-    }
-    return packs;
-  }
-
-  Vals update(const Vals &state, TileRequest &request) {
-    Tile tile{request.step};
-    for (PackReader::Request &pack : request.packs)
-      tile.packs.push_back(reader_.evaluate(std::move(pack)));
+  Vals update(const Vals &state, Tile &tile) {
+    for (Pack &pack : tile.packs)
+      pack = reader_.evaluate(std::move(pack));
     Vals next;
     for (Part &part : parts_)
       next.append(part.accumulator->update(part.stateIn(state), tile));
@@ -209,35 +232,12 @@ private:
   TileMap map_;
   int depth_;
   bool pinsLoads_;
+  Tiling tiling_;
   PackReader reader_;
   SweepContext context_;
   bool repeated_;
   std::vector<Part> parts_;
 };
-
-/// An input of one column may be a number: a null pointer, with the bits in place of the stride.
-Val loadOrNumber(Emitter &e, Value buffer, Value row, Val column) {
-  auto load = [&] {
-    return Vals{e.make<memref::LoadOp>(buffer, ValueRange{row, column.toIndex()})};
-  };
-  auto type = cast<MemRefType>(buffer.getType());
-  if (type.getDimSize(1) != 1 || simt::isShared(buffer))
-    return load()[0];
-  return e.ifElse(e.make<memref::ExtractAlignedPointerAsIndexOp>(buffer).differs(0), load, [&] {
-    const Val stride = e(memref::ExtractStridedMetadataOp::create(e, buffer).getStrides().front());
-    return Vals{
-        stride.to(e.getIntegerType(type.getElementTypeBitWidth())).bitcast(type.getElementType())};
-  })[0];
-}
-
-void lowerLoad(row::LoadOp op) {
-  Emitter e(op);
-  auto load = [&] { return Vals{loadOrNumber(e, op.getBuffer(), op.getRow(), e(op.getColumn()))}; };
-  const Vals value =
-      e.ifElse(e(op.getGuard()), load, [&] { return Vals{e.constant(op.getType(), 0)}; });
-  op.replaceAllUsesWith(value.front().get());
-  op.erase();
-}
 
 void lowerStore(row::StoreOp op, Value member) {
   Emitter e(op);
@@ -258,7 +258,7 @@ void lowerFill(row::FillOp op, Value member, int threads) {
 
 struct RowToLoops : impl::RowToLoopsBase<RowToLoops> {
   void runOnOperation() override {
-    if (failed(lower(getOperation())))
+    if (getOperation().isPublic() && failed(lower(getOperation())))
       signalPassFailure();
   }
 
@@ -309,7 +309,6 @@ struct RowToLoops : impl::RowToLoopsBase<RowToLoops> {
       }
       --clustered;
     }
-    kernel.walk(lowerLoad);
     return success();
   }
 };

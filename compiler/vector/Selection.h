@@ -35,16 +35,16 @@ protected:
     return entries;
   }
 
-  /// Reads any pack of the row again.
-  Pack revisit(Val index) {
-    return sweep_.reader.evaluate(sweep_.reader.request(index, {0, sweep_.map.packs() - 1}));
+  [[nodiscard]] const ColumnRange &range() const { return sweep_.tiling.range; }
+  [[nodiscard]] Val reported(Val column) const {
+    return sweep_.base.exists() ? column + sweep_.base : column;
   }
 
   /// Gives a team op the region that visits a pack.
   void addVisit(mlir::Operation *op, mlir::Value weights = {}) {
     const mlir::OpBuilder::InsertionGuard guard(e_);
     mlir::Block *visit = e_.createBlock(&op->getRegion(0), {}, e_.getI32Type(), e_.getLoc());
-    const Pack pack = revisit(e_(visit->getArgument(0)));
+    const Pack pack = sweep_.reader.revisit(e_(visit->getArgument(0)));
     row::YieldOp::create(e_, pack.valueOf(value_), weights ? pack.valueOf(weights) : Val());
   }
 

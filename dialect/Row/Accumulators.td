@@ -44,6 +44,7 @@ def Row_SoftmaxOp : Row_Accumulator<"softmax", [{
     $x (`scale` $scale^)? (`keep_slots` $keep_slots^)? attr-dict `:` type($x)
     (`weighing` $values^ `:` type($values))?
   }];
+  let hasVerifier = 1;
 }
 
 def Row_ScanOp : Row_Accumulator<"scan",

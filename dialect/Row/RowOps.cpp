@@ -11,6 +11,9 @@
 #define GET_ATTRDEF_CLASSES
 #include "dialect/Row/RowAttrs.cpp.inc"
 
+#define GET_TYPEDEF_CLASSES
+#include "dialect/Row/RowTypes.cpp.inc"
+
 #define GET_OP_CLASSES
 #include "dialect/Row/RowOps.cpp.inc"
 
@@ -28,20 +31,35 @@ LogicalResult verifyVisit(Operation *op, unsigned results) {
   return success();
 }
 
+/// For an accumulator whose results are tied to fixed columns.
+LogicalResult verifyWholeRow(Operation *op) {
+  auto sweep = cast<SweepOp>(op->getParentOp());
+  if (sweep.getBegin() || sweep.getEnd())
+    return op->emitOpError("expected a sweep over the whole row");
+  return success();
+}
+
 } // namespace
 
 void RowDialect::initialize() {
   addAttributes<ScheduleAttr>();
+  addTypes<ValuesType, StatisticsType, KeptType>();
   addOperations<
 #define GET_OP_LIST
 #include "dialect/Row/RowOps.cpp.inc"
       >();
 }
 
-SweepOp SweepOp::createEmpty(OpBuilder &builder, Location location, TypeRange results,
-                             int64_t columns) {
-  auto sweep = create(builder, location, results, static_cast<uint32_t>(columns), IntegerAttr());
-  sweep.getRegion().emplaceBlock().addArgument(builder.getI32Type(), location);
+SweepOp SweepOp::cloneEmpty(OpBuilder &builder, TypeRange results) {
+  auto sweep = create(builder, getLoc(), results, getOperands(), getProperties());
+  sweep.getRegion().emplaceBlock().addArgument(builder.getI32Type(), getLoc());
+  return sweep;
+}
+
+SweepOp SweepOp::withAccumulatedResults() {
+  OpBuilder builder(*this);
+  SweepOp sweep = cloneEmpty(builder, getAccumulatedTypes());
+  sweep.getRegion().takeBody(getRegion());
   return sweep;
 }
 
@@ -89,7 +107,11 @@ LogicalResult ReduceOp::verify() {
   return success();
 }
 
+LogicalResult SoftmaxOp::verify() { return getKeepSlots() ? verifyWholeRow(*this) : success(); }
+
 LogicalResult ScanOp::verify() {
+  if (failed(verifyWholeRow(*this)))
+    return failure();
   const uint32_t columns = cast<SweepOp>((*this)->getParentOp()).getColumns();
   if (columns > kMaxScanColumns)
     return emitOpError("expected at most ") << kMaxScanColumns << " columns, but got " << columns;
@@ -99,6 +121,23 @@ LogicalResult ScanOp::verify() {
 LogicalResult PrefixOp::verify() {
   if (!getTarget().getType().isInteger(getWeights() ? 64 : 32))
     return emitOpError("expected an i64 target with weights, and an i32 without");
+  return success();
+}
+
+LogicalResult DefineOp::verifyRegions() {
+  Block &body = getBody().front();
+  if (body.getNumArguments() != 1 || !body.getArgument(0).getType().isSignlessInteger(32))
+    return emitOpError("expected its body to take one i32, the column");
+  auto entry = dyn_cast<EntryOp>(body.back());
+  if (!entry || entry.getValue().getType() != getType().getElement())
+    return emitOpError("expected its body to end with an entry of ") << getType().getElement();
+  return success();
+}
+
+LogicalResult KeptPrefixOp::verify() {
+  auto statistics = getStatistics().getDefiningOp<StatisticsOp>();
+  if (!statistics || statistics.getListed() != (getTopK() || getTopP() || getMinP()))
+    return emitOpError("expected statistics that are listed if, and only if, it has a filter");
   return success();
 }
 

@@ -8,6 +8,9 @@
 #define GET_ATTRDEF_CLASSES
 #include "dialect/Row/RowAttrs.h.inc"
 
+#define GET_TYPEDEF_CLASSES
+#include "dialect/Row/RowTypes.h.inc"
+
 #define GET_OP_CLASSES
 #include "dialect/Row/RowOps.h.inc"
 

@@ -19,6 +19,7 @@ def Row_Dialect : Dialect {
     Its arguments are buffers, each a `memref<rows x columns>`, and then the program's extents.
   }];
   let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
 }
 
 def Row_ScheduleAttr : AttrDef<Row_Dialect, "Schedule"> {
@@ -58,7 +59,8 @@ def Row_LoadOp : Row_Op<"load", [NoMemoryEffect,
                    "::llvm::cast<::mlir::MemRefType>($_self).getElementType()">]> {
   let summary = "One entry of a buffer, or zero if the guard is false";
   let description = [{
-    It has no effects, since a kernel never reads an entry after writing it.
+    It has no effects, since a kernel never reads an entry after writing it. A buffer of one column
+    may be a number that stands for all rows, as `Kernel` in compiler/Plan.h describes.
   }];
   let arguments = (ins Row_Buffer:$buffer, Index:$row, I32:$column, Optional<I1>:$guard);
   let results = (outs AnyType:$result);
@@ -91,28 +93,38 @@ def Row_FillOp : Row_Op<"fill", [MemoryEffects<[MemWrite]>,
 // Sweeps
 //===------------------------------------------------------------------------------------------===//
 
-def Row_SweepOp : Row_Op<"sweep", [SingleBlock, NoTerminator, RecursiveMemoryEffects]> {
+def Row_SweepOp : Row_Op<"sweep",
+    [SingleBlock, NoTerminator, RecursiveMemoryEffects, AttrSizedOperandSegments]> {
   let summary = "One pass over the columns of a row";
   let description = [{
     The body computes values for one column, its argument, and feeds them to accumulators. The
     results are those of the accumulators, in order. Two sweeps merge by joining their bodies.
 
+    `columns` is static, and decides schedules and the width of keys. Of those, the sweep visits the
+    ones `from` one up `to` another, which must be in that order and in the row. `argmax` needs one
+    column at least, and `top_k` needs k. With `or_all`, visiting the others too would change no
+    result. A `base` is added to the columns that accumulators report.
+
     With a `width`, the body works on packs: vectors of that many columns from its argument on.
   }];
   let arguments = (ins ConfinedAttr<I32Attr, [IntNonNegative, IntMaxValue<33554432>]>:$columns,
-                       OptionalAttr<ConfinedAttr<I32Attr, [IntPositive, IntMaxValue<8>]>>:$width);
+                       OptionalAttr<ConfinedAttr<I32Attr, [IntPositive, IntMaxValue<8>]>>:$width,
+                       Optional<I32>:$begin, Optional<I32>:$end, Optional<I32>:$base,
+                       UnitAttr:$or_all);
   let results = (outs Variadic<AnyType>:$results);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    $columns (`width` $width^)? (`->` type($results)^)? $region attr-dict
+    $columns (`from` $begin^)? (`to` $end^)? (`or_all` $or_all^)? (`base` $base^)?
+    (`width` $width^)? (`->` type($results)^)? $region attr-dict
   }];
   let extraClassDeclaration = [{
     ::mlir::Value getColumn() { return getBody()->getArgument(0); }
     /// The results that its body asks for.
     ::llvm::SmallVector<::mlir::Type> getAccumulatedTypes();
-    /// A sweep with an empty body.
-    static SweepOp createEmpty(::mlir::OpBuilder &builder, ::mlir::Location location,
-                               ::mlir::TypeRange results, int64_t columns);
+    /// The same sweep, with other results and an empty body.
+    SweepOp cloneEmpty(::mlir::OpBuilder &builder, ::mlir::TypeRange results);
+    /// Moves its body into a new sweep before it, whose results are those that the body asks for.
+    SweepOp withAccumulatedResults();
   }];
   let hasRegionVerifier = 1;
 }
@@ -128,5 +140,6 @@ def Row_LoadPackOp : Row_SweepPart<"load_pack", [NoMemoryEffect]> {
 }
 
 include "dialect/Row/Accumulators.td"
+include "dialect/Row/SamplerOps.td"
 include "dialect/Row/TeamOps.td"
 include "dialect/Row/TensorOps.td"

@@ -46,18 +46,20 @@ def Row_TeamShareOp : Row_Op<"team_share"> {
   let assemblyFormat = "$values attr-dict `:` type($result)";
 }
 
-/// Its region gives the values of one pack, by which it visits the row again.
-class Row_VisitingOp<string mnemonic, dag own> : Row_Op<mnemonic> {
-  let arguments = !con(own, (ins I32Attr:$columns, I32Attr:$width, UnitAttr:$smallest));
+/// Its region gives the values of one pack, by which it visits the sweep's columns again.
+class Row_VisitingOp<string mnemonic, dag own, string ownFormat>
+    : Row_Op<mnemonic, [AttrSizedOperandSegments]> {
+  let arguments = !con(own, (ins Optional<I32>:$begin, Optional<I32>:$end, I32Attr:$columns,
+                                 I32Attr:$width, UnitAttr:$smallest));
   let results = (outs Variadic<AnyType>:$results);
   let regions = (region MaxSizedRegion<1>:$visit);
-  let assemblyFormat = [{
-    `(` operands `)` attr-dict `:` functional-type(operands, results) (`visit` $visit^)?
+  let assemblyFormat = ownFormat # [{
+    (`from` $begin^)? (`to` $end^)? attr-dict `->` type($results) (`visit` $visit^)?
   }];
   let hasRegionVerifier = 1;
 }
 
-def Row_TeamEstimateOp : Row_VisitingOp<"team_estimate", (ins I32Attr:$k)> {
+def Row_TeamEstimateOp : Row_VisitingOp<"team_estimate", (ins I32Attr:$k), ""> {
   let summary = "A bar that somewhat more than k entries are likely to reach, judging by a sample";
   let description = [{
     The other two results are this block's empty list of candidates, and its length.
@@ -65,20 +67,20 @@ def Row_TeamEstimateOp : Row_VisitingOp<"team_estimate", (ins I32Attr:$k)> {
 }
 
 def Row_TeamTopKOp : Row_VisitingOp<"team_top_k",
-    (ins Row_Algorithm:$algorithm, Variadic<AnyType>:$state, I32Attr:$unroll,
-         DefaultValuedAttr<ConfinedAttr<I32Attr, [IntPositive]>, "1">:$tile_multiple)> {
+    (ins Row_Algorithm:$algorithm, Variadic<AnyType>:$state, Optional<I32>:$base,
+         I32Attr:$unroll,
+         DefaultValuedAttr<ConfinedAttr<I32Attr, [IntPositive]>, "1">:$tile_multiple),
+    "$algorithm `(` ($state^ `:` type($state))? `)` (`base` $base^)?"> {
   let summary = "Finishes a `row.top_k`";
   let description = [{
     The state is the thread's k best columns for `network`, its two best packs and perhaps the
     third's head for `threshold`, the block's list and its length for `estimate`, and nothing for
     `radix`. `unroll` and `tile_multiple` describe the sweep's tiles.
   }];
-  let assemblyFormat = [{
-    $algorithm `(` $state `)` attr-dict `:` functional-type($state, results) (`visit` $visit^)?
-  }];
 }
 
-def Row_TeamPrefixOp : Row_VisitingOp<"team_prefix", (ins AnyTypeOf<[I32, I64]>:$target)> {
+def Row_TeamPrefixOp : Row_VisitingOp<"team_prefix", (ins AnyTypeOf<[I32, I64]>:$target),
+    "`until` $target `:` type($target)"> {
   let summary = "Finishes a `row.prefix`";
 }
 

@@ -56,6 +56,30 @@ def Simt_WarpBarrierOp : Simt_Op<"warp_barrier"> {
   let summary = "Orders the shared memory accesses of a warp";
 }
 
+// These three hold back optimisations of LLVM and ptxas that would make kernels slower.
+
+def Simt_PinLoadsOp : Simt_Op<"pin_loads"> {
+  let summary = "True. No earlier load is moved into a branch on it. It is for whole warps.";
+  let description = [{
+    Near branches, each load would move down to its use, which leaves only one in flight.
+  }];
+  let results = (outs I1:$result);
+}
+
+def Simt_RefreshOp : Simt_Op<"refresh"> {
+  let summary = "The same value. Nothing that is computed from it is hoisted out of a loop.";
+  let arguments = (ins I32:$value);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$value attr-dict";
+}
+
+def Simt_HiddenZeroOp : Simt_Op<"hidden_zero", [Pure]> {
+  let summary = "A bit of the value that we know to be clear, and the optimiser does not";
+  let arguments = (ins I32:$value, I32Attr:$bit);
+  let results = (outs I32:$result);
+  let assemblyFormat = "`bit` $bit `of` $value attr-dict";
+}
+
 def Simt_ClusterArriveOp : Simt_Op<"cluster_arrive"> {
   let summary = "The first half of a cluster barrier, which publishes no writes";
 }

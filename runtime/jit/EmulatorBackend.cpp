@@ -1,3 +1,4 @@
+#include "compiler/Isolation.h"
 #include "runtime/emulator/Emulator.h"
 #include "runtime/jit/Backend.h"
 #include "runtime/jit/ForkGuard.h"
@@ -75,7 +76,7 @@ public:
   }
 
   Result<KernelPointer> load(const compiler::Code &code) const override {
-    auto kernel = emulator::Kernel::load(code);
+    auto kernel = compiler::isolated([&] { return emulator::Kernel::load(code); });
     SAMP_TRY(kernel);
     return KernelPointer(std::make_shared<EmulatedKernel>(*std::move(kernel)));
   }

@@ -40,8 +40,8 @@ bool isSound(const compiler::Plan &plan, const compiler::Kernel &kernel) {
 } // namespace
 
 Status checkPlan(const compiler::Plan &plan) {
-  SAMP_TRY(checkCount(plan, plan.buffers.size(), kMaxBuffers, "tensors in memory"));
   SAMP_TRY(checkCount(plan, plan.kernels.size(), kMaxKernels, "launches"));
+  SAMP_TRY(checkCount(plan, plan.buffers.size(), kMaxBuffers, "tensors in memory"));
   SAMP_TRY(checkCount(plan, plan.extents.size(), kMaxExtents, "distinct row counts"));
   for (const compiler::Kernel &kernel : plan.kernels)
     SAMP_TRY(checkCount(plan, 2 * kernel.buffers.size() + plan.extents.size(), kMaxParameters,

@@ -23,9 +23,11 @@ add_executable(samp-execution-tests
   ExamplesTest.cpp
   LayoutTest.cpp
   LengthsTest.cpp
+  LimitsTest.cpp
   LogprobsTest.cpp
   ProgramTest.cpp
   RandomProgramTest.cpp
+  RangeTest.cpp
   RejectRandomTest.cpp
   SampleTest.cpp
   SizesTest.cpp

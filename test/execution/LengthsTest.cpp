@@ -26,6 +26,38 @@ TEST_P(Lengths, EveryEdgeInEveryAlgorithm) {
   }
 }
 
+SAMP_DEVICE_SUITE(PickedBounds, 1);
+
+TEST_P(PickedBounds, CountTheLogitsThatTheyStandFor) {
+  const Program program = unwrap(Program::compile(R"(
+    !x = tensor<?x4xf32>
+    !i = tensor<?xi32>
+    !one = tensor<?x1xf32>
+    !two = tensor<?x2xf32>
+    func.func @ranks(%x: !x, %n: !i, %second: !i) -> (!i, !i, !i, !i) {
+      %all = samp.log_softmax %x : (!x) -> !x
+      %best:2 = samp.topk %all lengths = %n k = 1 : (!x, !i) -> (!one, tensor<?x1xi32>)
+      %a = samp.count_ge %all, %best#0 : (!x, !one) -> !i
+      %top:2 = samp.topk %all lengths = %n k = 2 : (!x, !i) -> (!two, tensor<?x2xi32>)
+      %picked = samp.gather %top#0, %second : (!two, !i) -> tensor<?xf32>
+      %b = samp.count_ge %all, %picked : (!x, tensor<?xf32>) -> !i
+      %last:2 = samp.topk %top#0 k = 1 largest = false : (!two) -> (!one, tensor<?x1xi32>)
+      %c = samp.count_ge %all, %last#0 : (!x, !one) -> !i
+      %r:3 = samp.gather_logprobs %x, %second k = 1 : (!x, !i) -> (tensor<?x2xi32>, !two, !i)
+      %most = samp.max %r#1 : (!two) -> tensor<?xf32>
+      %d = samp.count_ge %all, %most : (!x, tensor<?xf32>) -> !i
+      return %a, %b, %c, %d : !i, !i, !i, !i
+    })"));
+  const Array lengths = Array::ids(I32, {4, 2, 0});
+  const auto got = on.run(
+      program, {Array::table(F32, {3, {0, 1e-8, 2e-8, 0}}), lengths, Array::ids(I32, {1, 1, 1})},
+      {4, lengths.like(I32)});
+  EXPECT_TRUE(sameBits(got[0], Array::ids(I32, {1, 2, 4})));
+  EXPECT_TRUE(sameBits(got[1], Array::ids(I32, {2, 4, 4})));
+  EXPECT_TRUE(sameBits(got[2], Array::ids(I32, {2, 4, 4})));
+  EXPECT_TRUE(sameBits(got[3], Array::ids(I32, {1, 1, 1})));
+}
+
 SAMP_DEVICE_SUITE(LengthsRandom, 20);
 
 TEST_P(LengthsRandom, MatchesTheReference) {

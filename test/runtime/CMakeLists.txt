@@ -20,6 +20,9 @@ endfunction()
 samp_runtime_test(runtime ApiTest.cpp BundleTest.cpp CallTest.cpp DiskCacheTest.cpp ForkTest.cpp
                   GpuTest.cpp GreenContextTest.cpp OpTableTest.cpp ProgramBuilderTest.cpp
                   RulesTest.cpp TuningFileTest.cpp)
+target_sources(samp-runtime-tests PRIVATE IsolationTest.cpp
+               "${PROJECT_SOURCE_DIR}/compiler/Isolation.cpp")
+target_link_libraries(samp-runtime-tests PRIVATE SampLLVMHeaders LLVMSupport)
 samp_tablegen(TestOpsGenerated TestOps.td TOOL samp-tblgen TestOps.cpp.inc -gen-op-table)
 add_dependencies(samp-runtime-tests TestOpsGenerated)
 

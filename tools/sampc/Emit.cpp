@@ -1,4 +1,5 @@
 // `sampc FILE.mlir` and `sampc OP`: prints a stage of the compiler, or explains the program.
+#include "runtime/launch/Limits.h"
 #include "tools/sampc/Commands.h"
 #include "tools/sampc/Files.h"
 #include "tools/sampc/LaunchComment.h"
@@ -98,8 +99,10 @@ Result<std::string> outputOf(const Options &options) {
   SAMP_ASSIGN(const NamedStage stage, stageNamed(options.stage));
   SAMP_ASSIGN(const compiler::Target target, compiler::targetNamed(options.arch));
   SAMP_ASSIGN(const Subject subject, subjectToEmit(options, stage.stage));
-  if (options.explain)
+  if (options.explain) {
+    SAMP_TRY(checkPlan(subject.plan()));
     return subject.module->explain(target, options.rows, options.schedule());
+  }
   if (stage.stage == Stage::Samp)
     return subject.module->source();
   if (subject.plan().kernels.empty())

@@ -47,3 +47,15 @@ gpu.module @kernels {
     gpu.return
   }
 }
+
+// -----
+
+gpu.module @kernels {
+  gpu.func @alone(%x: i32) kernel attributes {known_block_size = array<i32: 32, 1, 1>} {
+    %own = simt.shared %x : memref<1x8xi32, 3>
+    %box = simt.shared %x : memref<1x1xi64, 3>
+    // expected-error @+1 {{needs a cluster of two or more blocks}}
+    simt.send %x, %own[%x] in %x via %box : memref<1x8xi32, 3>, memref<1x1xi64, 3>
+    gpu.return
+  }
+}

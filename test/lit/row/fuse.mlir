@@ -82,3 +82,27 @@ func.func @nothing_crosses_an_exit(%done: i1) -> (i32, i32) {
   }
   return %before, %after : i32, i32
 }
+
+// A range that only saves work gives way to a merge. One that matters does not.
+// CHECK-LABEL: @ranges
+// CHECK-DAG: :2 = row.sweep 4096 -> i32, i32
+// CHECK-DAG: :2 = row.sweep 4096 to %arg0 -> i32, i32
+func.func @ranges(%end: i32) -> (i32, i32, i32, i32) {
+  %all = row.sweep 4096 -> i32 {
+  ^bb0(%column: i32):
+    row.reduce add %column : i32
+  }
+  %enough = row.sweep 4096 to %end or_all -> i32 {
+  ^bb0(%column: i32):
+    row.reduce min %column : i32
+  }
+  %sum = row.sweep 4096 to %end -> i32 {
+  ^bb0(%column: i32):
+    row.reduce add %column : i32
+  }
+  %last = row.sweep 4096 to %end -> i32 {
+  ^bb0(%column: i32):
+    row.reduce max %column : i32
+  }
+  return %all, %enough, %sum, %last : i32, i32, i32, i32
+}

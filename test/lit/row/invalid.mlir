@@ -131,9 +131,9 @@ func.func @sum_slots(%x: f32) {
 
 // -----
 
-func.func @cut_without_visit(%target: i32) {
+func.func @prefix_without_visit(%target: i32) {
   // expected-error @+1 {{expected a region that takes a pack's index and yields its values}}
-  row.team_prefix(%target) {columns = 64 : i32, width = 4 : i32} : (i32) -> (f32, i32)
+  row.team_prefix until %target : i32 {columns = 64 : i32, width = 4 : i32} -> f32, i32
   return
 }
 
@@ -141,7 +141,7 @@ func.func @cut_without_visit(%target: i32) {
 
 func.func @estimate_results(%pack: vector<4xf32>) {
   // expected-error @+1 {{expected 3 results, but got 1}}
-  row.team_estimate() {columns = 64 : i32, k = 9 : i32, width = 4 : i32} : () -> i64 visit {
+  row.team_estimate {columns = 64 : i32, k = 9 : i32, width = 4 : i32} -> i64 visit {
   ^bb0(%index: i32):
     row.yield %pack : vector<4xf32>
   }
@@ -152,8 +152,8 @@ func.func @estimate_results(%pack: vector<4xf32>) {
 
 func.func @radix_with_state(%best: i64) {
   // expected-error @+1 {{expected a state for every algorithm but radix}}
-  row.team_top_k radix(%best) {columns = 64 : i32, unroll = 4 : i32, width = 4 : i32}
-      : (i64) -> (memref<1x1xf32, 3>, memref<1x1xi32, 3>)
+  row.team_top_k radix(%best : i64) {columns = 64 : i32, unroll = 4 : i32, width = 4 : i32}
+      -> memref<1x1xf32, 3>, memref<1x1xi32, 3>
   return
 }
 
@@ -161,7 +161,27 @@ func.func @radix_with_state(%best: i64) {
 
 func.func @select_results(%best: i64) {
   // expected-error @+1 {{expected two buffers as results}}
-  row.team_top_k network(%best) {columns = 64 : i32, unroll = 4 : i32, width = 4 : i32}
-      : (i64) -> (f32, i32)
+  row.team_top_k network(%best : i64) {columns = 64 : i32, unroll = 4 : i32, width = 4 : i32}
+      -> f32, i32
+  return
+}
+
+// -----
+
+func.func @scan_of_a_range(%end: i32, %x: f32) {
+  row.sweep 64 to %end -> memref<1x64xf32, 3> {
+  ^bb0(%column: i32):
+    // expected-error @+1 {{expected a sweep over the whole row}}
+    row.scan %x : f32
+  }
+  return
+}
+
+// -----
+
+func.func @filter_without_a_list(%logits: !row.values<64, f32>, %k: i32) {
+  %statistics:4 = row.statistics %logits : !row.values<64, f32>
+  // expected-error @+1 {{expected statistics that are listed}}
+  row.kept_prefix %statistics#0 top_k %k : i32
   return
 }

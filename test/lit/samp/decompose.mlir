@@ -78,13 +78,16 @@ func.func @logprobs_of_the_drawn_token(%x: !logits, %i: !ids) -> tensor<?x3xf32>
   return %r#3 : tensor<?x3xf32>
 }
 
-// CHECK-LABEL: @lengths_become_a_mask
-// CHECK: %[[INSIDE:.+]] = arith.cmpi slt
-// CHECK: %[[MASKED:.+]] = arith.select %[[INSIDE]], %arg0
-// CHECK: samp.topk %[[MASKED]] k = 4
-func.func @lengths_become_a_mask(%x: !wide, %n: !ids) -> tensor<?x4xi32> {
-  %top:2 = samp.topk %x lengths = %n k = 4 : (!wide, !ids) -> (tensor<?x4xf32>, tensor<?x4xi32>)
-  return %top#1 : tensor<?x4xi32>
+// A bound that was padded still has a logit to stand for.
+// CHECK-LABEL: @count_above_a_padded_bound
+// CHECK: %[[TOP:[a-z0-9_]+]], %{{.+}} = samp.topk %arg0 lengths = %arg1 k = 1
+// CHECK: %[[BOUND:.+]] = arith.select %{{.+}}, %[[TOP]]
+// CHECK: samp.count_ge %arg0, %[[BOUND]]
+func.func @count_above_a_padded_bound(%x: !wide, %n: !ids) -> !ids {
+  %y = samp.log_softmax %x : (!wide) -> !wide
+  %top:2 = samp.topk %y lengths = %n k = 1 : (!wide, !ids) -> (tensor<?x1xf32>, tensor<?x1xi32>)
+  %count = samp.count_ge %y, %top#0 : (!wide, tensor<?x1xf32>) -> !ids
+  return %count : !ids
 }
 
 // CHECK-LABEL: @verification_takes_the_logits

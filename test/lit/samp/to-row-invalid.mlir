@@ -1,4 +1,4 @@
-// RUN: samp-opt %s --split-input-file --verify-diagnostics --samp-to-row
+// RUN: samp-opt %s --split-input-file --verify-diagnostics --samp-partition --samp-to-row
 
 // expected-error @+1 {{expected one function}}
 module {}

@@ -1,5 +1,6 @@
-// RUN: samp-opt %s --split-input-file --samp-to-row | FileCheck %s
-// RUN: samp-opt %s --split-input-file --samp-to-row=fuse=false | FileCheck %s --check-prefix=APART
+// RUN: samp-opt %s --split-input-file --samp-partition --samp-to-row | FileCheck %s
+// RUN: samp-opt %s --split-input-file --samp-partition=fuse=false --samp-to-row \
+// RUN:     | FileCheck %s --check-prefix=APART
 
 // Each op has a sweep, into which its producers are inlined.
 // CHECK-LABEL: func.func @samp_inlined
@@ -69,13 +70,13 @@ func.func @expand(%x: tensor<?xf32>, %offsets: tensor<?xi32>) -> tensor<?xf32> {
 
 // -----
 
-// A prologue fuses into the sampler's first sweep.
+// A prologue becomes part of the row that the sampler reads.
 // CHECK-LABEL: func.func @samp_draw
-// CHECK: row.sweep 4096
+// CHECK: row.define
 // CHECK: math.tanh
-// CHECK: row.softmax
+// CHECK-NEXT: row.entry
 // CHECK-NOT: func.func
-// CHECK: simt.philox
+// CHECK: row.draw
 func.func @draw(%x: tensor<?x4096xf32>, %i: tensor<?xi64>) -> tensor<?xi64> {
   %y = math.tanh %x : tensor<?x4096xf32>
   %tokens, %valid = samp.sample %y, %i, %i

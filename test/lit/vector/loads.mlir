@@ -1,4 +1,5 @@
-// RUN: samp-opt %s --row-to-loops --split-input-file | FileCheck %s --implicit-check-not=row.sweep
+// RUN: samp-opt %s --row-to-loops --row-lower-edges --split-input-file | FileCheck %s \
+// RUN:     --implicit-check-not=row.sweep --implicit-check-not=maskedload
 
 !row = memref<?x65536xbf16, strided<[?, 1]>, 1>
 #schedule = #row.schedule<team = 128, cluster = 1, depth = 1, registers = 64, radix = 0,

@@ -3,7 +3,7 @@
 // searched, so no rounding can pick a token without mass.
 #pragma once
 
-#include "compiler/samp/KernelBuilder.h"
+#include "compiler/kernel/Sweeps.h"
 
 namespace samp::compiler {
 
@@ -27,17 +27,15 @@ private:
 /// A row whose weights are exp(scale logit), and its sums.
 class WeightedRow {
 public:
-  using Logit = std::function<Val(Val column)>;
-
-  WeightedRow(KernelBuilder &kernel, int64_t columns, Val scale);
+  WeightedRow(Emitter &e, int64_t columns, Val scale);
 
   /// Adds the accumulator for a row's *masses* to the sweep that is being built. They are its shift
   /// and sum, and for a long row those of its slots.
   void accumulate(Val logit) const;
-  [[nodiscard]] Vals weigh(const Logit &logit) const;
+  [[nodiscard]] Vals weigh(const LazyRow &logit) const;
 
   /// A column. In a long row the slots race first, and then the columns of the winner.
-  [[nodiscard]] Val draw(const Logit &logit, const Vals &masses, const Random &random) const;
+  [[nodiscard]] Val draw(const LazyRow &logit, const Vals &masses, const Random &random) const;
 
   /// The winner among `contenders`, by their scores.
   [[nodiscard]] Val race(int64_t contenders, llvm::function_ref<Val(Val)> score) const;
@@ -47,7 +45,6 @@ public:
 private:
   [[nodiscard]] bool hasSlots() const;
 
-  KernelBuilder &kernel_;
   Emitter &e_;
   int columns_;
   Val scale_;

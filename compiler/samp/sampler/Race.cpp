@@ -1,8 +1,6 @@
-#include "compiler/samp/Race.h"
+#include "compiler/samp/sampler/Race.h"
 
 #include "compiler/emit/ShiftedSum.h"
-
-#include "compiler/kernel/TileMap.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -26,11 +24,10 @@ Random::Random(Val seed, Val position, Stream stream, Val round) {
     const Val wide = number.signedTo(e.getI64Type());
     words_.append({wide.to(e.getI32Type()), (wide >> 32).to(e.getI32Type())});
   }
-  // Out of the loop over rounds, LLVM would hoist Philox's 20 keys, and then spill them. It cannot
-  // know that there are fewer rounds than columns, and that this is zero.
+  // Out of the loop over rounds, LLVM would hoist Philox's 20 keys, and then spill them.
   if (round.exists())
     for (Val &key : llvm::drop_begin(words_, 3))
-      key = key + (round >> 31);
+      key = key + e.make<simt::HiddenZeroOp>(round, /*bit=*/31);
 }
 
 Val Random::uniform(Val contender) const {
@@ -48,9 +45,8 @@ Val Random::score(Val logWeight, Val contender) const {
   return logWeight - log2(exponential);
 }
 
-WeightedRow::WeightedRow(KernelBuilder &kernel, int64_t columns, Val scale)
-    : kernel_(kernel), e_(kernel.emitter()), columns_(static_cast<int>(columns)), scale_(scale),
-      rate_(rateOf(e_, scale)) {}
+WeightedRow::WeightedRow(Emitter &e, int64_t columns, Val scale)
+    : e_(e), columns_(static_cast<int>(columns)), scale_(scale), rate_(rateOf(e_, scale)) {}
 
 bool WeightedRow::hasSlots() const { return columns_ > kMaxDirectColumns; }
 
@@ -58,8 +54,8 @@ void WeightedRow::accumulate(Val logit) const {
   row::SoftmaxOp::create(e_, logit, Value(), scale_, hasSlots());
 }
 
-Vals WeightedRow::weigh(const Logit &logit) const {
-  return kernel_.sweep(columns_, [&](Val column) { accumulate(logit(column)); });
+Vals WeightedRow::weigh(const LazyRow &logit) const {
+  return emitSweep(e_, columns_, [&](Val column) { accumulate(logit(column)); });
 }
 
 Val WeightedRow::logWeight(Val logit, Val shift) const {
@@ -67,19 +63,19 @@ Val WeightedRow::logWeight(Val logit, Val shift) const {
 }
 
 Val WeightedRow::race(int64_t contenders, function_ref<Val(Val)> score) const {
-  return kernel_.sweep(contenders,
-                       [&](Val contender) { row::ArgmaxOp::create(e_, score(contender)); })[0];
+  return emitSweep(e_, contenders,
+                   [&](Val contender) { row::ArgmaxOp::create(e_, score(contender)); })[0];
 }
 
-Val WeightedRow::draw(const Logit &logit, const Vals &masses, const Random &random) const {
+Val WeightedRow::draw(const LazyRow &logit, const Vals &masses, const Random &random) const {
   const Val shift = masses[0];
   auto scoreOf = [&](Val column) { return random.score(logWeight(logit(column), shift), column); };
   if (!hasSlots())
     return race(columns_, scoreOf);
 
   const Val slot = race(row::kSumSlots, [&](Val each) {
-    const Val scale = logWeight(kernel_.loadOwn(masses[2], each), shift);
-    return random.score(scale + log2(kernel_.loadOwn(masses[3], each)), each | kSlotBit);
+    const Val scale = logWeight(loadOwn(masses[2], each), shift);
+    return random.score(scale + log2(loadOwn(masses[3], each)), each | kSlotBit);
   });
 
   // A slot's contenders count through a run of one stream, the streams, and then its tiles.

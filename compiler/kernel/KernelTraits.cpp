@@ -1,0 +1,61 @@
+#include "compiler/kernel/KernelTraits.h"
+
+#include "compiler/kernel/SweepShape.h"
+#include "compiler/kernel/TileMap.h"
+
+using namespace mlir;
+
+namespace samp::compiler {
+namespace {
+
+int sumSlotsOf(row::SweepOp sweep, int packs) {
+  if (keepsSlots(sweep))
+    return row::kSumSlots;
+  return hasFloatSum(sweep) ? std::clamp(ceilDiv(packs, kTilePacks), 1, row::kSumSlots) : 0;
+}
+
+bool isLean(row::SweepOp sweep) {
+  constexpr size_t kMostOps = 4;
+  return !hasFloatSum(sweep) && sweep.getBody()->getOperations().size() <= kMostOps &&
+         llvm::range_size(sweep.getOps<row::LoadOp>()) <= 1;
+}
+
+} // namespace
+
+KernelTraits KernelTraits::of(func::FuncOp kernel) {
+  KernelTraits traits;
+  kernel.walk([&](row::SweepOp sweep) {
+    const int packs = ceilDiv(sweep.getColumns(), packWidth(sweep));
+    traits.sweeps.push_back(
+        {sweep.getColumns(), packs, isSplit(sweep), sumSlotsOf(sweep, packs),
+         row::kSumSlots * (keepsSlots(sweep) ? kSlotRun / packWidth(sweep) : simt::kWarpSize)});
+    traits.branches |= sweep->getParentOp() != kernel;
+    traits.crowded |= sweep->getParentOp() != kernel && isWide(sweep) &&
+                      llvm::range_size(sweep.getOps<row::LoadOp>()) > 1;
+    traits.lean &= !isWide(sweep) || isLean(sweep);
+    for (const AccumulatorTraits &accumulator : traitsOf(sweep)) {
+      traits.shared.push_back(accumulator.sharedBytes);
+      traits.largestK = std::max(traits.largestK, accumulator.k);
+      if (accumulator.k > kMaxThresholdK)
+        traits.candidates =
+            std::max(traits.candidates, Estimate(accumulator.k, sweep.getColumns()).capacity);
+    }
+  });
+  traits.exitsEarly = !kernel.getOps<row::ExitIfOp>().empty();
+  traits.fills = !kernel.getOps<row::FillOp>().empty();
+  return traits;
+}
+
+bool KernelTraits::hasShortRows() const {
+  return largestK <= kMaxNetworkK && !branches &&
+         llvm::all_of(sweeps, [](auto &sweep) { return sweep.columns <= kMaxShortColumns; });
+}
+
+int KernelTraits::sharedBytes(const Schedule &schedule) const {
+  int bytes = schedule.fitsInWarp() ? 0 : kScratchBytes;
+  for (const SharedBytes &each : shared)
+    bytes += each(schedule) * schedule.rowsPerBlock();
+  return bytes;
+}
+
+} // namespace samp::compiler

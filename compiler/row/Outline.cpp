@@ -1,0 +1,148 @@
+// A sweep's body is written out for every lane of every pack in flight, and wherever a row is read
+// again. For a long body that would be too much code, so its arithmetic becomes functions on one
+// column. Beside so much work, the calls cost little.
+
+#include "compiler/Passes.h"
+#include "compiler/emit/Emitter.h"
+#include "dialect/Row/RowOps.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/SetVector.h"
+
+using namespace mlir;
+
+namespace samp::compiler {
+
+#define GEN_PASS_DEF_ROWOUTLINE
+#include "compiler/Passes.h.inc"
+
+namespace {
+
+/// In instructions for each column.
+constexpr int kMostInline = 128;
+constexpr int kLeastOutlined = 8;
+
+int weightOf(ArrayRef<Operation *> ops) {
+  int weight = 0;
+  for (Operation *op : ops)
+    weight += isa<math::MathDialect>(op->getDialect()) ? 4 : 1;
+  return weight;
+}
+
+/// The scalar, if all lanes have the same.
+Value narrowed(Value value) {
+  auto repeated = value.getDefiningOp<vector::BroadcastOp>();
+  return repeated ? repeated.getSource() : value;
+}
+
+class Outliner {
+public:
+  explicit Outliner(func::FuncOp kernel) : kernel_(kernel), e_(kernel) {}
+
+  void visit(row::SweepOp sweep) {
+    const bool packed = sweep.getWidth().value_or(1) > 1;
+    auto isArithmetic = [&](Operation *op) {
+      return op->hasTrait<OpTrait::Elementwise>() &&
+             isa<VectorType>(op->getResult(0).getType()) == packed;
+    };
+    const auto body = llvm::to_vector(llvm::make_pointer_range(*sweep.getBody()));
+    if (weightOf(llvm::filter_to_vector(body, isArithmetic)) <= kMostInline)
+      return;
+    // A run of arithmetic ends where another op needs one of its results.
+    for (Operation *op : body) {
+      if (isArithmetic(op)) {
+        run_.insert(op);
+      } else if (llvm::any_of(op->getOperands(), [&](Value value) { return isInRun(value); })) {
+        if (weightOf(run_.getArrayRef()) >= kLeastOutlined)
+          outlineBefore(op, packed ? static_cast<int>(*sweep.getWidth()) : 0);
+        run_.clear();
+      }
+    }
+    run_.clear();
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*sweep.getBody())))
+      if (isOpTriviallyDead(&op))
+        op.erase();
+  }
+
+private:
+  [[nodiscard]] bool isInRun(Value value) const { return run_.contains(value.getDefiningOp()); }
+
+  /// The width is 0 for a run of scalars.
+  void outlineBefore(Operation *user, int width) {
+    SmallVector<Value> outputs;
+    for (Operation *op : run_)
+      for (Value result : op->getResults())
+        if (!llvm::all_of(result.getUsers(), [&](Operation *each) { return run_.contains(each); }))
+          outputs.push_back(result);
+    SmallVector<Value> inputs;
+    func::FuncOp function = functionFor(outputs, inputs);
+
+    e_.setInsertionPoint(user);
+    SmallVector<Vals> results(outputs.size());
+    for (int lane = 0; lane < std::max(width, 1); ++lane) {
+      const auto arguments = llvm::map_to_vector(inputs, [&](Value input) -> Value {
+        return isa<VectorType>(input.getType()) ? e_(input).lane(lane).get() : input;
+      });
+      auto call = func::CallOp::create(e_, function, arguments);
+      for (auto [lanes, result] : llvm::zip_equal(results, call.getResults()))
+        lanes.push_back(e_(result));
+    }
+    for (auto [output, lanes] : llvm::zip_equal(outputs, results))
+      output.replaceAllUsesWith(width > 0 ? e_.vector(lanes) : lanes.front());
+  }
+
+  /// The run on scalars. Lists the `inputs` that its arguments stand for.
+  func::FuncOp functionFor(ValueRange outputs, SmallVector<Value> &inputs) {
+    e_.setInsertionPoint(kernel_);
+    e_.setLoc(run_.front()->getLoc());
+    auto function = func::FuncOp::create(e_, (kernel_.getName() + "_part" + Twine(parts_++)).str(),
+                                         e_.getFunctionType({}, {}));
+    function.setPrivate();
+    Block *body = function.addEntryBlock();
+    e_.setInsertionPointToStart(body);
+    IRMapping scalars;
+    auto scalarOf = [&](Value value) -> Value {
+      value = narrowed(value);
+      if (scalars.contains(value))
+        return scalars.lookup(value);
+      if (matchPattern(value, m_Constant()) && !isa<VectorType>(value.getType()))
+        return e_.clone(*value.getDefiningOp(), scalars)->getResult(0);
+      if (SplatElementsAttr splat; matchPattern(value, m_Constant(&splat)))
+        return arith::ConstantOp::create(e_, splat.getSplatValue<TypedAttr>());
+      inputs.push_back(value);
+      scalars.map(value, body->addArgument(getElementTypeOrSelf(value), value.getLoc()));
+      return scalars.lookup(value);
+    };
+    for (Operation *op : run_) {
+      const SmallVector<Value> operands = llvm::map_to_vector(op->getOperands(), scalarOf);
+      Operation *copy = e_.clone(*op, scalars);
+      copy->setOperands(operands);
+      for (Value result : copy->getResults())
+        result.setType(getElementTypeOrSelf(result));
+    }
+    auto exit = func::ReturnOp::create(e_, llvm::map_to_vector(outputs, scalarOf));
+    function.setType(e_.getFunctionType(body->getArgumentTypes(), exit.getOperandTypes()));
+    return function;
+  }
+
+  func::FuncOp kernel_;
+  Emitter e_;
+  llvm::SetVector<Operation *> run_;
+  int parts_ = 0;
+};
+
+struct RowOutline : impl::RowOutlineBase<RowOutline> {
+  void runOnOperation() override {
+    for (func::FuncOp kernel : getOperation().getOps<func::FuncOp>()) {
+      Outliner outliner(kernel);
+      kernel.walk([&](row::SweepOp sweep) { outliner.visit(sweep); });
+    }
+  }
+};
+
+} // namespace
+} // namespace samp::compiler

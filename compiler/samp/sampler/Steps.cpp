@@ -1,0 +1,38 @@
+#include "compiler/samp/sampler/Steps.h"
+
+using namespace mlir;
+
+namespace samp::compiler {
+
+Val defineRow(Emitter &e, int64_t columns, Type element, function_ref<Val(Val)> entry) {
+  auto op = row::DefineOp::create(e, row::ValuesType::get(e.getContext(), columns, element));
+  const OpBuilder::InsertionGuard guard(e);
+  Block *body = e.createBlock(&op.getBody(), {}, e.getI32Type(), e.getLoc());
+  row::EntryOp::create(e, entry(e(body->getArgument(0))));
+  return e(op.getResult());
+}
+
+SamplerSteps::SamplerSteps(Val logits, Val words, Val temperature, const Filters &filters) {
+  Emitter &e = logits.emitter();
+  if (words.exists())
+    logits = e.make<row::MaskOp>(logits, words);
+  const bool lists = filters.topK.exists() || filters.topP.exists() || filters.minP.exists();
+  auto statistics = row::StatisticsOp::create(e, logits, temperature, lists);
+  valid = e(statistics.getValid());
+  greedy = e(statistics.getGreedy());
+  best = e(statistics.getBest());
+  kept = e.make<row::KeptPrefixOp>(statistics.getStatistics(), filters.topK, filters.topP,
+                                   filters.minP, filters.joint);
+}
+
+Val SamplerSteps::draw(Val seed, Val position, Stream stream) const {
+  return kept.emitter().make<row::DrawOp>(kept, seed, position, static_cast<uint32_t>(stream));
+}
+
+Val SamplerSteps::token(Val seed, Val position, Stream stream) const {
+  return kept.emitter().ifElse(
+      greedy, [&] { return Vals{select(valid, best, 0)}; },
+      [&] { return Vals{draw(seed, position, stream)}; })[0];
+}
+
+} // namespace samp::compiler

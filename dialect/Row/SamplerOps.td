@@ -1,0 +1,97 @@
+// The steps of the sampler: mask, statistics, kept prefix and draw. `row-expand-sampler` turns them
+// into sweeps, each with the file of its name in compiler/samp/sampler.
+
+def Row_Values : TypeDef<Row_Dialect, "Values"> {
+  let mnemonic = "values";
+  let summary = "A row that is not stored, but computed wherever an entry is needed";
+  let parameters = (ins "int64_t":$columns, "::mlir::Type":$element);
+  let assemblyFormat = "`<` $columns `,` $element `>`";
+}
+
+def Row_Statistics : TypeDef<Row_Dialect, "Statistics"> {
+  let mnemonic = "statistics";
+  let summary = "Logits, with what one pass has found out about them";
+}
+
+def Row_Kept : TypeDef<Row_Dialect, "Kept"> {
+  let mnemonic = "kept";
+  let summary = "The prefix of a row's order that its filters keep";
+}
+
+def Row_Parameter : AnyTypeOf<[F32, F16, BF16]>;
+def Row_Integer : AnyTypeOf<[I32, I64]>;
+
+def Row_DefineOp : Row_Op<"define"> {
+  let summary = "A row whose body, given a column, computes the entry";
+  let results = (outs Row_Values:$values);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "qualified(type($values)) $body attr-dict";
+  let hasRegionVerifier = 1;
+}
+
+def Row_EntryOp : Row_Op<"entry", [Pure, Terminator, HasParent<"DefineOp">]> {
+  let summary = "Ends the body of a `row.define`";
+  let arguments = (ins AnyType:$value);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
+}
+
+def Row_AtOp : Row_Op<"at", [NoMemoryEffect, TypesMatchWith<"result is the row's element", "values",
+    "result", "::llvm::cast<::samp::row::ValuesType>($_self).getElement()">]> {
+  let summary = "One entry of such a row";
+  let arguments = (ins Row_Values:$values, I32:$column);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$values `[` $column `]` attr-dict `:` qualified(type($values))";
+}
+
+def Row_MaskOp : Row_Op<"mask", [AllTypesMatch<["logits", "allowed"]>]> {
+  let summary = "The logits, with -inf for each column whose bit is not set";
+  let arguments = (ins Row_Values:$logits, Row_Values:$words);
+  let results = (outs Row_Values:$allowed);
+  let assemblyFormat = [{
+    $logits `by` $words attr-dict `:` qualified(type($logits)) `,` qualified(type($words))
+  }];
+}
+
+def Row_StatisticsOp : Row_Op<"statistics"> {
+  let summary = "One pass that weighs a row and its slots, and finds its best entry or a list of them";
+  let description = [{
+    A row is `valid` if it has no NaN and something above -inf. It is `greedy` if its best column is
+    all that can be drawn.
+  }];
+  let arguments = (ins Row_Values:$logits, Optional<Row_Parameter>:$temperature, UnitAttr:$listed);
+  let results = (outs Row_Statistics:$statistics, I1:$valid, I1:$greedy, I32:$best);
+  let assemblyFormat = [{
+    $logits `:` qualified(type($logits)) (`temperature` $temperature^ `:` type($temperature))?
+    (`listed` $listed^)? attr-dict
+  }];
+}
+
+def Row_KeptPrefixOp : Row_Op<"kept_prefix", [AttrSizedOperandSegments]> {
+  let summary = "Applies the filters. Its users search for the end only as far as they need to.";
+  let arguments = (ins Row_Statistics:$statistics, Optional<Row_Integer>:$top_k,
+                       Optional<Row_Parameter>:$top_p, Optional<Row_Parameter>:$min_p,
+                       UnitAttr:$joint);
+  let results = (outs Row_Kept:$kept);
+  let assemblyFormat = [{
+    $statistics (`top_k` $top_k^ `:` type($top_k))? (`top_p` $top_p^ `:` type($top_p))?
+    (`min_p` $min_p^ `:` type($min_p))? (`joint` $joint^)? attr-dict
+  }];
+  let hasVerifier = 1;
+}
+
+def Row_DrawOp : Row_Op<"draw"> {
+  let summary = "A kept column of a row that is not greedy, with a chance in proportion to its weight";
+  let arguments = (ins Row_Kept:$kept, Row_Integer:$seed, Row_Integer:$position, I32Attr:$stream);
+  let results = (outs I32:$token);
+  let assemblyFormat = [{
+    $kept `seed` $seed `:` type($seed) `position` $position `:` type($position) `stream` $stream
+    attr-dict
+  }];
+}
+
+def Row_ProbabilitiesOp : Row_Op<"probabilities"> {
+  let summary = "The chance that a draw gives each column, which takes the prefix's exact end";
+  let arguments = (ins Row_Kept:$kept);
+  let results = (outs Row_Values:$probabilities);
+  let assemblyFormat = "$kept attr-dict `:` qualified(type($probabilities))";
+}
