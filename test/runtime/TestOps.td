@@ -31,9 +31,10 @@ def Groups : Samp_Op<"groups"> {
                        Count<"How many of each", MaxK, atMost = "V", unless = "lengths">:$k);
   let results = (outs Out<Like<"x">, Matrix<T, Times<Size<"groups">, Size<"k">>>>:$best,
                       Out<Like<"x">, Matrix<T, Over<V, Size<"groups">>>>:$first);
+  let tupleName = "Groups";
 }
 
-def Drafted : Samp_Op<"drafted"> {
+def Drafted : Samp_Op<"drafted", [AttrSizedOperandSegments]> {
   let arguments = (ins
     In<Floats, Matrix<T, V>>:$logits,
     OptionalIn<Floats, Matrix<T, Vocabulary<"W">, within = "V">>:$probs,
