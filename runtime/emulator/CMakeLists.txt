@@ -1,5 +1,7 @@
 set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost 1.74 REQUIRED CONFIG COMPONENTS context)
+include(SampNotices)
+samp_notice_of_target(Boost Boost::context)
 
 add_library(SampEmulator STATIC
   Accesses.cpp

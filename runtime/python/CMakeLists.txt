@@ -1,4 +1,5 @@
 # The Python package. A build leaves it in python/ of the build folder, for PYTHONPATH.
+include(SampNotices)
 include(SampPython)
 
 find_package(Python 3.10 COMPONENTS Interpreter)
@@ -30,7 +31,15 @@ foreach(source IN LISTS sources)
   target_sources(samp_python PRIVATE "${package}/${source}")
 endforeach()
 
+# The binding holds inline code of its headers.
+execute_process(COMMAND "${Python_EXECUTABLE}" -c [[
+from importlib.metadata import files
+notices = [f for f in files("apache-tvm-ffi") if f.parent.name == "licenses"]
+print(*(f.locate() for f in notices), sep=";", end="")]] OUTPUT_VARIABLE notices ERROR_QUIET)
+samp_notice(tvm-ffi "" ${notices})
+
 if(SKBUILD)
+  install(DIRECTORY "${SAMP_NOTICES_DIR}" DESTINATION samp COMPONENT wheel)
   # A wheel holds no links, so libsamp goes in once, under the name that its users ask for.
   install(TARGETS samp_python DESTINATION samp/lib COMPONENT wheel)
   install(PROGRAMS "$<TARGET_FILE:samp>" DESTINATION samp/lib RENAME "$<TARGET_SONAME_FILE_NAME:samp>"

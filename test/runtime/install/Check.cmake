@@ -22,6 +22,8 @@ set(ENV{SAMP_CACHE_DIR} "${WORK}/cache")
 
 run("${CMAKE_COMMAND}" --install "${BUILD}" --prefix "${WORK}/staged")
 file(RENAME "${WORK}/staged" "${WORK}/prefix")
+set(NOTICES "${WORK}/prefix/share/doc/samp/licenses")
+include("${CMAKE_CURRENT_LIST_DIR}/CheckNotices.cmake")
 run("${CMAKE_COMMAND}" -S project -B build -G "${GENERATOR}" "-DCMAKE_PREFIX_PATH=${WORK}/prefix"
     "-DCMAKE_C_COMPILER=${CC}" "-DCMAKE_CXX_COMPILER=${CXX}")
 run("${CMAKE_COMMAND}" --build build)
