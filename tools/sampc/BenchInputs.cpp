@@ -2,6 +2,7 @@
 
 #include "runtime/bench/Timing.h"
 #include "tools/sampc/Devices.h"
+#include "tools/sampc/Flags.h"
 #include "tools/sampc/Support.h"
 
 #include "llvm/ADT/StringRef.h"

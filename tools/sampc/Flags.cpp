@@ -139,4 +139,16 @@ Result<Scalar> parseAttribute(const ops::AttributeSpec &attribute, std::string_v
   return expected("a number", value);
 }
 
+bool isBitPattern(std::string_view operand) {
+  for (const ops::Op &op : ops::allOps())
+    for (const ops::InputSpec &input : op.inputs)
+      if (input.name == operand && input.unsignedAs == DType::I64)
+        return true;
+  return false;
+}
+
+std::optional<Scalar> parseNumberFor(std::string_view operand, std::string_view text) {
+  return isBitPattern(operand) ? parseBitPattern(text) : parseNumber(text);
+}
+
 } // namespace samp::cli

@@ -24,4 +24,10 @@ std::string flagOf(const ops::AttributeSpec &attribute);
 
 Result<Scalar> parseAttribute(const ops::AttributeSpec &attribute, std::string_view value);
 
+/// Whether all 64 bits of an op's operand count and its sign does not, so that it may be unsigned.
+bool isBitPattern(std::string_view operand);
+
+/// `parseBitPattern` for such an operand, and `parseNumber` for any other.
+std::optional<Scalar> parseNumberFor(std::string_view operand, std::string_view text);
+
 } // namespace samp::cli

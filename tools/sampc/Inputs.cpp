@@ -1,6 +1,7 @@
 #include "tools/sampc/Inputs.h"
 
 #include "tools/sampc/Files.h"
+#include "tools/sampc/Flags.h"
 #include "tools/sampc/Npy.h"
 #include "tools/sampc/Support.h"
 

@@ -1,7 +1,5 @@
 #include "tools/sampc/Support.h"
 
-#include "dialect/Samp/OpSpec.h"
-
 #include "llvm/ADT/StringExtras.h"
 
 #include <charconv>
@@ -34,22 +32,10 @@ std::optional<Scalar> parseNumber(std::string_view text) {
   return std::nullopt;
 }
 
-bool isBitPattern(std::string_view operand) {
-  for (const ops::Op &op : ops::allOps())
-    for (const ops::InputSpec &input : op.inputs)
-      if (input.name == operand && input.unsignedAs == DType::I64)
-        return true;
-  return false;
-}
-
 std::optional<Scalar> parseBitPattern(std::string_view text) {
   if (const auto bits = parseWhole<uint64_t>(text))
     return static_cast<int64_t>(*bits);
   return parseNumber(text);
-}
-
-std::optional<Scalar> parseNumberFor(std::string_view operand, std::string_view text) {
-  return isBitPattern(operand) ? parseBitPattern(text) : parseNumber(text);
 }
 
 std::optional<DType> parseDType(std::string_view name) {

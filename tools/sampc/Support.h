@@ -33,14 +33,8 @@ std::string printable(std::string_view text);
 /// An integer if the text is one that fits, or else a real number, "inf" or "nan".
 std::optional<Scalar> parseNumber(std::string_view text);
 
-/// Whether all 64 bits of an op's operand count and its sign does not, so that it may be unsigned.
-bool isBitPattern(std::string_view operand);
-
 /// As `parseNumber`, but an unsigned integer of 64 bits keeps them.
 std::optional<Scalar> parseBitPattern(std::string_view text);
-
-/// The one of the two that suits an op's operand.
-std::optional<Scalar> parseNumberFor(std::string_view operand, std::string_view text);
 
 std::optional<DType> parseDType(std::string_view name);
 
