@@ -84,10 +84,10 @@ std::string sectionTable(std::string_view section) {
 std::string limitsTable() {
   // What is limited and how, with the ops that have this limit.
   std::vector<std::pair<Words, Words>> limits;
-  const auto add = [&](const Op &op, Words limit) {
+  const auto add = [&](const Op &op, const Words &limit) {
     auto found = std::ranges::find(limits, limit, &std::pair<Words, Words>::first);
     if (found == limits.end())
-      found = limits.insert(found, {std::move(limit), {}});
+      found = limits.insert(found, {limit, {}});
     if (const std::string name = formatv("`{0}`", op.name);
         !llvm::is_contained(found->second, name))
       found->second.push_back(name);
