@@ -19,6 +19,13 @@ samp_notice_of_target(zlib ZLIB::ZLIB)
 samp_notice_of_target(zstd zstd::libzstd_shared zstd::libzstd_static)
 install(DIRECTORY "${SAMP_NOTICES_DIR}" DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/samp")
 
+samp_notice_of_target(LLVM LLVMSupport)
+samp_notice_of_target(MLIR MLIRIR)
+# LLVM links these two, if it was built with them.
+samp_notice_of_target(zlib ZLIB::ZLIB)
+samp_notice_of_target(zstd zstd::libzstd_shared zstd::libzstd_static)
+install(DIRECTORY "${SAMP_NOTICES_DIR}" DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/samp")
+
 # The libraries need no other package, so the list of their targets is the whole configuration.
 install(EXPORT samp NAMESPACE samp:: FILE sampTargets.cmake DESTINATION "${package_directory}")
 file(CONFIGURE OUTPUT sampConfig.cmake

@@ -1,7 +1,7 @@
 # Gathers the licence notices of what the binaries link in, from the packages that it came from.
 include_guard(GLOBAL)
 
-set(SAMP_NOTICES_DIR "${PROJECT_BINARY_DIR}/licenses")
+set(SAMP_NOTICES_DIR "${PROJECT_BINARY_DIR}/licenses" CACHE INTERNAL "")
 file(REMOVE_RECURSE "${SAMP_NOTICES_DIR}")
 file(MAKE_DIRECTORY "${SAMP_NOTICES_DIR}")
 find_program(SAMP_DPKG_QUERY dpkg-query)

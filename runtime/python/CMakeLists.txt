@@ -40,6 +40,13 @@ notices = [f for f in files("apache-tvm-ffi") if f.parent.name == "licenses"]
 print(*(f.locate() for f in notices), sep=";", end="")]] OUTPUT_VARIABLE notices ERROR_QUIET)
 samp_notice(tvm-ffi "" ${notices})
 
+# The binding holds inline code of its headers.
+execute_process(COMMAND "${Python_EXECUTABLE}" -c [[
+from importlib.metadata import files
+notices = [f for f in files("apache-tvm-ffi") if f.parent.name == "licenses"]
+print(*(f.locate() for f in notices), sep=";", end="")]] OUTPUT_VARIABLE notices ERROR_QUIET)
+samp_notice(tvm-ffi "" ${notices})
+
 if(SKBUILD)
   install(DIRECTORY "${SAMP_NOTICES_DIR}" DESTINATION samp COMPONENT wheel)
   # A wheel holds no links, so libsamp goes in once, under the name that its users ask for.
