@@ -26,6 +26,13 @@ Vals sweepMean(ir::SoftmaxMeanOp op, RowEvaluator &row) {
   return {sums[2] / sums[1]};
 }
 
+Vals sweepEntropy(ir::EntropyOp op, RowEvaluator &row) {
+  const Vals sums =
+      row.sweep(op.getX(), [&](Val value, Val) { row::EntropyOp::create(row.e, value); });
+  const Val logSum = row.e.make<math::LogOp>(sums[1]);
+  return {logSum + sums[2] / sums[1]};
+}
+
 Values logSumExp(ir::LogSumExpOp op, Decomposer &b) {
   row::SoftmaxStatsOp parts = b.softmaxStats(op.getX(), op.getType().getDimSize(0));
   return {arith::AddFOp::create(b, parts.getShift(), parts.getLogSum())};
@@ -72,6 +79,7 @@ Values gatherLogprobs(ir::GatherLogprobsOp op, Decomposer &b) {
 void attachLogprobs(MLIRContext &context) {
   attachSweep<sweepStats>(context);
   attachSweep<sweepMean>(context);
+  attachSweep<sweepEntropy>(context);
   attachDecomposition<logSumExp>(context);
   attachDecomposition<logSoftmax>(context);
   attachDecomposition<gatherLogprobs>(context);

@@ -47,6 +47,12 @@ def Row_SoftmaxOp : Row_Accumulator<"softmax", [{
   let hasVerifier = 1;
 }
 
+def Row_EntropyOp : Row_Accumulator<"entropy", "return {f32, f32, f32};"> {
+  let summary = "Accumulates what `row.softmax` does, and sum(exp(x - shift) (shift - x))";
+  let arguments = (ins Row_Floats:$x);
+  let assemblyFormat = "$x attr-dict `:` type($x)";
+}
+
 def Row_ScanOp : Row_Accumulator<"scan",
     "return {simt::sharedArray(f32, getParentOp().getColumns())};"> {
   let summary = "Accumulates a buffer with the running sum at each column, of 128 at most";

@@ -178,6 +178,13 @@ def Samp_LogSoftmaxOp : Samp_Op<"log_softmax"> {
   let results = (outs Out<Only<f32>, Matrix<T, V>>:$y);
 }
 
+def Samp_EntropyOp : Samp_Op<"entropy"> {
+  let summary = "The entropy of each row's softmax, in nats";
+  let description = "It is never negative, and NaN where `log_softmax` is.";
+  let arguments = (ins Logits:$x);
+  let results = (outs Out<Only<f32>, Vector<T>>:$y);
+}
+
 def Samp_GatherOp : Samp_Op<"gather"> {
   let summary = "The entries of each row at the given ids";
   let description = "An id outside the row gives NaN.";

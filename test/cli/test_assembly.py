@@ -26,6 +26,7 @@ PROGRAMS = [
     f"reject_random --cols 128256 --max-draft 4 draft_probs=f32 {FILTERS}",
     "expand",
     "logsumexp --cols 151936 --dtype bf16",
+    "entropy --cols 151936 --dtype bf16",
     "log_softmax --cols 32000",
     "gather --cols 32000 ids=4xi64",
     "gather_logprobs --cols 151936 --dtype bf16 --k 20",

@@ -20,6 +20,7 @@ add_executable(samp-execution-tests
   support/Sampler.cpp
   CallsTest.cpp
   CountGeTest.cpp
+  EntropyTest.cpp
   ExamplesTest.cpp
   LayoutTest.cpp
   LengthsTest.cpp

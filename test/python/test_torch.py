@@ -240,3 +240,10 @@ def test_both_copies_of_llvm_work_in_one_process(device, order, tmp_path, monkey
     script.write_text(TRITON_PROGRAM.format(*order, device))
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
+
+
+def test_entropy_is_an_op_like_the_others():
+    x = torch.randn(3, 100)
+    expected = torch.distributions.Categorical(logits=x).entropy()
+    assert_close(samp.entropy(x), expected)
+    assert_close(torch.compile(samp.entropy, fullgraph=True, backend="aot_eager")(x), expected)
