@@ -47,6 +47,8 @@ def MaxColumns : Limit<!shl(1, 24)>;
 def MaxRows : Limit<!sub(!shl(1, 31), 1)>;
 def MaxK : Limit<4096>;
 def MaxDraft : Limit<128>;
+def MaxEdits : Limit<4096>;
+def MaxHistory : Limit<!shl(1, 20)>;
 // The columns that one word of a bitmask covers.
 def MaskBits : Limit<32>;
 

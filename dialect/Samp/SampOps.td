@@ -14,6 +14,7 @@ def NonEmptyLogits : In<Floats, Matrix<T, V, least = 1>>;
 class Counter<Axis rows> : In<Ids, Vector<rows>, NumberAs<i64>, unsigned = i64>;
 class FloatParameter<Axis rows> : OptionalIn<Floats, Vector<rows>, NumberAs<f32>>;
 class TopKParameter<Axis rows> : OptionalIn<Ids, Vector<rows>, NumberClamped>;
+def Bitmask : OptionalIn<Only<i32>, Matrix<T, Words<V>>, unsigned = i32>;
 def Joint : Flag<false, "If true, top_p measures the mass before min_p and top_k">;
 
 //===------------------------------------------------------------------------------------------===//
@@ -66,6 +67,7 @@ def Samp_CountGeOp : Samp_Op<"count_ge"> {
 
 def LongestDraft : Count<"The longest draft of a request", MaxDraft, keywordOnly = true>;
 class Path<Literal fill = Nothing> : IndexOut<i32, Matrix<B, Plus<Size<"max_draft">, 1>>, fill>;
+def DraftRows : Matrix<T, Vocabulary<"W">, least = 1, within = "V">;
 def Nodes : In<Ids, Matrix<B, Size<"N">, least = 1>>;
 
 let section = "speculative" in {
@@ -118,11 +120,13 @@ def Samp_RejectRandomOp : Samp_Op<"reject_random", [AttrSizedOperandSegments]> {
     In<Ids, Vector<B>>:$offsets,
     Counter<B>:$seed,
     Counter<B>:$position,
-    OptionalIn<Floats, Matrix<T, V>>:$draft_probs,
+    OptionalIn<Floats, DraftRows>:$draft_probs,
     FloatParameter<B>:$temperature,
     TopKParameter<B>:$top_k,
     FloatParameter<B>:$top_p,
     FloatParameter<B>:$min_p,
+    Bitmask:$bitmask,
+    OptionalIn<Floats, DraftRows, excludes = "draft_probs">:$draft_logits,
     LongestDraft:$max_draft,
     Joint:$joint);
   let results = (outs Path<>:$tokens, Out<Only<i1>, Vector<B>>:$valid);
@@ -132,7 +136,8 @@ def Samp_RejectRandomOp : Samp_Op<"reject_random", [AttrSizedOperandSegments]> {
   let assemblyFormat = [{
     $draft `,` $logits `,` $bonus `,` $offsets `,` $seed `,` $position
     (`draft_probs` `=` $draft_probs^)? (`temperature` `=` $temperature^)? (`top_k` `=` $top_k^)?
-    (`top_p` `=` $top_p^)? (`min_p` `=` $min_p^)? `max_draft` `=` $max_draft (`joint` `=` $joint^)?
+    (`top_p` `=` $top_p^)? (`min_p` `=` $min_p^)? (`bitmask` `=` $bitmask^)?
+    (`draft_logits` `=` $draft_logits^)? `max_draft` `=` $max_draft (`joint` `=` $joint^)?
     attr-dict `:` functional-type(operands, results)
   }];
 }
@@ -230,7 +235,7 @@ def Samp_SampleOp : Samp_Op<"sample", [AttrSizedOperandSegments]> {
     TopKParameter<T>:$top_k,
     FloatParameter<T>:$top_p,
     FloatParameter<T>:$min_p,
-    OptionalIn<Only<i32>, Matrix<T, Words<V>>, unsigned = i32>:$bitmask,
+    Bitmask:$bitmask,
     Joint:$joint,
     OptionalCount<"Adds ids, logprobs and ranks: gather_logprobs with this k", MaxK,
                   atMost = "V">:$logprobs);
@@ -246,6 +251,81 @@ def Samp_SampleOp : Samp_Op<"sample", [AttrSizedOperandSegments]> {
     oilist(`joint` `=` $joint | `logprobs` `=` $logprobs)
     attr-dict `:` functional-type(operands, results)
   }];
+}
+
+def Samp_TruncateOp : Samp_Op<"truncate", [AttrSizedOperandSegments]> {
+  let summary = "x, with -inf for every token that sample would drop at temperature 1";
+  let description = "A row that is invalid for `sample`, or that holds +inf, passes unchanged.";
+  let arguments = (ins
+    NonEmptyLogits:$x,
+    TopKParameter<T>:$top_k,
+    FloatParameter<T>:$top_p,
+    FloatParameter<T>:$min_p,
+    Joint:$joint);
+  let results = (outs Out<Like<"x">, Matrix<T, V>>:$y);
+  let assemblyFormat = [{
+    $x (`top_k` `=` $top_k^)? (`top_p` `=` $top_p^)? (`min_p` `=` $min_p^)? (`joint` `=` $joint^)?
+    attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+} // section
+
+//===------------------------------------------------------------------------------------------===//
+// Tables and edits
+//===------------------------------------------------------------------------------------------===//
+
+def Cols : Count<"The columns of the result", MaxColumns>;
+
+let section = "edits" in {
+
+def Samp_TakeRowsOp : Samp_Op<"take_rows"> {
+  let summary = "The row of a table that each slot names";
+  let description = "A slot outside the table, such as -1, gives zeros and reads nothing.";
+  let arguments = (ins
+    In<AnyElements, VectorOrMatrix<R, Size<"n">>>:$table,
+    In<Ids, Vector<T>>:$slot);
+  let results = (outs Out<Like<"table">, VectorOrMatrix<T, Size<"n">>>:$y);
+}
+
+def Samp_AddAtOp : Samp_Op<"add_at"> {
+  let summary = "x, with each value added at the column that its id names";
+  let description = "Repeated ids add up in the order of the list. Ids outside the row are skipped.";
+  let arguments = (ins
+    Logits:$x,
+    In<Ids, Matrix<T, Size<"n">, most = MaxEdits.value>>:$ids,
+    In<Floats, Matrix<T, Size<"n">>>:$values,
+    OptionalIn<Ids, Vector<T>>:$lengths);
+  let results = (outs Out<Like<"x">, Matrix<T, V>>:$y);
+  let assemblyFormat = [{
+    $x `,` $ids `,` $values (`lengths` `=` $lengths^)? attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def Samp_OccurrencesOp : Samp_Op<"occurrences", [AttrSizedOperandSegments]> {
+  let summary = "How often each column is among a row's ids";
+  let description = [{
+    Only the ids from `starts` on count, `lengths` of them. Ids outside the row are skipped.
+  }];
+  let arguments = (ins
+    In<Ids, Matrix<T, Size<"n">, most = MaxHistory.value>>:$ids,
+    OptionalIn<Ids, Vector<T>>:$starts,
+    OptionalIn<Ids, Vector<T>>:$lengths,
+    Cols:$cols);
+  let results = (outs Out<Only<i32>, Matrix<T, Size<"cols">>>:$counts);
+  let assemblyFormat = [{
+    $ids (`starts` `=` $starts^)? (`lengths` `=` $lengths^)? `cols` `=` $cols
+    attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def Samp_UnpackBitsOp : Samp_Op<"unpack_bits"> {
+  let summary = "The bits of a mask, the lowest of each word first";
+  let arguments = (ins
+    In<Only<i32>, Matrix<T, Words<Size<"cols">>>, unsigned = i32>:$words,
+    Cols:$cols);
+  let results = (outs Out<Only<i1>, Matrix<T, Size<"cols">>>:$bits);
+  let assemblyFormat = "$words `cols` `=` $cols attr-dict `:` functional-type(operands, results)";
 }
 
 } // section
