@@ -40,8 +40,6 @@ std::string describe(const Columns &columns) {
     return formatv("{0}+{1}", columns.size, columns.addend);
   case Columns::Form::Times:
     return formatv("{0}*{1}", columns.size, columns.other);
-  case Columns::Form::Over:
-    return formatv("{0}/{1}", columns.size, columns.other);
   case Columns::Form::Words:
     return formatv("ceil({0}/{1})", columns.size, kMaskBits);
   }

@@ -60,8 +60,8 @@ struct Elements {
 
 /// A column count in terms of named sizes.
 struct Columns {
-  /// 1, size, size + addend, size * other, size / other and ceil(size / kMaskBits).
-  enum class Form { One, Size, Plus, Times, Over, Words };
+  /// 1, size, size + addend, size * other and ceil(size / kMaskBits).
+  enum class Form { One, Size, Plus, Times, Words };
 
   Form form = Form::One;
   std::string_view size;
@@ -80,6 +80,8 @@ struct Shape {
   int64_t maxColumns = kMaxColumns;
   /// A size that the columns may not exceed.
   std::string_view noWiderThan;
+  /// For a result: a size that must divide its columns.
+  std::string_view multipleOf;
 
   [[nodiscard]] constexpr bool isVector() const { return maxRank == 1; }
   [[nodiscard]] constexpr bool isMatrix() const { return minRank == 2; }
@@ -159,6 +161,12 @@ struct AttributeSpec {
   std::optional<Axis> rowsOf;
   /// In Python.
   bool keywordOnly = false;
+  /// A size of which an `Integer` must be a divisor.
+  std::string_view divides;
+  /// Earlier attributes that narrow `atMost`: to the columns after so many, or to one of so many
+  /// groups.
+  std::string_view after;
+  std::string_view inEachOf;
 };
 
 /// SampBase.td explains the fields of `Samp_Op`.

@@ -36,7 +36,6 @@ Status unknownName(const Op &op, std::span<const Spec> specs, std::string_view k
                  names.empty() ? "none" : llvm::join(names, ", "));
 }
 
-/// `other` is not zero for `Form::Over`.
 int64_t evaluate(const Columns &columns, int64_t size, int64_t other) {
   switch (columns.form) {
   case Form::One:
@@ -47,8 +46,6 @@ int64_t evaluate(const Columns &columns, int64_t size, int64_t other) {
     return size + columns.addend;
   case Form::Times:
     return size * other;
-  case Form::Over:
-    return size / other;
   case Form::Words:
     return llvm::divideCeilSigned(size, kMaskBits);
   }
@@ -182,14 +179,27 @@ private:
   }
 
   Status checkInteger(const AttributeSpec &spec, int64_t value) {
+    if (const auto whole = sizes_.find(spec.divides);
+        whole != sizes_.end() && (value <= 0 || whole->second.value % value != 0))
+      return invalid("{0}: expected a divisor of the number of columns, {1}, got {2}", spec.name,
+                     whole->second.value, value);
     const auto size = sizes_.find(spec.atMost);
     if (size == sizes_.end() || input(spec.unless))
       return value < 0 || value > spec.limit
                  ? invalid("{0}: expected 0 to {1}, got {2}", spec.name, spec.limit, value)
                  : Status();
-    if (value < 0 || value > size->second.value)
-      return invalid("{0}: expected 0 to the number of columns, {1}, got {2}", spec.name,
-                     size->second.value, value);
+    int64_t most = size->second.value;
+    std::string part;
+    if (!spec.after.empty()) {
+      most -= sizes_.at(spec.after).value;
+      part = llvm::formatv(" from {0} on", spec.after);
+    } else if (!spec.inEachOf.empty()) {
+      most /= sizes_.at(spec.inEachOf).value;
+      part = " of a group";
+    }
+    if (value < 0 || value > most)
+      return invalid("{0}: expected 0 to the number of columns{1}, {2}, got {3}", spec.name, part,
+                     most, value);
     if (value > spec.limit)
       return invalid("{0}: expected at most {1}, got {2}", spec.name, spec.limit, value);
     return {};
@@ -228,11 +238,7 @@ private:
     const auto valueOf = [&](std::string_view size) {
       return size.empty() ? 1 : sizes_.at(size).value;
     };
-    const int64_t size = valueOf(columns.size);
-    const int64_t other = valueOf(columns.other);
-    if (columns.form == Form::Over && (other == 0 || size % other != 0))
-      return invalid("{0}: expected a divisor of {1}, got {2}", columns.other, size, other);
-    return evaluate(columns, size, other);
+    return evaluate(columns, valueOf(columns.size), valueOf(columns.other));
   }
 
   std::string reasonFor(const Columns &columns) {
@@ -289,6 +295,10 @@ private:
                          *cols};
       if (Status status = checkShape(spec.name, shape, type); !status.ok())
         return status;
+      if (const auto groups = sizes_.find(shape.multipleOf); groups != sizes_.end())
+        if (const Size &size = groups->second; size.value == 0 || type.cols % size.value != 0)
+          return invalid("{0}: expected columns that divide the {1} of {2}, got {3}", size.source,
+                         type.cols, spec.name, size.value);
       checked_.outputs.push_back(type);
     }
     return {};

@@ -113,8 +113,6 @@ def V : Vocabulary<"V">;
 
 class Plus<Size a, int b> : Columns<"Plus"> { let size = a.size; let addend = b; }
 class Times<Size a, Size b> : Columns<"Times"> { let size = a.size; let other = b.size; }
-// `b` must divide `a`.
-class Over<Size a, Size b> : Columns<"Over"> { let size = a.size; let other = b.size; }
 // The words of a bitmask over so many columns.
 class Words<Size a> : Columns<"Words"> { let size = a.size; }
 
@@ -126,6 +124,7 @@ class TensorShape<Literal rows, int lowest, int highest, Columns cols> : Struct<
   int minColumns = ?;
   int maxColumns = ?;
   string noWiderThan = ?;
+  string multipleOf = ?;
 }
 
 // [rows]
@@ -142,6 +141,8 @@ class Matrix<Axis rows, Columns cols, int least = 0, int most = MaxColumns.value
   let maxColumns = most;
   let noWiderThan = within;
 }
+// [rows, cols], whose columns are equally many for each of the size `groups`.
+class Grouped<Axis rows, Size cols, string groups> : Matrix<rows, cols> { let multipleOf = groups; }
 // [cols], with no rows.
 class PerColumn<Size cols> : TensorShape<Nothing, 1, 1, cols>;
 // No tensor.
@@ -214,6 +215,9 @@ class AttributeSpec<string form, string text> : Struct<"AttributeSpec"> {
   string group = ?;
   Axis rowsOf = ?;
   bit keywordOnly = ?;
+  string divides = ?;
+  string after = ?;
+  string inEachOf = ?;
 }
 
 class Attribute<Attr constraint, AttributeSpec described> : Arg<constraint> {
@@ -241,6 +245,20 @@ class Count<string text, Limit limit, string atMost = "", string unless = "",
     : Attribute<I64Attr, CountSpec<text, true, limit, atMost, unless, keywordOnly>>;
 class OptionalCount<string text, Limit limit, string atMost = "">
     : Attribute<OptionalAttr<I64Attr>, CountSpec<text, false, limit, atMost, "", false>>;
+
+class PartSpec<string text, Limit most, string size, string whole, string start, string groups>
+    : CountSpec<text, true, most, size, "", false> {
+  let divides = whole;
+  let after = start;
+  let inEachOf = groups;
+}
+// How many equal parts the size `whole` has.
+class Divisor<string text, string whole>
+    : Attribute<I64Attr, PartSpec<text, MaxColumns, "", whole, "", "">>;
+// A count of the columns of a part of the size `atMost`: of those `after` so many, or of those
+// `inEachOf` so many groups. Both name earlier attributes.
+class PartCount<string text, Limit limit, string atMost, string after = "", string inEachOf = "">
+    : Attribute<I64Attr, PartSpec<text, limit, atMost, "", after, inEachOf>>;
 
 class ValueSpec<string text, string input, string prefix> : AttributeSpec<"Number", text> {
   let like = input;

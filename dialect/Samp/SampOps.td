@@ -192,8 +192,9 @@ def Samp_EntropyOp : Samp_Op<"entropy"> {
 
 def Samp_GatherOp : Samp_Op<"gather"> {
   let summary = "The entries of each row at the given ids";
-  let description = "An id outside the row gives NaN.";
-  let arguments = (ins Logits:$x, In<Ids, VectorOrMatrix<T, Size<"n">>>:$ids);
+  let description = "An id outside the row gives NaN, or -1 for integers and false for bools.";
+  let arguments = (ins In<AnyElements, Matrix<T, V>>:$x,
+                       In<Ids, VectorOrMatrix<T, Size<"n">>>:$ids);
   let results = (outs Out<Like<"x">, VectorOrMatrix<T, Size<"n">>>:$y);
 }
 
@@ -334,6 +335,9 @@ def Samp_UnpackBitsOp : Samp_Op<"unpack_bits"> {
 // Building blocks
 //===------------------------------------------------------------------------------------------===//
 
+def Groups : Divisor<"How many equal groups of neighbouring columns a row has", "V">;
+def KOfEachGroup : Matrix<T, Times<Size<"groups">, Size<"k">>>;
+
 let section = "blocks", callable = false in {
 
 def Samp_SumOp : Samp_Op<"sum"> {
@@ -361,9 +365,9 @@ def Samp_SplatOp : Samp_Op<"splat"> {
 }
 
 def Samp_PerRowOp : Samp_Op<"per_row"> {
-  let summary = "Each row's value, repeated along the row";
-  let arguments = (ins In<AnyElements, Column<T>>:$values);
-  let results = (outs Out<Like<"values">, Matrix<T, V>>:$y);
+  let summary = "Each row's value repeated along the row, or each of its G values over V/G columns";
+  let arguments = (ins In<AnyElements, VectorOrMatrix<T, Size<"G">>>:$values);
+  let results = (outs Out<Like<"values">, Grouped<T, V, "G">>:$y);
 }
 
 def Samp_PerColumnOp : Samp_Op<"per_column"> {
@@ -382,6 +386,40 @@ def Samp_ConcatOp : Samp_Op<"concat"> {
   let summary = "Its operands' columns, side by side";
   let arguments = (ins Joined<AnyElements, Matrix<T, V>>:$parts);
   let results = (outs Out<Like<"parts">, Matrix<T, V>>:$y);
+}
+
+def Samp_SliceOp : Samp_Op<"slice"> {
+  let summary = "`cols` neighbouring columns, from `start` on";
+  let arguments = (ins
+    In<AnyElements, Matrix<T, V>>:$x,
+    Count<"The first column", MaxColumns, atMost = "V">:$start,
+    PartCount<"The columns of the result", MaxColumns, "V", after = "start">:$cols);
+  let results = (outs Out<Like<"x">, Matrix<T, Size<"cols">>>:$y);
+  let assemblyFormat = [{
+    $x `start` `=` $start `cols` `=` $cols attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def Samp_GroupSumOp : Samp_Op<"group_sum"> {
+  let summary = "`sum` of each of a row's equal groups of columns";
+  let arguments = (ins In<Numbers, Matrix<T, V>>:$x, Groups:$groups);
+  let results = (outs Out<SumOf<"x">, Matrix<T, Size<"groups">>>:$y);
+  let assemblyFormat = "$x `groups` `=` $groups attr-dict `:` functional-type(operands, results)";
+}
+
+def Samp_GroupTopkOp : Samp_Op<"group_topk"> {
+  let summary = "`topk` of each of a row's equal groups, side by side. Indices count within the group";
+  let arguments = (ins
+    Logits:$x,
+    Groups:$groups,
+    PartCount<"How many entries to keep of each group", MaxK, "V", inEachOf = "groups">:$k,
+    Flag<true, "If false, keep the smallest entries">:$largest);
+  let results = (outs Out<Like<"x">, KOfEachGroup>:$values, IndexOut<i64, KOfEachGroup>:$indices);
+  let tupleName = "TopK";
+  let assemblyFormat = [{
+    $x `groups` `=` $groups `k` `=` $k (`largest` `=` $largest^)?
+    attr-dict `:` functional-type(operands, results)
+  }];
 }
 
 } // section

@@ -62,21 +62,10 @@ TEST(RulesTest, AnAttributeGivesColumns) {
   EXPECT_EQ(request.inputs.front(), (RowType{I32, 2, 3}));
 }
 
-TEST(RulesTest, GroupsDivideARow) {
-  const auto with = [](int64_t groups) {
-    return outputsOf("groups", {{"x", {F32, 2, 256}}}, {{"groups", groups}, {"k", 2}});
-  };
-  EXPECT_THAT(test::valueOf(with(8)), ElementsAre(RowType{F32, 2, 16}, RowType{F32, 2, 32}));
-  EXPECT_INVALID(with(7), "groups: expected a divisor of 256, got 7");
-  EXPECT_INVALID(with(0), "groups: expected a divisor of 256, got 0");
-  EXPECT_INVALID(with(kMaxColumns), "best: expected 0 to 16777216 (2^24) columns, got 33554432");
-}
-
 TEST(RulesTest, AnOperandLiftsALimit) {
-  EXPECT_INVALID(outputsOf("groups", {{"x", {F32, 2, 5}}}, {{"groups", 1}, {"k", 8}}),
+  EXPECT_INVALID(outputsOf("ranged", {{"x", {F32, 2, 5}}}, {{"k", 8}}),
                  "k: expected 0 to the number of columns, 5, got 8");
-  EXPECT_OK(
-      outputsOf("groups", {{"x", {F32, 2, 5}}, {"lengths", {I32}}}, {{"groups", 1}, {"k", 8}}));
+  EXPECT_OK(outputsOf("ranged", {{"x", {F32, 2, 5}}, {"lengths", {I32}}}, {{"k", 8}}));
 }
 
 TEST(RulesTest, OneOfTwoOperandsMayBeNarrower) {

@@ -24,14 +24,11 @@ def Unpack : Samp_Op<"unpack"> {
   let results = (outs Out<Only<i1>, Matrix<T, Size<"cols">>>:$bits);
 }
 
-def Groups : Samp_Op<"groups"> {
+def Ranged : Samp_Op<"ranged"> {
   let arguments = (ins In<Floats, Matrix<T, V>>:$x,
                        OptionalIn<Ids, Vector<T>>:$lengths,
-                       Count<"How many groups", MaxColumns>:$groups,
-                       Count<"How many of each", MaxK, atMost = "V", unless = "lengths">:$k);
-  let results = (outs Out<Like<"x">, Matrix<T, Times<Size<"groups">, Size<"k">>>>:$best,
-                      Out<Like<"x">, Matrix<T, Over<V, Size<"groups">>>>:$first);
-  let tupleName = "Groups";
+                       Count<"How many", MaxK, atMost = "V", unless = "lengths">:$k);
+  let results = (outs Out<Like<"x">, Matrix<T, Size<"k">>>:$best);
 }
 
 def Drafted : Samp_Op<"drafted", [AttrSizedOperandSegments]> {

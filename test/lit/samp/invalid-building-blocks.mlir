@@ -57,8 +57,8 @@ func.func @per_row_rows(%x: tensor<4xf32>) {
 // -----
 
 func.func @per_row_columns(%x: tensor<4x9xf32>) {
-  // expected-error @+1 {{values: expected 1 column, got 9}}
-  samp.per_row %x : (tensor<4x9xf32>) -> tensor<4x9xf32>
+  // expected-error @+1 {{values: expected columns that divide the 12 of y, got 9}}
+  samp.per_row %x : (tensor<4x9xf32>) -> tensor<4x12xf32>
   return
 }
 
@@ -139,5 +139,53 @@ func.func @splat_tensor(%x: tensor<4xf32>) {
 func.func @column_index_vector() {
   // expected-error @+1 {{y: expected rank 2, got rank 1}}
   samp.column_index : tensor<4xi32>
+  return
+}
+
+// -----
+
+func.func @slice_start(%x: tensor<4x12xf32>) {
+  // expected-error @+1 {{start: expected 0 to the number of columns, 12, got 13}}
+  samp.slice %x start = 13 cols = 0 : (tensor<4x12xf32>) -> tensor<4x0xf32>
+  return
+}
+
+// -----
+
+func.func @slice_end(%x: tensor<4x12xf32>) {
+  // expected-error @+1 {{cols: expected 0 to the number of columns from start on, 4, got 5}}
+  samp.slice %x start = 8 cols = 5 : (tensor<4x12xf32>) -> tensor<4x5xf32>
+  return
+}
+
+// -----
+
+func.func @unequal_groups(%x: tensor<4x12xf32>) {
+  // expected-error @+1 {{groups: expected a divisor of the number of columns, 12, got 5}}
+  samp.group_sum %x groups = 5 : (tensor<4x12xf32>) -> tensor<4x5xf32>
+  return
+}
+
+// -----
+
+func.func @no_groups(%x: tensor<4x12xf32>) {
+  // expected-error @+1 {{groups: expected a divisor of the number of columns, 12, got 0}}
+  samp.group_topk %x groups = 0 k = 1 : (tensor<4x12xf32>) -> (tensor<4x0xf32>, tensor<4x0xi32>)
+  return
+}
+
+// -----
+
+func.func @k_above_group(%x: tensor<4x12xf32>) {
+  // expected-error @+1 {{k: expected 0 to the number of columns of a group, 4, got 5}}
+  samp.group_topk %x groups = 3 k = 5 : (tensor<4x12xf32>) -> (tensor<4x15xf32>, tensor<4x15xi32>)
+  return
+}
+
+// -----
+
+func.func @group_topk_columns(%x: tensor<4x12xf32>) {
+  // expected-error @+1 {{values: expected 6 columns, got 2}}
+  samp.group_topk %x groups = 3 k = 2 : (tensor<4x12xf32>) -> (tensor<4x2xf32>, tensor<4x6xi32>)
   return
 }
