@@ -41,6 +41,10 @@ def RowMergeAccumulators : Pass<"row-merge-accumulators", "::mlir::func::FuncOp"
   let dependentDialects = ["::mlir::arith::ArithDialect"];
 }
 
+def RowSizeLists : Pass<"row-size-lists", "::mlir::func::FuncOp"> {
+  let summary = "Shares out the shared memory that a kernel has left among the tables of its lists";
+}
+
 def RowSchedule : Pass<"row-schedule", "::mlir::func::FuncOp"> {
   let summary = "Chooses a kernel's schedule";
   let options = [
@@ -54,6 +58,18 @@ def RowSchedule : Pass<"row-schedule", "::mlir::func::FuncOp"> {
 def RowVectorize : Pass<"row-vectorize", "::mlir::func::FuncOp"> {
   let summary = "Widens each sweep's body from one column to one pack";
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::vector::VectorDialect"];
+}
+
+def RowExpandLookUps : Pass<"row-expand-look-ups", "::mlir::func::FuncOp"> {
+  let summary = "Computes each pack as if no list touched it, and then redoes the lanes that one does";
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
+                           "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
+def RowSkipAbsentRows : Pass<"row-skip-absent-rows", "::mlir::func::FuncOp"> {
+  let summary = "Gives a sweep a second body for rows that have no row in a table";
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::scf::SCFDialect"];
 }
 
 def RowOutline : Pass<"row-outline", "::mlir::ModuleOp"> {

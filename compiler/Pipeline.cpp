@@ -28,6 +28,7 @@ void registerSourceDialects(DialectRegistry &registry) {
     context->loadDialect<ir::SampDialect, arith::ArithDialect>();
     attachTeamReductions(*context);
     attachTeamSelections(*context);
+    attachTeamLists(*context);
 #define SAMP_MODELS(attach) attach(*context);
 #include "compiler/Models.inc"
 #undef SAMP_MODELS
@@ -55,12 +56,15 @@ void addFusion(OpPassManager &passes, bool fuse) {
   passes.addPass(createCSEPass());
   passes.addNestedPass<func::FuncOp>(createRowMergeAccumulators());
   passes.addPass(createCSEPass());
+  passes.addNestedPass<func::FuncOp>(createRowSizeLists());
 }
 
 void addLowering(OpPassManager &passes, Stage stage) {
   if (stage < Stage::Vector)
     return;
   passes.addNestedPass<func::FuncOp>(createRowVectorize());
+  passes.addNestedPass<func::FuncOp>(createRowExpandLookUps());
+  passes.addNestedPass<func::FuncOp>(createRowSkipAbsentRows());
   passes.addPass(createRowOutline());
   passes.addNestedPass<func::FuncOp>(createRowToLoops());
   passes.addPass(createCSEPass());

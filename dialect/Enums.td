@@ -9,6 +9,14 @@ def Simt_Combiner : I32EnumAttr<"Combiner", "how two values combine; integers ar
   let cppNamespace = "::samp::simt";
 }
 
+def Simt_Update : I32EnumAttr<"Update", "what an atomic does; claim writes only over a zero", [
+  I32EnumAttrCase<"Add", 0, "add">,
+  I32EnumAttrCase<"Or", 1, "or">,
+  I32EnumAttrCase<"Xor", 2, "xor">,
+  I32EnumAttrCase<"Claim", 3, "claim">]> {
+  let cppNamespace = "::samp::simt";
+}
+
 def Row_Algorithm : I32EnumAttr<"Algorithm", "selection algorithm", [
   I32EnumAttrCase<"Network", 0, "network">,
   I32EnumAttrCase<"Threshold", 1, "threshold">,

@@ -49,7 +49,7 @@ private:
 
 struct Description : AccumulatorModel<Description, row::ArgmaxOp> {
   static AccumulatorTraits traits(row::ArgmaxOp op) {
-    return {.sharedBytes = sharedByReduction(8)};
+    return {.sharedBytes = sharedByReduction(op, 8)};
   }
 
   static std::string describe(row::ArgmaxOp op, const Plan &) { return "argmax"; }

@@ -104,7 +104,7 @@ struct Description : AccumulatorModel<Description, row::ReduceOp> {
     Type type = getElementTypeOrSelf(op.getValue());
     if (op.getCombiner() == simt::Combiner::Add && type.isF32())
       return {.sharedBytes = sharedBySums(op, 1), .sumsFloats = true};
-    return {.sharedBytes = sharedByReduction(type.isInteger(64) ? 8 : 4)};
+    return {.sharedBytes = sharedByReduction(op, type.isInteger(64) ? 8 : 4)};
   }
 
   static std::string describe(row::ReduceOp op, const Plan &) {

@@ -237,8 +237,8 @@ Val Emitter::runningSum(Val value, Val lane) {
   return value;
 }
 
-Val Emitter::atomicAdd(Val value, Val array, const Operand &position) {
-  return make<simt::AtomicAddOp>(getI32Type(), value, array, position.as(*this, getI32Type()));
+Val Emitter::atomic(simt::Update update, Val value, Val array, const Operand &position) {
+  return make<simt::AtomicOp>(getI32Type(), update, value, array, position.as(*this, getI32Type()));
 }
 
 void Emitter::ifThen(Val condition, function_ref<void()> body) {

@@ -133,8 +133,11 @@ public:
   Val reduce(simt::Combiner combiner, Val value, int lanes);
   /// The sum over the warp's lanes up to this one.
   Val runningSum(Val value, Val lane);
-  /// Adds to an entry of a shared array, and gives its old value.
-  Val atomicAdd(Val value, Val array, const Operand &position);
+  /// These update an entry of a shared array, and give its old value.
+  Val atomic(simt::Update update, Val value, Val array, const Operand &position);
+  Val atomicAdd(Val value, Val array, const Operand &position) {
+    return atomic(simt::Update::Add, value, array, position);
+  }
 
   using Branch = llvm::function_ref<Vals()>;
   using Step = llvm::function_ref<Vals(Val, const Vals &)>;

@@ -55,6 +55,7 @@ void attachBlockStep(mlir::MLIRContext &context) {
 /// The team ops that this stage has. An accumulator's file may add its own.
 void attachTeamReductions(mlir::MLIRContext &context);
 void attachTeamSelections(mlir::MLIRContext &context);
+void attachTeamLists(mlir::MLIRContext &context);
 
 /// The least of the first integers and the largest of the second in a block, after a barrier.
 std::pair<Val, Val> rangeInBlock(Team &team, Val least, Val largest);

@@ -117,7 +117,10 @@ private:
     for (Operation *op : pending_) {
       e_.setLoc(op->getLoc());
       merges.push_back(cast<TeamMerge>(op).begin(team_));
-      merges.back()->publish(exchange);
+    }
+    for (auto [op, merge] : llvm::zip_equal(pending_, merges)) {
+      e_.setLoc(op->getLoc());
+      merge->publish(exchange);
     }
     if (keepLeader)
       team_.keepLeader();

@@ -1,5 +1,6 @@
 #include "compiler/kernel/Interfaces.h"
 
+#include "compiler/kernel/SweepShape.h"
 #include "compiler/kernel/TileMap.h"
 
 #include "compiler/kernel/Interfaces.cpp.inc"
@@ -8,9 +9,10 @@ namespace samp::compiler {
 
 constexpr int kMailboxBytes = kPackBytes;
 
-SharedBytes sharedByReduction(int wordBytes) {
+SharedBytes sharedByReduction(mlir::Operation *accumulator, int wordBytes) {
+  const bool wide = isWide(llvm::cast<row::SweepOp>(accumulator->getParentOp()));
   return [=](const Schedule &schedule) {
-    const int warps = schedule.team / simt::kWarpSize * schedule.cluster;
+    const int warps = schedule.team / simt::kWarpSize * (wide ? schedule.cluster : 1);
     return schedule.fitsInWarp() ? 0 : std::max(warps * wordBytes, kPackBytes) + kMailboxBytes;
   };
 }

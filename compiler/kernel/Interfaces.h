@@ -10,7 +10,7 @@ namespace samp::compiler {
 using SharedBytes = std::function<int(const Schedule &)>;
 
 /// That of a `row.team_reduce` on words of this size.
-SharedBytes sharedByReduction(int wordBytes);
+SharedBytes sharedByReduction(mlir::Operation *accumulator, int wordBytes);
 /// That of a `SlottedSum` whose state has so many parts.
 SharedBytes sharedBySums(mlir::Operation *accumulator, int parts, bool keepsSlots = false);
 

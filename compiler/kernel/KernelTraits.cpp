@@ -1,5 +1,6 @@
 #include "compiler/kernel/KernelTraits.h"
 
+#include "compiler/kernel/ListTable.h"
 #include "compiler/kernel/SweepShape.h"
 #include "compiler/kernel/TileMap.h"
 
@@ -41,13 +42,18 @@ KernelTraits KernelTraits::of(func::FuncOp kernel) {
             std::max(traits.candidates, Estimate(accumulator.k, sweep.getColumns()).capacity);
     }
   });
+  for (row::ListOp list : kernel.getOps<row::ListOp>()) {
+    traits.hasLists = true;
+    traits.shared.emplace_back(
+        [bytes = ListLayout::of(list).bytes()](const Schedule &) { return bytes; });
+  }
   traits.exitsEarly = !kernel.getOps<row::ExitIfOp>().empty();
   traits.fills = !kernel.getOps<row::FillOp>().empty();
   return traits;
 }
 
 bool KernelTraits::hasShortRows() const {
-  return largestK <= kMaxNetworkK && !branches &&
+  return largestK <= kMaxNetworkK && !branches && !hasLists &&
          llvm::all_of(sweeps, [](auto &sweep) { return sweep.columns <= kMaxShortColumns; });
 }
 

@@ -34,7 +34,9 @@ struct KernelTraits {
   bool lean = true;
   /// Whether a sweep in a branch reads several buffers, beside all that the kernel keeps for later.
   bool crowded = false;
-  /// Of each accumulator.
+  /// Whether it keeps tables of lists, which take a block each.
+  bool hasLists = false;
+  /// Of each accumulator and list.
   std::vector<SharedBytes> shared;
 
   static KernelTraits of(mlir::func::FuncOp kernel);

@@ -31,7 +31,8 @@ SmallVector<AccumulatorTraits> traitsOf(row::SweepOp sweep) {
 
 bool isStream(row::LoadOp load) {
   auto sweep = dyn_cast<row::SweepOp>(load->getParentOp());
-  return sweep && load.getColumn() == sweep.getColumn() && !load.getGuard() &&
+  return sweep && load.getColumn() == sweep.getColumn() &&
+         (!load.getGuard() || isOutside(load.getGuard(), sweep)) &&
          isOutside(load.getRow(), sweep) && !simt::isShared(load.getBuffer()) &&
          load.getBuffer().getType().getDimSize(1) > 1;
 }
@@ -63,6 +64,31 @@ bool isPackIndex(Operation *op) {
   auto sweep = dyn_cast<row::SweepOp>(op->getParentOp());
   return shift && sweep && shift.getLhs() == sweep.getColumn() &&
          getConstantIntValue(shift.getRhs()).value_or(0) >= llvm::Log2_32(kPackBytes / 2);
+}
+
+DenseSet<Operation *> earlyOps(row::SweepOp sweep) {
+  DenseSet<Operation *> possible;
+  auto isKnown = [&](Value value) {
+    return isOutside(value, sweep) || value == sweep.getColumn() ||
+           possible.contains(value.getDefiningOp());
+  };
+  SmallVector<Operation *> needed;
+  for (Operation &op : *sweep.getBody()) {
+    auto load = dyn_cast<row::LoadOp>(op);
+    const bool ready = llvm::all_of(op.getOperands(), isKnown);
+    if (isa<row::LoadPackOp>(op) ||
+        (load && ready && packWidth(sweep) > 1 && !simt::isShared(load.getBuffer())))
+      needed.push_back(&op);
+    else if (ready && isa<arith::ArithDialect>(op.getDialect()))
+      possible.insert(&op);
+  }
+  DenseSet<Operation *> early;
+  while (!needed.empty())
+    if (Operation *op = needed.pop_back_val(); early.insert(op).second)
+      for (Value operand : op->getOperands())
+        if (possible.contains(operand.getDefiningOp()))
+          needed.push_back(operand.getDefiningOp());
+  return early;
 }
 
 bool keepsSlots(row::SweepOp sweep) { return anyHas(sweep, &AccumulatorTraits::keepsSlots); }

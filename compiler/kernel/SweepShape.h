@@ -22,6 +22,10 @@ int packWidth(row::SweepOp sweep);
 /// from the column: the index of a bitmask's word, for one.
 bool isPackIndex(mlir::Operation *op);
 
+/// The loads from global memory that a pack can issue before it computes anything, and the scalar
+/// ops that give their places.
+llvm::DenseSet<mlir::Operation *> earlyOps(row::SweepOp sweep);
+
 /// One for each accumulator.
 llvm::SmallVector<AccumulatorTraits> traitsOf(row::SweepOp sweep);
 bool keepsSlots(row::SweepOp sweep);

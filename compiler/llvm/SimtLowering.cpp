@@ -101,17 +101,26 @@ private:
               target_.receive(e, pointerOf(e(receive.getMailbox())), e(receive.getBytes()));
               return Val();
             })
-            .Case([&](simt::AtomicAddOp add) {
-              const Val place =
-                  advance(pointerOf(e(add.getArray())), e.getI32Type(), add.getPosition());
-              return e.make<LLVM::AtomicRMWOp>(LLVM::AtomicBinOp::add, place, add.getValue(),
-                                               LLVM::AtomicOrdering::monotonic, "block");
-            })
+            .Case([&](simt::AtomicOp atomic) { return lowerAtomic(e, atomic); })
             .Default([&](Operation *) { return target_.instruction(e, op); });
     if (op->getNumResults() == 1)
       op->getResult(0).replaceAllUsesWith(op->getResult(0).getType().isIndex() ? result.toIndex()
                                                                                : result);
     op->erase();
+  }
+
+  Val lowerAtomic(Emitter &e, simt::AtomicOp op) {
+    constexpr auto kOrdering = LLVM::AtomicOrdering::monotonic;
+    const Val place = advance(pointerOf(e(op.getArray())), e.getI32Type(), op.getPosition());
+    if (op.getUpdate() == simt::Update::Claim) {
+      const Val both = e.make<LLVM::AtomicCmpXchgOp>(place, e.i32(0), op.getValue(), kOrdering,
+                                                     kOrdering, "block");
+      return e.make<LLVM::ExtractValueOp>(both, ArrayRef<int64_t>{0});
+    }
+    constexpr std::array kKinds{LLVM::AtomicBinOp::add, LLVM::AtomicBinOp::_or,
+                                LLVM::AtomicBinOp::_xor};
+    return e.make<LLVM::AtomicRMWOp>(kKinds.at(static_cast<size_t>(op.getUpdate())), place,
+                                     op.getValue(), kOrdering, "block");
   }
 
   static Val advance(Val pointer, Type element, Value count) {

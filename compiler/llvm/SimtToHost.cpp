@@ -117,9 +117,10 @@ class HostLowering : public SimtLowering {
             check(store, store.getAddr(), store.getValue().getType(), store.getAlignment(),
                   abi::Access::Write);
           })
-          .Case([](LLVM::AtomicRMWOp atomic) {
+          .Case<LLVM::AtomicRMWOp, LLVM::AtomicCmpXchgOp>([](auto atomic) {
             atomic.removeSyncscopeAttr();
-            check(atomic, atomic.getPtr(), atomic.getType(), std::nullopt, abi::Access::Atomic);
+            check(atomic, atomic.getPtr(), atomic.getVal().getType(), std::nullopt,
+                  abi::Access::Atomic);
           });
     });
     takeParametersFromArray(kernel);

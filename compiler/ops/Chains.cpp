@@ -156,21 +156,20 @@ void buildGreedy(ir::RejectGreedyOp op, ProgramState &program, ArrayRef<int> buf
 /// Accepts a draft with probability min(1, p / q), or recovers from its rejection.
 class Verifier {
 public:
-  Verifier(const SamplerSteps &target, LazyRow draftProbability, int64_t columns, Val seed,
-           Val position)
-      : target_(target), e_(seed.emitter()), q_(std::move(draftProbability)), columns_(columns),
-        seed_(seed), position_(position) {}
+  Verifier(const SamplerSteps &target, int64_t columns, Val seed, Val position)
+      : target_(target), e_(seed.emitter()), columns_(columns), seed_(seed), position_(position) {}
 
-  /// The token, and whether it is the draft. A draft of -1 is padding.
-  Vals verify(Val draft) {
+  /// The token, and whether it is the draft. A draft of -1 is padding. `draftRow` defines q, which
+  /// a greedy row does not need.
+  Vals verify(Val draft, function_ref<Val()> draftRow) {
     return e_.ifElse(
         target_.greedy, [&] { return Vals{target_.best, target_.best.equals(draft)}; },
         [&] {
-          const Val probabilities = e_.make<row::ProbabilitiesOp>(
-              row::ValuesType::get(e_.getContext(), columns_, e_.getF32Type()), target_.kept);
+          const Val probabilities = target_.probabilities();
+          q_ = draftRow();
           const Val column = min(draft, columns_ - 1);
           const Val p = e_.make<row::AtOp>(probabilities, column);
-          const Val q = q_(column);
+          const Val q = draftProbability(column);
           const Val drafted = both(~draft.isNegative(), q > 0);
           const Val lucky = Random(seed_, position_, Stream::Accept).uniform(e_.i32(0)) * q < p;
           const Val accepted = drafted & (lucky | (p >= q));
@@ -182,6 +181,15 @@ public:
   }
 
 private:
+  /// It is 0 past the end of a narrower row.
+  Val draftProbability(Val column) {
+    const int64_t width = cast<row::ValuesType>(q_.type()).getColumns();
+    if (width == columns_)
+      return e_.make<row::AtOp>(q_, column).to(e_.getF32Type());
+    const Val q = e_.make<row::AtOp>(q_, min(column, width - 1)).to(e_.getF32Type());
+    return select(column < width, q, 0);
+  }
+
   /// Draws from max(p - q, 0) if it `subtracts` and that has mass, and otherwise from p.
   Val recover(Val probabilities, Val subtracts) {
     enum : uint8_t { Token, Subtracts };
@@ -189,7 +197,7 @@ private:
         {e_.i32(-1), subtracts}, [](const Vals &state) { return state[Token].isNegative(); },
         [&](const Vals &state) {
           const Val logits = defineRow(e_, columns_, e_.getF32Type(), [&](Val column) {
-            const Val q = q_(column);
+            const Val q = draftProbability(column);
             const Val p = e_.make<row::AtOp>(probabilities, column);
             return log2(max(p - select(state[Subtracts] & (q > 0), q, 0), 0)) * std::numbers::ln2;
           });
@@ -204,7 +212,7 @@ private:
 
   const SamplerSteps &target_;
   Emitter &e_;
-  LazyRow q_;
+  Val q_;
   int64_t columns_;
   Val seed_;
   Val position_;
@@ -215,21 +223,25 @@ Val judgeRandomly(ir::RejectRandomOp op, KernelBuilder &kernel, RowEvaluator &ro
                   const Chain::Link &link) {
   Emitter &e = kernel.emitter();
   Type i64 = e.getI64Type();
-  const Val start = kernel.read(op.getPosition(), request).signedTo(i64);
-  const Val seed = kernel.read(op.getSeed(), request);
+  RowEvaluator settings(kernel, request);
+  const Val start = settings.scalar(op.getPosition()).signedTo(i64);
+  const Val seed = settings.scalar(op.getSeed());
   const Val position = start + link.position.to(i64);
-  const Val temperature = kernel.read(op.getTemperature(), request);
-  const Filters filters{kernel.read(op.getTopK(), request), kernel.read(op.getTopP(), request),
-                        kernel.read(op.getMinP(), request), op.getJoint()};
+  const Val temperature = settings.scalar(op.getTemperature());
+  const Filters filters{settings.scalar(op.getTopK()), settings.scalar(op.getTopP()),
+                        settings.scalar(op.getMinP()), op.getJoint()};
   const Val id = kernel.read(op.getDraft(), link.row).signedTo(i64);
   const int64_t columns = ir::columnsOf(op.getLogits());
   const Val draft = select(id < columns, id, -1).to(e.getI32Type());
-  const SamplerSteps target(row.define(op.getLogits()), {}, temperature, filters);
+  const SamplerSteps target(row.define(op.getLogits()), row.define(op.getBitmask()), temperature,
+                            filters);
 
   Vals verdict;
-  if (Value probabilities = op.getDraftProbs()) {
-    auto q = [&](Val column) { return row.element(probabilities, column).to(e.getF32Type()); };
-    verdict = Verifier(target, q, columns, seed, position).verify(draft);
+  if (Value drafted = op.getDraftProbs() ? op.getDraftProbs() : op.getDraftLogits()) {
+    auto draftRow = [&, given = row.define(drafted)] {
+      return op.getDraftProbs() ? given : SamplerSteps(given, {}, temperature, {}).probabilities();
+    };
+    verdict = Verifier(target, columns, seed, position).verify(draft, draftRow);
   } else {
     // Against a certain draft, accepting with its probability or else drawing another is one draw.
     const Val token = target.token(seed, position, Stream::Recover);
@@ -244,8 +256,10 @@ Values decomposeRandom(ir::RejectRandomOp op, Decomposer &b) {
   return {};
 }
 
-bool inlinesLogits(ir::RejectRandomOp op, OpOperand &operand) {
-  return &operand == &op.getLogitsMutable();
+/// Only the walk needs these three, for rows that differ from lane to lane.
+bool inlinesOthers(ir::RejectRandomOp op, OpOperand &operand) {
+  return !llvm::is_contained(
+      {&op.getDraftMutable(), &op.getBonusMutable(), &op.getOffsetsMutable()}, &operand);
 }
 
 void buildRandom(ir::RejectRandomOp op, ProgramState &program, ArrayRef<int> buffers) {
@@ -264,7 +278,7 @@ void attachChains(MLIRContext &context) {
   attachDecomposition<decomposeGreedy>(context);
   attachKernels<buildGreedy, inlinesTarget>(context);
   attachDecomposition<decomposeRandom>(context);
-  attachKernels<buildRandom, inlinesLogits>(context);
+  attachKernels<buildRandom, inlinesOthers>(context);
 }
 
 } // namespace samp::compiler

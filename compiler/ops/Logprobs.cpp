@@ -34,8 +34,8 @@ Vals sweepEntropy(ir::EntropyOp op, RowEvaluator &row) {
 }
 
 Values logSumExp(ir::LogSumExpOp op, Decomposer &b) {
-  row::SoftmaxStatsOp parts = b.softmaxStats(op.getX(), op.getType().getDimSize(0));
-  return {arith::AddFOp::create(b, parts.getShift(), parts.getLogSum())};
+  const Values parts = b.softmaxStats(op.getX(), op.getType().getDimSize(0));
+  return {arith::AddFOp::create(b, parts[0], parts[1])};
 }
 
 Values logSoftmax(ir::LogSoftmaxOp op, Decomposer &b) {

@@ -13,6 +13,7 @@ Values decompose(ir::SampleOp op, Decomposer &b) {
                                    op.getProperties());
   draw.removeLogprobsAttr();
   draw.getLogitsMutable().assign(b.innermost(op.getLogits()));
+  b.noteDrawn(draw.getTokens());
   Values results(draw->getResults());
   if (const std::optional<uint64_t> k = op.getLogprobs())
     results.append(b.expand(ir::GatherLogprobsOp::create(

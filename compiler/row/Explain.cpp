@@ -1,5 +1,6 @@
 #include "compiler/row/Explain.h"
 
+#include "compiler/kernel/ListTable.h"
 #include "compiler/kernel/PlanAttrs.h"
 #include "compiler/kernel/SweepShape.h"
 #include "llvm/ADT/SetVector.h"
@@ -11,9 +12,8 @@ using namespace mlir;
 namespace samp::compiler {
 namespace {
 
-std::string describe(DescribedAccumulator accumulator, const Plan &plan) {
-  const std::string what = accumulator.describe(plan);
-  auto place = accumulator->getLoc()->findInstanceOf<FileLineColLoc>();
+std::string withLine(const std::string &what, Operation *op) {
+  auto place = op->getLoc()->findInstanceOf<FileLineColLoc>();
   return place ? llvm::formatv("{0} (line {1})", what, place.getLine()).str() : what;
 }
 
@@ -36,6 +36,13 @@ KernelReport reportOn(func::FuncOp kernel, const Plan &plan) {
   KernelReport report{.reads = std::vector<int>(plan.buffers.size())};
   if (auto reason = kernel->getAttrOfType<StringAttr>(kReasonAttr))
     report.text += llvm::formatv("  a launch of its own: {0}\n", reason.getValue());
+  for (row::ListOp list : kernel.getOps<row::ListOp>())
+    report.text += llvm::formatv("  {0} in {1} bytes of shared memory\n",
+                                 withLine(list.hasValues()         ? "edits"
+                                          : list.getPresenceOnly() ? "marks"
+                                                                   : "counts",
+                                          list),
+                                 ListLayout::of(list).bytes());
   const auto sweeps = llvm::to_vector(kernel.getOps<row::SweepOp>());
   for (size_t index = 0; index < sweeps.size(); ++index) {
     row::SweepOp sweep = sweeps[index];
@@ -51,7 +58,7 @@ KernelReport reportOn(func::FuncOp kernel, const Plan &plan) {
     for (Value source : sources)
       work.push_back("read " + printableName(source, plan));
     for (DescribedAccumulator op : sweep.getOps<DescribedAccumulator>())
-      work.push_back(describe(op, plan));
+      work.push_back(withLine(op.describe(plan), op));
     report.text += llvm::formatv("  phase {0}, over {1}{2} columns: {3}\n", index + 1,
                                  sweep.getBegin() || sweep.getEnd() ? "up to " : "",
                                  sweep.getColumns(), llvm::join(work, ", "));

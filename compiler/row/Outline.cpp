@@ -3,14 +3,9 @@
 // column. Beside so much work, the calls cost little.
 
 #include "compiler/Passes.h"
-#include "compiler/emit/Emitter.h"
-#include "dialect/Row/RowOps.h"
-#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "compiler/row/Scalarizer.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/IR/IRMapping.h"
-#include "mlir/IR/Matchers.h"
-#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
@@ -33,43 +28,50 @@ int weightOf(ArrayRef<Operation *> ops) {
   return weight;
 }
 
-/// The scalar, if all lanes have the same.
-Value narrowed(Value value) {
-  auto repeated = value.getDefiningOp<vector::BroadcastOp>();
-  return repeated ? repeated.getSource() : value;
+bool isOnPacks(Operation *op) {
+  return op->hasTrait<OpTrait::Elementwise>() && isa<VectorType>(op->getResult(0).getType());
 }
 
 class Outliner {
 public:
   explicit Outliner(func::FuncOp kernel) : kernel_(kernel), e_(kernel) {}
 
-  void visit(row::SweepOp sweep) {
-    const bool packed = sweep.getWidth().value_or(1) > 1;
+  /// For a sweep's body, or a branch or loop in it.
+  void visit(Block &block, int width) {
+    const bool packed = llvm::any_of(block, [](Operation &op) { return isOnPacks(&op); }) &&
+                        !isa<scf::WhileOp>(block.getParentOp());
     auto isArithmetic = [&](Operation *op) {
-      return op->hasTrait<OpTrait::Elementwise>() &&
-             isa<VectorType>(op->getResult(0).getType()) == packed;
+      return op->hasTrait<OpTrait::Elementwise>() && isOnPacks(op) == packed;
     };
-    const auto body = llvm::to_vector(llvm::make_pointer_range(*sweep.getBody()));
+    const auto body = llvm::to_vector(llvm::make_pointer_range(block));
     if (weightOf(llvm::filter_to_vector(body, isArithmetic)) <= kMostInline)
       return;
     // A run of arithmetic ends where another op needs one of its results.
     for (Operation *op : body) {
       if (isArithmetic(op)) {
         run_.insert(op);
-      } else if (llvm::any_of(op->getOperands(), [&](Value value) { return isInRun(value); })) {
+      } else if (usesRun(op)) {
         if (weightOf(run_.getArrayRef()) >= kLeastOutlined)
-          outlineBefore(op, packed ? static_cast<int>(*sweep.getWidth()) : 0);
+          outlineBefore(op, packed ? width : 0);
         run_.clear();
       }
     }
     run_.clear();
-    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*sweep.getBody())))
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
       if (isOpTriviallyDead(&op))
         op.erase();
   }
 
 private:
-  [[nodiscard]] bool isInRun(Value value) const { return run_.contains(value.getDefiningOp()); }
+  [[nodiscard]] bool usesRun(Operation *op) const {
+    auto isInRun = [&](Value value) { return run_.contains(value.getDefiningOp()); };
+    return op
+        ->walk([&](Operation *user) {
+          return llvm::any_of(user->getOperands(), isInRun) ? WalkResult::interrupt()
+                                                            : WalkResult::advance();
+        })
+        .wasInterrupted();
+  }
 
   /// The width is 0 for a run of scalars.
   void outlineBefore(Operation *user, int width) {
@@ -104,27 +106,14 @@ private:
     function.setPrivate();
     Block *body = function.addEntryBlock();
     e_.setInsertionPointToStart(body);
-    IRMapping scalars;
-    auto scalarOf = [&](Value value) -> Value {
-      value = narrowed(value);
-      if (scalars.contains(value))
-        return scalars.lookup(value);
-      if (matchPattern(value, m_Constant()) && !isa<VectorType>(value.getType()))
-        return e_.clone(*value.getDefiningOp(), scalars)->getResult(0);
-      if (SplatElementsAttr splat; matchPattern(value, m_Constant(&splat)))
-        return arith::ConstantOp::create(e_, splat.getSplatValue<TypedAttr>());
-      inputs.push_back(value);
-      scalars.map(value, body->addArgument(getElementTypeOrSelf(value), value.getLoc()));
-      return scalars.lookup(value);
-    };
-    for (Operation *op : run_) {
-      const SmallVector<Value> operands = llvm::map_to_vector(op->getOperands(), scalarOf);
-      Operation *copy = e_.clone(*op, scalars);
-      copy->setOperands(operands);
-      for (Value result : copy->getResults())
-        result.setType(getElementTypeOrSelf(result));
-    }
-    auto exit = func::ReturnOp::create(e_, llvm::map_to_vector(outputs, scalarOf));
+    Scalarizer scalars(e_, [&](Value input) -> Value {
+      inputs.push_back(input);
+      return body->addArgument(getElementTypeOrSelf(input), input.getLoc());
+    });
+    for (Operation *op : run_)
+      scalars.copy(op);
+    auto exit = func::ReturnOp::create(
+        e_, llvm::map_to_vector(outputs, [&](Value output) { return scalars.scalarOf(output); }));
     function.setType(e_.getFunctionType(body->getArgumentTypes(), exit.getOperandTypes()));
     return function;
   }
@@ -139,7 +128,11 @@ struct RowOutline : impl::RowOutlineBase<RowOutline> {
   void runOnOperation() override {
     for (func::FuncOp kernel : getOperation().getOps<func::FuncOp>()) {
       Outliner outliner(kernel);
-      kernel.walk([&](row::SweepOp sweep) { outliner.visit(sweep); });
+      kernel.walk([&](row::SweepOp sweep) {
+        sweep.walk([&](Block *block) {
+          outliner.visit(*block, static_cast<int>(sweep.getWidth().value_or(1)));
+        });
+      });
     }
   }
 };

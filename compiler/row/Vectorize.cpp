@@ -34,7 +34,7 @@ private:
   LogicalResult widen(Operation *op) {
     if (auto load = dyn_cast<row::LoadOp>(op); load && isStream(load)) {
       const Val pack = e_.make<row::LoadPackOp>(VectorType::get(width_, load.getType()),
-                                                load.getBuffer(), load.getRow());
+                                                load.getBuffer(), load.getRow(), load.getGuard());
       load.replaceAllUsesWith((width_ == 1 ? pack.lane(0) : pack).get());
       load.erase();
     } else if (auto accumulator = dyn_cast<row::AccumulatorOpInterface>(op)) {
@@ -72,7 +72,8 @@ private:
 
   void widenOperands(MutableArrayRef<OpOperand> operands) {
     for (OpOperand &operand : operands)
-      operand.set(packOf(operand.get()));
+      if (!isa<MemRefType>(operand.get().getType()))
+        operand.set(packOf(operand.get()));
   }
 
   bool varies(Value value) {

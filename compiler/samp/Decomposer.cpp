@@ -1,5 +1,6 @@
 #include "compiler/samp/Decomposer.h"
 
+#include "compiler/kernel/SweepShape.h"
 #include "compiler/samp/Interfaces.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -38,11 +39,11 @@ Value Decomposer::widen(Value x) {
 
 Value Decomposer::normalize(Value x, Value logits) {
   Value result = widen(x);
-  row::SoftmaxStatsOp parts = softmaxStats(logits, tensorType(x).getDimSize(0));
+  const Values parts = softmaxStats(logits, tensorType(x).getDimSize(0));
   // The log-sum of a row with +inf is +inf, whose difference with itself makes the row NaN.
-  Value poison = arith::SubFOp::create(*this, parts.getLogSum(), parts.getLogSum());
-  Value logSum = arith::AddFOp::create(*this, parts.getLogSum(), poison);
-  for (Value part : {Value(parts.getShift()), logSum}) {
+  Value poison = arith::SubFOp::create(*this, parts[1], parts[1]);
+  Value logSum = arith::AddFOp::create(*this, parts[1], poison);
+  for (Value part : {parts[0], logSum}) {
     if (tensorType(result).getRank() == 2)
       part = ir::PerRowOp::create(*this, result.getType(), part);
     result = arith::SubFOp::create(*this, result, part);
@@ -51,9 +52,13 @@ Value Decomposer::normalize(Value x, Value logits) {
   return result;
 }
 
-row::SoftmaxStatsOp Decomposer::softmaxStats(Value logits, int64_t rows) {
+Values Decomposer::softmaxStats(Value logits, int64_t rows) {
   auto type = RankedTensorType::get({rows}, getF32Type());
-  return row::SoftmaxStatsOp::create(*this, type, type, narrowest(logits));
+  if (auto kept = narrowest(logits).getDefiningOp<row::KeepOp>()) {
+    auto end = kept.getValue().getDefiningOp<row::KeptEndOp>();
+    return {cast(end.getShift(), type), cast(end.getLogSum(), type)};
+  }
+  return row::SoftmaxStatsOp::create(*this, type, type, narrowest(logits)).getResults();
 }
 
 Value Decomposer::cast(Value x, TensorType type) {
@@ -109,7 +114,10 @@ Value Decomposer::concat(ValueRange parts, TensorType type) {
 
 Value Decomposer::gather(Value x, Value ids, TensorType type) {
   return pickFrom(x, type, [&](Value source, TensorType picked) -> Value {
-    return ir::GatherOp::create(*this, picked, source, ids);
+    Value entries = ir::GatherOp::create(*this, picked, source, ids);
+    if (drawn_.contains(ids))
+      drawn_.insert(entries);
+    return entries;
   });
 }
 
@@ -126,6 +134,14 @@ Value Decomposer::countGe(Value x, Value y, Type type) {
   if (row.source && bound.source && row.logits == bound.logits &&
       elementType(row.source) == elementType(bound.source))
     return countGe(row.source, bound.source, type);
+  // These counts have to wait for a pass over the row, and would otherwise take a second.
+  if (ir::columnsOf(x) > kMaxNarrowColumns) {
+    if (auto kept = x.getDefiningOp<row::KeepOp>())
+      return row::ListedCountOp::create(*this, type, kept.getX(), y, kept.getValue(),
+                                        kept.getLimit());
+    if (drawn_.contains(y))
+      return row::ListedCountOp::create(*this, type, x, y, Value(), Value());
+  }
   return ir::CountGeOp::create(*this, type, x, y);
 }
 
@@ -133,6 +149,13 @@ Values Decomposer::topk(Value x, uint64_t k, bool largest, TypeRange types, Valu
   auto indicesType = llvm::cast<TensorType>(types[1]);
   Value indices;
   auto select = [&](Value source, TensorType type) -> Value {
+    if (auto kept = source.getDefiningOp<row::KeepOp>();
+        kept && k > 0 && k <= kMaxThresholdK && largest && !lengths &&
+        ir::columnsOf(source) > kMaxNarrowColumns) {
+      indices = row::KeptTopKOp::create(*this, indicesType, kept.getX(), kept.getValue(),
+                                        kept.getLimit());
+      return ir::GatherOp::create(*this, type, source, indices);
+    }
     // One entry needs no list, and so one barrier in place of several.
     if (k == 1 && largest && !lengths) {
       auto one = RankedTensorType::get({indicesType.getDimSize(0)}, indicesType.getElementType());

@@ -27,7 +27,8 @@ public:
   void noteWidened(Value wide, Value x) { images_[wide] = {x, {}}; }
   /// x less the log-sum of `logits`, as f32.
   Value normalize(Value x, Value logits);
-  row::SoftmaxStatsOp softmaxStats(Value logits, int64_t rows);
+  /// The results of a `row.softmax_stats`.
+  Values softmaxStats(Value logits, int64_t rows);
   /// The same values under a type that differs at most in whether its rows are static.
   Value cast(Value x, TensorType type);
 
@@ -40,6 +41,9 @@ public:
   Value countGe(Value x, Value y, mlir::Type type);
   /// The values and the indices.
   Values topk(Value x, uint64_t k, bool largest, mlir::TypeRange types, Value lengths = {});
+
+  /// These tokens were drawn, and so are nearly always among the best few of their rows.
+  void noteDrawn(Value tokens) { drawn_.insert(tokens); }
 
   /// Replaces an op that has just been built by its decomposition, and gives the results.
   Values expand(mlir::Operation *op);
@@ -59,6 +63,8 @@ private:
   llvm::DenseMap<Value, Image> images_;
   /// Tensors whose entries were picked from an image, but that are none as a whole.
   llvm::DenseMap<Value, Image> origins_;
+  /// Drawn tokens, and the entries at them.
+  llvm::DenseSet<Value> drawn_;
 };
 
 } // namespace samp::compiler

@@ -121,7 +121,7 @@ void KernelBuilder::fill(Val value, int buffer, Val begin, Val end) {
 Vals KernelBuilder::outsideSweeps(function_ref<Vals()> code) {
   const OpBuilder::InsertionGuard guard(e_);
   if (Operation *open = e_.getBlock()->getParentOp();
-      isa_and_present<row::SweepOp, row::DefineOp>(open))
+      isa_and_present<row::SweepOp, row::DefineOp, row::ListOp>(open))
     e_.setInsertionPoint(open);
   return code();
 }

@@ -30,6 +30,9 @@ public:
   [[nodiscard]] Val index() const { return index_; }
   /// The rows of a tensor.
   Val rowsOf(mlir::Value tensor);
+  Val widthOf(mlir::Value matrix) {
+    return e_.i32(llvm::cast<mlir::ShapedType>(matrix.getType()).getDimSize(1));
+  }
 
   /// One entry of a buffer. If a `guard` exists and is false, nothing is read and the result is 0.
   Val load(int buffer, Val row, Val column, Val guard = {});
@@ -41,7 +44,7 @@ public:
   /// Writes `value` to a range of a rank-1 buffer.
   void fill(Val value, int buffer, Val begin, Val end);
 
-  /// Emits `code` outside the sweep or `row.define` that is being built, before it.
+  /// Emits `code` outside the sweep, row or list that is being built, before it.
   Vals outsideSweeps(llvm::function_ref<Vals()> code);
 
 private:

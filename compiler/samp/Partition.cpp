@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/Support/StringSaver.h"
 
 #include <map>
 
@@ -74,15 +75,21 @@ private:
   };
 
   void findBoundaries() {
-    // Rank-1 values whose entries can be computed one by one, for any index.
+    // Values that can be computed for any row, with no sweep.
     DenseSet<Value> indexable(body_.args_begin(), body_.args_end());
-    auto isIndexable = [&](Value value) { return indexable.contains(value); };
+    auto isIndexable = [&](Value value) {
+      return indexable.contains(value) || boundaries_.contains(value.getDefiningOp());
+    };
     for (Operation &op : body_.without_terminator()) {
-      if (indexingOf(&op) == Indexing::ViewAcrossRows && !isIndexable(op.getOperand(0)))
+      const bool crossesRows = indexingOf(&op) == Indexing::ViewAcrossRows;
+      if (crossesRows && !isIndexable(op.getOperand(0)))
         boundaries_.try_emplace(op.getOperand(0).getDefiningOp(),
-                                "per_column needs the results of all rows");
-      if (isView(&op) ||
-          (isSupportedElementwise(&op) && llvm::all_of(op.getOperands(), isIndexable)))
+                                llvm::StringSaver(reasons_).save(op.getName().stripDialect() +
+                                                                 " needs the results of all rows"));
+      // The rows of a vector may become columns, which the row of a table cannot.
+      const bool needsOwnRow = crossesRows && ir::tensorType(op.getResult(0)).getRank() == 1;
+      if (!needsOwnRow && llvm::all_of(op.getOperands(), isIndexable) &&
+          (isView(&op) || isSupportedElementwise(&op)))
         indexable.insert(op.getResult(0));
       if (isa<RaggedOp>(op))
         boundaries_.try_emplace(&op);
@@ -181,6 +188,7 @@ private:
   bool fuse_;
   /// With why each is one.
   DenseMap<Operation *, StringRef> boundaries_;
+  llvm::BumpPtrAllocator reasons_;
   DenseMap<Operation *, int> levels_;
   KernelCost cost_;
 };

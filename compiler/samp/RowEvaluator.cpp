@@ -41,6 +41,20 @@ Val RowEvaluator::define(Value matrix) {
                    [&](Val column) { return element(matrix, column); });
 }
 
+RowEvaluator &RowEvaluator::tableRow(Value table, Value slot) {
+  const std::pair key{kernel.program().extents.of(table), slot};
+  if (!tableRows_.contains(key)) {
+    const Vals place = kernel.outsideSweeps([&] {
+      // As unsigned, a negative slot is too large as well.
+      const Val wanted = scalar(slot).signedTo(e.getIndexType());
+      const Val exists = both(wanted < kernel.rowsOf(table), guard);
+      return Vals{select(exists, wanted, 0), exists};
+    });
+    tableRows_[key] = std::make_unique<RowEvaluator>(kernel, place[0], place[1]);
+  }
+  return *tableRows_.at(key);
+}
+
 Val RowEvaluator::argmax(Value matrix) {
   return sweep(matrix, [&](Val value, Val) { row::ArgmaxOp::create(e, value); })[0];
 }
@@ -73,7 +87,7 @@ Val RowEvaluator::compute(Value value, Val column) {
   if (auto stored = kernel.program().stored.find(value); stored != kernel.program().stored.end()) {
     if (column.exists() && !isMatrix(value))
       return kernel.loadColumn(stored->second, column);
-    return kernel.load(stored->second, index, column.exists() ? column : e.i32(0));
+    return kernel.load(stored->second, index, column.exists() ? column : e.i32(0), guard);
   }
   auto result = cast<OpResult>(value);
   Operation *op = result.getOwner();

@@ -15,8 +15,9 @@ struct Place {
 
 class RowEvaluator {
 public:
-  RowEvaluator(KernelBuilder &kernel, Val index)
-      : kernel(kernel), e(kernel.emitter()), index(index) {}
+  /// If a `guard` exists and is false, the row's entries in memory count as zero, and are not read.
+  RowEvaluator(KernelBuilder &kernel, Val index, Val guard = {})
+      : kernel(kernel), e(kernel.emitter()), index(index), guard(guard) {}
 
   /// Writes the row of `tensor` to a buffer.
   void store(mlir::Value tensor, int buffer);
@@ -32,6 +33,8 @@ public:
   Vals sweep(mlir::Value matrix, llvm::function_ref<void(Val value, Val column)> body);
   /// A matrix's row as a `row.define`. It does not exist for an operand that is absent.
   Val define(mlir::Value matrix);
+  /// The evaluator of the row of `table` that this row's value of `slot` names.
+  RowEvaluator &tableRow(mlir::Value table, mlir::Value slot);
   /// The first column of a matrix's row in the order, as an i32.
   Val argmax(mlir::Value matrix);
 
@@ -39,6 +42,7 @@ public:
   Emitter &e;
   /// The row.
   const Val index;
+  const Val guard;
 
 private:
   /// Without a column, the row's value of a rank-1 tensor.
@@ -48,6 +52,8 @@ private:
   /// By block, tensor and column.
   llvm::DenseMap<std::tuple<mlir::Block *, mlir::Value, mlir::Value>, Val> elements_;
   llvm::DenseMap<mlir::Operation *, Vals> sweeps_;
+  /// By extent and slot.
+  llvm::DenseMap<std::pair<int, mlir::Value>, std::unique_ptr<RowEvaluator>> tableRows_;
 };
 
 } // namespace samp::compiler

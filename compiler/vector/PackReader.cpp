@@ -48,23 +48,31 @@ Pack PackReader::request(Val index, Whereabouts where) {
   pack.firstColumn = index * map_.width;
   pack.values.map(sweep_.getColumn(), pack.firstColumn.get());
 
-  for (row::LoadPackOp load : sweep_.getOps<row::LoadPackOp>()) {
-    const VectorType type = load.getType();
-    const SmallVector<Value> place{load.getRow(), index.toIndex() * map_.width};
-    const Val loaded =
-        mask.exists()
-            ? e_.make<vector::MaskedLoadOp>(type, load.getBuffer(), place, mask,
-                                            e_.make<ub::PoisonOp>(type), alignmentOf(type))
-            : e_.make<vector::LoadOp>(type, load.getBuffer(), place, /*nontemporal=*/false,
-                                      alignmentOf(type));
-    pack.values.map(load.getResult(), loaded.get());
+  for (Operation &op : *sweep_.getBody()) {
+    if (auto load = dyn_cast<row::LoadPackOp>(op))
+      pack.values.map(load.getResult(), read(load, index, mask).get());
+    else if (early_.contains(&op))
+      e_.clone(op, pack.values);
   }
   return pack;
 }
 
+Val PackReader::read(row::LoadPackOp load, Val index, Val mask) {
+  const VectorType type = load.getType();
+  const SmallVector<Value> place{load.getRow(), index.toIndex() * map_.width};
+  auto loaded = [&] {
+    if (!mask.exists())
+      return Vals{e_.make<vector::LoadOp>(type, load.getBuffer(), place, /*nontemporal=*/false,
+                                          alignmentOf(type))};
+    return Vals{e_.make<vector::MaskedLoadOp>(type, load.getBuffer(), place, mask,
+                                              e_.make<ub::PoisonOp>(type), alignmentOf(type))};
+  };
+  return e_.ifElse(e_(load.getGuard()), loaded, [&] { return Vals{e_.constant(type, 0)}; })[0];
+}
+
 Pack PackReader::evaluate(Pack pack) {
   for (Operation &op : *sweep_.getBody())
-    if (!isa<row::LoadPackOp, row::AccumulatorOpInterface>(op))
+    if (!isa<row::AccumulatorOpInterface>(op) && !early_.contains(&op))
       e_.clone(op, pack.values);
   return pack;
 }

@@ -1,6 +1,7 @@
 // Loads the packs of a vectorised sweep, and runs its body on them.
 #pragma once
 
+#include "compiler/kernel/SweepShape.h"
 #include "compiler/kernel/Tiling.h"
 #include "dialect/Row/RowOps.h"
 #include "mlir/IR/IRMapping.h"
@@ -35,7 +36,7 @@ struct Whereabouts {
 class PackReader {
 public:
   PackReader(const Tiling &tiling, row::SweepOp sweep, bool aligned)
-      : e_(tiling.e), tiling_(tiling), map_(tiling.map), sweep_(sweep),
+      : e_(tiling.e), tiling_(tiling), map_(tiling.map), sweep_(sweep), early_(earlyOps(sweep)),
         realigns_(!aligned && map_.width > 1) {}
 
   /// Packs below this one are whole, and far enough from the end, in a sweep of so many columns.
@@ -60,11 +61,13 @@ public:
 
 private:
   Val lanesBelow(Val column, Val firstColumn);
+  Val read(row::LoadPackOp load, Val index, Val mask);
 
   Emitter &e_;
   Tiling tiling_;
   const TileMap &map_;
   row::SweepOp sweep_;
+  llvm::DenseSet<mlir::Operation *> early_;
   bool realigns_;
 };
 

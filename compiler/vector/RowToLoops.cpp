@@ -25,14 +25,16 @@ int depthFor(row::SweepOp sweep, const Schedule &schedule) {
   return std::max(1, schedule.depth / std::max(1, ceilDiv(bits / 8, kPackBytes)));
 }
 
-/// Edge packs, divisions and the filter of a large k all branch.
+/// Edge packs, divisions, edits and the filter of a large k all branch.
 bool needsPinnedLoads(row::SweepOp sweep, const Schedule &schedule) {
   const bool filters = llvm::any_of(traitsOf(sweep), [&](const AccumulatorTraits &each) {
     return schedule.algorithmFor(each.k) == row::Algorithm::Estimate;
   });
+  const bool branches =
+      llvm::any_of(*sweep.getBody(), llvm::IsaPred<arith::DivFOp, scf::IfOp, scf::WhileOp>);
   const bool inBranch = !isa<func::FuncOp>(sweep->getParentOp()) && hasFloatSum(sweep);
   return isWide(sweep) && schedule.team >= simt::kWarpSize && packWidth(sweep) > 1 &&
-         (filters || inBranch || !schedule.aligned || !sweep.getOps<arith::DivFOp>().empty());
+         (filters || inBranch || !schedule.aligned || branches);
 }
 
 /// Out of a loop around a sweep, LLVM would hoist every column's index, and then spill them.

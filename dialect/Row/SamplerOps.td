@@ -29,10 +29,10 @@ def Row_DefineOp : Row_Op<"define"> {
   let hasRegionVerifier = 1;
 }
 
-def Row_EntryOp : Row_Op<"entry", [Pure, Terminator, HasParent<"DefineOp">]> {
-  let summary = "Ends the body of a `row.define`";
-  let arguments = (ins AnyType:$value);
-  let assemblyFormat = "$value attr-dict `:` type($value)";
+def Row_EntryOp : Row_Op<"entry", [Pure, Terminator, ParentOneOf<["DefineOp", "ListOp"]>]> {
+  let summary = "Ends the body of a `row.define` or a `row.list`";
+  let arguments = (ins AnyType:$value, Optional<Row_Parameter>:$second);
+  let assemblyFormat = "$value `:` type($value) (`,` $second^ `:` type($second))? attr-dict";
 }
 
 def Row_AtOp : Row_Op<"at", [NoMemoryEffect, TypesMatchWith<"result is the row's element", "values",
@@ -94,4 +94,12 @@ def Row_ProbabilitiesOp : Row_Op<"probabilities"> {
   let arguments = (ins Row_Kept:$kept);
   let results = (outs Row_Values:$probabilities);
   let assemblyFormat = "$kept attr-dict `:` qualified(type($probabilities))";
+}
+
+def Row_PrefixEndOp : Row_Op<"prefix_end"> {
+  let summary = "The exact end of the prefix, as `row.prefix` gives it, and the sums within it";
+  let description = "Of a greedy row it keeps everything.";
+  let arguments = (ins Row_Kept:$kept);
+  let results = (outs F32:$value, I32:$limit, F32:$shift, F32:$mass);
+  let assemblyFormat = "$kept attr-dict";
 }

@@ -18,6 +18,44 @@ def Row_CastOp : Row_Op<"cast", [Pure, SameOperandsAndResultShape, SameOperandsA
   let assemblyFormat = "$x attr-dict `:` type($x) `to` type($y)";
 }
 
+// `truncate` becomes the first two of these. The others ask about its result without reading it.
+
+def Row_KeptEndOp : Row_Op<"kept_end", [Pure, AttrSizedOperandSegments]> {
+  let summary = "Where each row's filters end its order, and the `softmax_stats` up to there";
+  let arguments = (ins 2DTensorOf<[F32, F16, BF16]>:$x, Optional<AnyRankedTensor>:$top_k,
+                       Optional<AnyRankedTensor>:$top_p, Optional<AnyRankedTensor>:$min_p,
+                       UnitAttr:$joint);
+  let results = (outs 1DTensorOf<[F32]>:$value, 1DTensorOf<[I32]>:$limit, 1DTensorOf<[F32]>:$shift,
+                      1DTensorOf<[F32]>:$log_sum);
+  let assemblyFormat = [{
+    $x (`top_k` $top_k^)? (`top_p` $top_p^)? (`min_p` $min_p^)? (`joint` $joint^)? attr-dict `:`
+    functional-type(operands, results)
+  }];
+}
+
+class Row_KeptOp<string mnemonic> : Row_Op<mnemonic, [Pure]> {
+  let arguments = (ins 2DTensorOf<[F32, F16, BF16]>:$x, 1DTensorOf<[F32]>:$value,
+                       1DTensorOf<[I32]>:$limit);
+  let results = (outs AnyRankedTensor:$y);
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+}
+
+def Row_KeepOp : Row_KeptOp<"keep"> { let summary = "x, with -inf after such an end"; }
+
+def Row_KeptTopKOp : Row_KeptOp<"kept_top_k"> {
+  let summary = "The indices of the top 64, at most, of what `row.keep` gives";
+}
+
+def Row_ListedCountOp : Row_Op<"listed_count", [Pure, AttrSizedOperandSegments]> {
+  let summary = "`count_ge` of x or of what `row.keep` gives, from the best entries if they suffice";
+  let arguments = (ins 2DTensorOf<[F32, F16, BF16]>:$x, AnyRankedTensor:$bound,
+                       Optional<1DTensorOf<[F32]>>:$value, Optional<1DTensorOf<[I32]>>:$limit);
+  let results = (outs 1DTensorOf<[I32, I64]>:$counts);
+  let assemblyFormat = [{
+    $x `,` $bound (`within` $value^ `,` $limit)? attr-dict `:` functional-type(operands, results)
+  }];
+}
+
 def Row_LaunchOp : Row_Op<"launch"> {
   let summary = "A step of the plan, which writes these tensors to memory";
   let description = [{

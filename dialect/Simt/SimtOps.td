@@ -126,11 +126,12 @@ def Simt_ReceiveOp : Simt_Op<"receive"> {
   let assemblyFormat = "$bytes `via` $mailbox attr-dict `:` type($mailbox)";
 }
 
-def Simt_AtomicAddOp : Simt_Op<"atomic_add"> {
-  let summary = "Adds to an entry of a shared array, without ordering, and gives its old value";
-  let arguments = (ins I32:$value, MemRefRankOf<[I32], [2]>:$array, I32:$position);
+def Simt_AtomicOp : Simt_Op<"atomic"> {
+  let summary = "Updates an entry of a shared array, without ordering, and gives its old value";
+  let arguments = (ins Simt_Update:$update, I32:$value, MemRefRankOf<[I32], [2]>:$array,
+                       I32:$position);
   let results = (outs I32:$result);
-  let assemblyFormat = "$value `,` $array `[` $position `]` attr-dict `:` type($array)";
+  let assemblyFormat = "$update $value `,` $array `[` $position `]` attr-dict `:` type($array)";
 }
 
 def Simt_PhiloxOp

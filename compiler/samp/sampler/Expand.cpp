@@ -28,7 +28,7 @@ public:
     e_.setLoc(op->getLoc());
     return TypeSwitch<Operation *, bool>(op)
         .Case<row::DefineOp, row::AtOp, row::MaskOp, row::StatisticsOp, row::KeptPrefixOp,
-              row::DrawOp, row::ProbabilitiesOp>([&](auto step) {
+              row::DrawOp, row::ProbabilitiesOp, row::PrefixEndOp>([&](auto step) {
           expand(step);
           return true;
         })
@@ -87,6 +87,21 @@ private:
                  normalizer = e_.f32(1) / exact.mass](Val column) {
       return statistics.weight(logit(column)) * normalizer;
     };
+  }
+
+  void expand(row::PrefixEndOp op) {
+    const KeptPrefix &kept = *prefixes_.at(op.getKept());
+    const Vals end = e_.ifElse(
+        kept.statistics.greedy,
+        [&] {
+          return Vals{e_.f32(-std::numeric_limits<double>::infinity()), e_.i32(0),
+                      kept.statistics.total()};
+        },
+        [&] {
+          const KeptPrefix::Exact exact = kept.exact();
+          return Vals{exact.prefix.value, exact.prefix.limit, exact.mass};
+        });
+    op->replaceAllUsesWith(Emitter::raw({end[0], end[1], kept.statistics.shift(), end[2]}));
   }
 
   Emitter e_;

@@ -8,11 +8,12 @@ Val defineRow(Emitter &e, int64_t columns, Type element, function_ref<Val(Val)> 
   auto op = row::DefineOp::create(e, row::ValuesType::get(e.getContext(), columns, element));
   const OpBuilder::InsertionGuard guard(e);
   Block *body = e.createBlock(&op.getBody(), {}, e.getI32Type(), e.getLoc());
-  row::EntryOp::create(e, entry(e(body->getArgument(0))));
+  row::EntryOp::create(e, entry(e(body->getArgument(0))), Value());
   return e(op.getResult());
 }
 
-SamplerSteps::SamplerSteps(Val logits, Val words, Val temperature, const Filters &filters) {
+SamplerSteps::SamplerSteps(Val logits, Val words, Val temperature, const Filters &filters)
+    : columns(cast<row::ValuesType>(logits.type()).getColumns()) {
   Emitter &e = logits.emitter();
   if (words.exists())
     logits = e.make<row::MaskOp>(logits, words);
@@ -27,6 +28,12 @@ SamplerSteps::SamplerSteps(Val logits, Val words, Val temperature, const Filters
 
 Val SamplerSteps::draw(Val seed, Val position, Stream stream) const {
   return kept.emitter().make<row::DrawOp>(kept, seed, position, static_cast<uint32_t>(stream));
+}
+
+Val SamplerSteps::probabilities() const {
+  Emitter &e = kept.emitter();
+  return e.make<row::ProbabilitiesOp>(row::ValuesType::get(e.getContext(), columns, e.getF32Type()),
+                                      kept);
 }
 
 Val SamplerSteps::token(Val seed, Val position, Stream stream) const {

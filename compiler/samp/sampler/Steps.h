@@ -18,7 +18,10 @@ struct SamplerSteps {
   [[nodiscard]] Val draw(Val seed, Val position, Stream stream) const;
   /// The same for any row. It is 0 for one that is not valid.
   [[nodiscard]] Val token(Val seed, Val position, Stream stream) const;
+  /// The chance of each column, as a row.
+  [[nodiscard]] Val probabilities() const;
 
+  int64_t columns;
   Val valid;
   Val greedy;
   Val best;

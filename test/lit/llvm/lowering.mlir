@@ -56,7 +56,7 @@ gpu.module @kernels {
     simt.receive %x via %box : memref<1x1xi64, 3>
     // HOST: llvm.call @samp_emu_access
     // CHECK: llvm.atomicrmw add {{.*}} monotonic : !llvm.ptr<3>
-    simt.atomic_add %x, %own[%x] : memref<1x8xi32, 3>
+    simt.atomic add %x, %own[%x] : memref<1x8xi32, 3>
     gpu.return
   }
 

@@ -1,0 +1,28 @@
+// Short lists of columns, and what they do to a long row. compiler/kernel/ListTable.h has the method.
+
+def Row_ListOp : Row_Op<"list"> {
+  let summary = "A table in shared memory of the ids from `begin` up to `end` of a list";
+  let description = [{
+    Given an index, the body yields an id and perhaps its value. Ids outside the `columns` are
+    skipped. The list has `longest` entries at most. The other attributes lay the table out: it has
+    `planes` bitmaps of `words` each, and a hash table of `slots`.
+  }];
+  let arguments = (ins I32:$begin, I32:$end, I32Attr:$columns, I32Attr:$longest, I32Attr:$words,
+                       I32Attr:$planes, I32Attr:$slots, UnitAttr:$presence_only);
+  let results = (outs Row_Buffer:$table);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "`from` $begin `to` $end attr-dict `:` type($table) $body";
+  let extraClassDeclaration = [{
+    bool hasValues() { return getBody().front().back().getNumOperands() == 2; }
+  }];
+}
+
+def Row_LookUpOp : Row_Op<"look_up", [Pure, Elementwise, Vectorizable, AllTypesMatch<["x", "y"]>]> {
+  let summary = "x plus the values that a list has for a column, or plus their number if it has none";
+  let arguments = (ins Row_Buffer:$table, Row_ScalarOrPack<[I32]>:$column,
+                       Row_ScalarOrPack<[I32, F32, F16, BF16]>:$x);
+  let results = (outs AnyType:$y);
+  let assemblyFormat = [{
+    $x `plus` $table `[` $column `]` attr-dict `:` type($x) `,` type($table) `,` type($column)
+  }];
+}
