@@ -9,28 +9,46 @@ from samp._native import library
 
 _SCHEMA_TYPES = {"integer": "int?", "flag": "bool", "number": "Scalar?", "rows": "SymInt?"}
 
+# The inputs that an op gained after its release, which are its last. Saved graphs pass arguments by
+# position, so in its schemas these follow all else, and have defaults.
+_ADDED_INPUTS = {"reject_random": 2}
+
 
 class Op(Callee):
     """`samp::NAME` allocates its results, and `samp::NAME_into` writes the caller's."""
 
     def __init__(self, name: str) -> None:
         super().__init__(library.load_op(name))
+        self._released = len(self.inputs) - _ADDED_INPUTS.get(name, 0)
+        added = "".join(f", Tensor? {each.name}=None" for each in self.inputs[self._released :])
         shared = ", ".join(
-            [f"Tensor? {each.name}" for each in self.inputs]
+            [f"Tensor? {each.name}" for each in self.inputs[: self._released]]
             + [f"{_SCHEMA_TYPES[each.kind]} {each.name}" for each in self.attributes]
         )
         self._operator = _torch.define(
             name,
-            f"({shared}, str? index_type) -> Tensor[]",
-            lambda *given: list(self.run(given[:-1], given[-1], None)),
-            lambda *given: self.trace(given[:-1], given[-1]),
+            f"({shared}, str? index_type{added}) -> Tensor[]",
+            lambda *given: list(self.run(*self._split(given), None)),
+            lambda *given: self.trace(*self._split(given)),
         )
-        self._writer = _torch.Writer(
-            name, shared, lambda *given: self.run(given[:-1], None, given[-1])
-        )
+        self._writer = _torch.Writer(name, shared, self._write, added)
 
     def call_operator(self, inputs: list[Any], attributes: Values, index_type: str | None) -> Any:
-        return self._operator(*inputs, *attributes, index_type)
+        released, added = inputs[: self._released], inputs[self._released :]
+        return self._operator(*released, *attributes, index_type, *added)
 
     def call_operator_into(self, inputs: list[Any], attributes: Values, out: Values) -> None:
-        self._writer.write((*inputs, *attributes), out)
+        released, added = inputs[: self._released], inputs[self._released :]
+        self._writer.write((*released, *attributes), out, *added)
+
+    def _split(self, given: Values) -> tuple[Values, Any]:
+        """An operator's arguments as the operands, and its `index_type` or `out`."""
+        place = self._released + len(self.attributes)
+        # The dispatcher leaves out the last arguments if they have their defaults.
+        added = (*given[place + 1 :], *[None] * len(self.inputs))
+        inputs = (*given[: self._released], *added)[: len(self.inputs)]
+        return (*inputs, *given[self._released : place]), given[place]
+
+    def _write(self, *given: Any) -> None:
+        operands, out = self._split(given)
+        self.run(operands, None, out)

@@ -46,34 +46,36 @@ def define(name: str, signature: str, run: Callable[..., Any], trace: Callable[.
 
 
 class Writer:
-    """The operator `samp::NAME_into`, which takes the parameters and then the tensors to write."""
+    """The operator `samp::NAME_into`, which takes the parameters, the tensors to write, and `rest`."""
 
-    def __init__(self, name: str, parameters: str, run: Callable[..., Any]) -> None:
+    def __init__(self, name: str, parameters: str, run: Callable[..., Any], rest: str = "") -> None:
+        place = len(parameters.split(","))
+
         def write(*given: Any) -> None:
-            run(*given[:-1], tuple(given[-1]))
+            run(*given[:place], tuple(given[place]), *given[place + 1 :])
 
         def write_copies(*given: Any) -> list[Any]:
-            copies = [each.clone() for each in given[-1]]
-            write(*given[:-1], copies)
+            copies = [each.clone() for each in given[place]]
+            write(*given[:place], copies, *given[place + 1 :])
             return copies
 
         self._into = define(
-            f"{name}_into", f"({parameters}, Tensor(a!)[] out) -> ()", write, lambda *_: None
+            f"{name}_into", f"({parameters}, Tensor(a!)[] out{rest}) -> ()", write, lambda *_: None
         )
         self._into_copies = define(
             f"_{name}_into_copies",
-            f"({parameters}, Tensor[] out) -> Tensor[]",
+            f"({parameters}, Tensor[] out{rest}) -> Tensor[]",
             write_copies,
-            lambda *given: [torch.empty_like(each) for each in given[-1]],
+            lambda *given: [torch.empty_like(each) for each in given[place]],
         )
 
-    def write(self, arguments: tuple[Any, ...], out: tuple[Any, ...]) -> None:
+    def write(self, arguments: tuple[Any, ...], out: tuple[Any, ...], *rest: Any) -> None:
         tensors = [each if isinstance(each, Tensor) else torch.as_tensor(each) for each in out]
         if _is_compiling() or not _is_jit_tracing():
-            self._into(*arguments, tensors)
+            self._into(*arguments, tensors, *rest)
             return
         # TorchScript does not see a write to the tensors of a list, and drops the call.
-        copies = self._into_copies(*arguments, [each.detach() for each in tensors])
+        copies = self._into_copies(*arguments, [each.detach() for each in tensors], *rest)
         for tensor, copy in zip(tensors, copies, strict=True):
             tensor.copy_(copy)
 
