@@ -3,6 +3,7 @@
 
 #include "samp/dtype.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -12,6 +13,9 @@ namespace samp::compiler {
 
 /// The width of one load, and the alignment that aligned kernels assume.
 inline constexpr int kPackBytes = 16;
+
+/// The most that a dynamic width may be.
+inline constexpr int64_t kMaxDynamicWidth = int64_t{1} << 20;
 
 enum class Role { Input, Output, Scratch };
 
@@ -23,12 +27,16 @@ struct Buffer {
   int rank = 1;
   /// Which of `Plan::extents` is its row count.
   int extent = 0;
-  /// 1 for rank 1.
+  /// 1 for rank 1, and `kDynamicCols` if each call decides.
   int64_t cols = 1;
   /// A rank-1 input that is read as a row of columns, so its stride must be 1.
   bool contiguous = false;
   /// Set for an output that kernels may leave partly untouched: whoever allocates it fills it.
   std::optional<int> fill;
+  /// With `kDynamicCols`: which of `Plan::extents` is its width.
+  int widthExtent = 0;
+
+  [[nodiscard]] bool hasDynamicWidth() const { return cols == kDynamicCols; }
 };
 
 /// One launch. Its parameters are 8 bytes each: for each of `buffers` a pointer and the row
@@ -47,12 +55,20 @@ struct Kernel {
 
 struct Plan {
   std::string name;
-  /// The distinct row counts. One without a value is read from the tensors of each call.
+  /// The distinct row counts, and then the dynamic widths. One without a value is read from the
+  /// tensors of each call.
   std::vector<std::optional<int64_t>> extents;
   /// The function's arguments in order, then its results in order, then scratch.
   std::vector<Buffer> buffers;
   /// In launch order, all on one stream.
   std::vector<Kernel> kernels;
+
+  /// Whether an extent counts columns.
+  [[nodiscard]] bool isWidth(int extent) const {
+    return std::ranges::any_of(buffers, [&](const Buffer &buffer) {
+      return buffer.hasDynamicWidth() && buffer.widthExtent == extent;
+    });
+  }
 };
 
 /// How to launch one compiled variant of a kernel. Grid and block are one-dimensional.

@@ -37,7 +37,7 @@ public:
   }
 
   Result<Value> argument(StringRef name, Type type) {
-    if (Status status = checkTensor(name, type); !status.ok())
+    if (Status status = checkTensor(name, type, /*mayHaveDynamicWidth=*/true); !status.ok())
       return status;
     if (name.empty())
       return invalid("expected a name for the argument");
@@ -66,6 +66,8 @@ public:
     if (index == ops::dialectOps().size())
       return invalid("there is no op '{0}'", use.op);
     ops::Request request(ops::dialectOps()[index]);
+    if (Status status = checkWidths(use, *request.op); !status.ok())
+      return status;
     if (Status status = describe(use, request); !status.ok())
       return invalid("{0}", status.message());
     const Result<ops::Checked> checked = ops::check(request);
@@ -80,7 +82,8 @@ public:
       if (!rows && use.like)
         rows = use.like->rows;
       const Type result{type.dtype, type.rank, rows, type.cols};
-      if (Status status = checkTensor(spec.name, result); !status.ok())
+      if (Status status = checkTensor(spec.name, result, spec.shape.columns.mayBeDynamic);
+          !status.ok())
         return status;
       state.addTypes(mlirType(result));
     }
@@ -94,6 +97,8 @@ public:
     for (const Value &operand : use.operands) {
       if (Status status = checkOurs(operand); !status.ok())
         return status;
+      if (operand.type.cols == kDynamicCols)
+        return checkTensor(use.op, operand.type);
       state.addOperands(values_[operand.index]);
     }
     const Type last = use.operands.back().type;
@@ -150,15 +155,29 @@ private:
   }
 
   /// Before MLIR sees it, which asserts on some of these.
-  [[nodiscard]] Status checkTensor(StringRef name, Type type) const {
+  [[nodiscard]] Status checkTensor(StringRef name, Type type,
+                                   bool mayHaveDynamicWidth = false) const {
     if (type.rank != 1 && type.rank != 2)
       return invalid("{0}: expected rank 1 or 2, got rank {1}", name, type.rank);
     if (type.rows && (*type.rows < 0 || *type.rows > ops::kMaxRows))
       return invalid("{0}: expected 0 to {1} rows, got {2}", name, ops::kMaxRows, *type.rows);
     if (type.rank == 1 && type.cols != 1)
       return invalid("{0}: expected 1 column, got {1}", name, type.cols);
+    if (type.cols == kDynamicCols)
+      return mayHaveDynamicWidth ? Status()
+                                 : invalid("{0}: expected a static number of columns; {1}", name,
+                                           ir::kDynamicWidthRule);
     if (type.cols < 0 || type.cols > ops::kMaxColumns)
       return invalid("{0}: expected 0 to {1} columns, got {2}", name, ops::kMaxColumns, type.cols);
+    return {};
+  }
+
+  [[nodiscard]] Status checkWidths(const Use &use, const ops::Op &op) const {
+    for (const auto &[name, value] : use.operands)
+      if (const size_t index = ops::indexOf(op.inputs, name);
+          value.type.cols == kDynamicCols && index < op.inputs.size() &&
+          !op.inputs[index].shape.columns.mayBeDynamic)
+        return checkTensor(llvm::formatv("{0}: {1}", op.name, name).str(), value.type);
     return {};
   }
 
@@ -170,7 +189,8 @@ private:
 
   mlir::Type mlirType(Type type) {
     const mlir::Type element = ir::typeOf(type.dtype, &context_);
-    const std::array shape{type.rows.value_or(ShapedType::kDynamic), type.cols};
+    const std::array shape{type.rows.value_or(ShapedType::kDynamic),
+                           type.cols == kDynamicCols ? ShapedType::kDynamic : type.cols};
     return type.rank == 0 ? element
                           : RankedTensorType::get(ArrayRef(shape).take_front(type.rank), element);
   }
@@ -182,7 +202,7 @@ private:
       return {dtype, 0};
     return {dtype, static_cast<int>(tensor.getRank()),
             tensor.isDynamicDim(0) ? std::nullopt : std::optional(tensor.getDimSize(0)),
-            ir::columnsOf(value)};
+            ir::columnsOrDynamic(value)};
   }
 
   DictionaryAttr nameAttribute(StringRef name) {
@@ -212,8 +232,8 @@ private:
       const Type type = value.type;
       const size_t index = ops::indexOf(op.inputs, name);
       const bool isPerColumn = index < op.inputs.size() && !op.inputs[index].shape.axis;
-      // The verifier refuses a dynamic length there.
-      const int64_t cols = isPerColumn && type.rank == 1 ? type.rows.value_or(0) : type.cols;
+      const int64_t cols =
+          isPerColumn && type.rank == 1 ? type.rows.value_or(kDynamicCols) : type.cols;
       if (Status status = request.addInput(name, {type.dtype, type.rank, cols}, type.rows);
           !status.ok())
         return status;

@@ -16,7 +16,7 @@ public:
     int rank = 1;
     /// Empty if dynamic, and for a scalar.
     std::optional<int64_t> rows;
-    /// 1 below rank 2.
+    /// 1 below rank 2. `kDynamicCols` for a list on its way to `occurrences`.
     int64_t cols = 1;
 
     friend bool operator==(const Type &, const Type &) = default;

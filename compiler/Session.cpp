@@ -1,7 +1,9 @@
 #include "compiler/Session.h"
 
 #include "compiler/Pipeline.h"
+#include "dialect/Samp/SampOps.h"
 #include "mlir/AsmParser/AsmParser.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/SourceMgr.h"
@@ -42,11 +44,14 @@ Status Session::parse(std::string_view text, const std::string &sourceName) {
   sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(text, sourceName), llvm::SMLoc());
   // Text only: bytecode would bypass the limits on the source.
   Block block;
-  if (failed(parseAsmSourceFile(sources, &block, ParserConfig(&context_))))
+  if (failed(
+          parseAsmSourceFile(sources, &block, ParserConfig(&context_, /*verifyAfterParse=*/false))))
     return error();
+  for (Operation &op : block)
+    ir::completeOperandSegments(&op);
   module_ = detail::constructContainerOpForParserIfNecessary<ModuleOp>(
       &block, &context_, FileLineColLoc::get(&context_, sourceName, 1, 1));
-  return module_ ? Status() : error();
+  return module_ && succeeded(verify(module_.get())) ? Status() : error();
 }
 
 Status Session::run(function_ref<void(OpPassManager &)> addPasses) {

@@ -22,6 +22,8 @@ Attribute encode(Builder &b, const Buffer &buffer) {
   fields.set("extent", b.getI64IntegerAttr(buffer.extent));
   if (buffer.rank == 2)
     fields.set("cols", b.getI64IntegerAttr(buffer.cols));
+  if (buffer.hasDynamicWidth())
+    fields.set("width_extent", b.getI64IntegerAttr(buffer.widthExtent));
   if (buffer.contiguous)
     fields.set("contiguous", b.getUnitAttr());
   if (buffer.fill)
@@ -42,6 +44,8 @@ Buffer decode(DictionaryAttr fields) {
     buffer.rank = 2;
     buffer.cols = cols.getInt();
   }
+  if (auto width = fields.getAs<IntegerAttr>("width_extent"))
+    buffer.widthExtent = static_cast<int>(width.getInt());
   buffer.contiguous = fields.contains("contiguous");
   if (auto fill = fields.getAs<IntegerAttr>("fill"))
     buffer.fill = static_cast<int>(fill.getInt());

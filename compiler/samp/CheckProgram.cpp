@@ -27,7 +27,8 @@ LogicalResult checkSignature(func::FuncOp function) {
     return function.emitOpError("has ")
            << tensors << " arguments and results; the limit is " << kMaxTensors;
   for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
-    if (failed(ir::verifyTensor(function, type, "argument " + Twine(index) + " to be a tensor")))
+    if (failed(ir::verifyTensor(function, type, "argument " + Twine(index) + " to be a tensor",
+                                /*mayHaveDynamicWidth=*/true)))
       return failure();
   for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
     if (failed(ir::verifyTensor(function, type, "result " + Twine(index) + " to be a tensor")))
@@ -48,6 +49,9 @@ LogicalResult checkOp(Operation *op) {
     type = RankedTensorType::get({1}, type);
   if (failed(ir::verifyTensor(op, type, "a scalar or tensor")))
     return failure();
+  for (Value operand : llvm::make_filter_range(op->getOperands(), ir::hasDynamicWidth))
+    if (failed(ir::verifyTensor(op, operand.getType(), "an operand")))
+      return failure();
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
     if (!isa<IntegerAttr, FloatAttr, SplatElementsAttr>(constant.getValue()))
       return op->emitOpError("must hold one value; pass other tensors as arguments");

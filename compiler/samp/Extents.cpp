@@ -1,5 +1,6 @@
 #include "compiler/samp/Extents.h"
 
+#include "compiler/Plan.h"
 #include "dialect/Samp/SampOps.h"
 #include "llvm/ADT/EquivalenceClasses.h"
 
@@ -61,7 +62,29 @@ FailureOr<Extents> Extents::infer(func::FuncOp function) {
     if (!result.sizes_[result.of(tensor)] && !given.contains(result.of(tensor)))
       return emitError(tensor.getLoc(), "no argument or result gives the rows of this ")
              << tensor.getType() << "; make them static";
+  for (Value matrix : llvm::make_filter_range(tensors, ir::hasDynamicWidth))
+    if (failed(result.addWidth(matrix)))
+      return failure();
   return result;
+}
+
+LogicalResult Extents::addWidth(Value matrix) {
+  static_assert(kMaxDynamicWidth == ops::kMaxHistory);
+  Operation *op = matrix.getDefiningOp();
+  if (!op) {
+    widths_[matrix] = static_cast<int>(sizes_.size());
+    sizes_.emplace_back();
+    return success();
+  }
+  // No launch can store such a matrix, so its entries must be in memory from the start.
+  Value source = op->getOperand(0);
+  if (!isa<BlockArgument>(source))
+    return op->emitOpError("expected an argument of the function; ") << ir::kDynamicWidthRule;
+  const int extent = ir::hasDynamicWidth(source) ? ofWidth(source) : of(source);
+  if (const int64_t size = sizes_[extent].value_or(0); size > kMaxDynamicWidth)
+    return op->emitOpError("expected at most ") << kMaxDynamicWidth << " values, but got " << size;
+  widths_[matrix] = extent;
+  return success();
 }
 
 } // namespace samp::compiler

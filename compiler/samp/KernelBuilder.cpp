@@ -34,12 +34,14 @@ Type storageType(Builder &b, DType type) {
 } // namespace
 
 int ProgramState::addBuffer(Value tensor, Role role, std::string name) {
-  plan.buffers.push_back({.name = std::move(name),
-                          .role = role,
-                          .dtype = dtypeOf(ir::elementType(tensor)),
-                          .rank = static_cast<int>(ir::tensorType(tensor).getRank()),
-                          .extent = extents.of(tensor),
-                          .cols = ir::columnsOf(tensor)});
+  plan.buffers.push_back(
+      {.name = std::move(name),
+       .role = role,
+       .dtype = dtypeOf(ir::elementType(tensor)),
+       .rank = static_cast<int>(ir::tensorType(tensor).getRank()),
+       .extent = extents.of(tensor),
+       .cols = ir::columnsOrDynamic(tensor),
+       .widthExtent = ir::hasDynamicWidth(tensor) ? extents.ofWidth(tensor) : 0});
   return static_cast<int>(plan.buffers.size() - 1);
 }
 
@@ -65,6 +67,13 @@ Val KernelBuilder::rowsOf(Value tensor) {
   return e_(kernel_.getArgument(arguments_.size() + program_.extents.of(tensor)));
 }
 
+Val KernelBuilder::widthOf(Value matrix) {
+  if (!ir::hasDynamicWidth(matrix))
+    return e_.i32(ir::columnsOf(matrix));
+  return e_(kernel_.getArgument(arguments_.size() + program_.extents.ofWidth(matrix)))
+      .to(e_.getI32Type());
+}
+
 Val KernelBuilder::argument(int buffer, bool asColumns, bool written) {
   const std::pair<int, int> key{buffer, asColumns};
   if (!arguments_.contains(key)) {
@@ -73,8 +82,9 @@ Val KernelBuilder::argument(int buffer, bool asColumns, bool written) {
     Type element = storageType(e_, described.dtype);
     Attribute space = e_.getI64IntegerAttr(simt::kGlobalSpace);
     auto strided = StridedLayoutAttr::get(e_.getContext(), 0, {ShapedType::kDynamic, 1});
+    const int64_t width = described.hasDynamicWidth() ? ShapedType::kDynamic : described.cols;
     const int64_t columns =
-        asColumns ? program_.plan.extents[described.extent].value_or(0) : described.cols;
+        asColumns ? program_.plan.extents[described.extent].value_or(ShapedType::kDynamic) : width;
     auto type = MemRefType::get({ShapedType::kDynamic, columns}, element, strided, space);
     const unsigned position = arguments_.size();
     DictionaryAttr attributes =

@@ -30,6 +30,8 @@ public:
   [[nodiscard]] Val index() const { return index_; }
   /// The rows of a tensor.
   Val rowsOf(mlir::Value tensor);
+  /// The columns of a matrix, as an i32. A constant unless its width is dynamic.
+  Val widthOf(mlir::Value matrix);
 
   /// One entry of a buffer. If a `guard` exists and is false, nothing is read and the result is 0.
   Val load(int buffer, Val row, Val column, Val guard = {});

@@ -28,8 +28,10 @@ Indexing indexingOf(Operation *op) {
   return evaluated ? evaluated.indexing() : Indexing::Computed;
 }
 
+/// No launch stores a matrix of a dynamic width.
 bool isView(Operation *op) {
-  return indexingOf(op) != Indexing::Computed || !isa<TensorType>(op->getResult(0).getType());
+  return indexingOf(op) != Indexing::Computed || !isa<TensorType>(op->getResult(0).getType()) ||
+         ir::hasDynamicWidth(op->getResult(0));
 }
 
 StringRef reasonFor(Excess excess) {

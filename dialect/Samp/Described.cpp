@@ -41,7 +41,7 @@ std::vector<Member> membersOf(DescribedOp op) {
 ops::RowType rowTypeOf(Value value) {
   const int rank = rankOf(value);
   return {dtypeOf(getElementTypeOrSelf(value)).value_or(DType::F32), rank,
-          rank == 2 ? columnsOf(value) : 1};
+          rank == 2 ? columnsOrDynamic(value) : 1};
 }
 
 template <class... Parts>
@@ -56,7 +56,8 @@ LogicalResult verifyTypes(DescribedOp op) {
     const Type type = value.getType();
     if (shape.maxRank == 0 && !dtypeOf(type))
       return reject(op, name, "a scalar of f32, f16, bf16, i32, i64 or i1, got ", type);
-    if (shape.maxRank > 0 && failed(verifyTensor(op, type, "'" + Twine(name) + "' to be a tensor")))
+    if (shape.maxRank > 0 && failed(verifyTensor(op, type, "'" + Twine(name) + "' to be a tensor",
+                                                 shape.columns.mayBeDynamic)))
       return failure();
   }
   return success();
@@ -69,9 +70,10 @@ LogicalResult readInputs(DescribedOp op, ops::Request &request) {
     for (const Value value : valuesOf(op, spec)) {
       ops::RowType given = rowTypeOf(value);
       if (!spec.shape.axis && given.rank == 1) {
-        if (tensorType(value).isDynamicDim(0))
+        const bool isDynamic = tensorType(value).isDynamicDim(0);
+        if (isDynamic && !hasDynamicWidth(op->getResult(0)))
           return reject(op, spec.name, "a static length, got ", value.getType());
-        given.cols = tensorType(value).getDimSize(0);
+        given.cols = isDynamic ? kDynamicCols : tensorType(value).getDimSize(0);
       }
       if (const Status status = request.addInput(spec.name, given); !status.ok())
         return op->emitOpError(status.message());
@@ -106,6 +108,10 @@ LogicalResult readAttributes(DescribedOp op, ops::Request &request) {
   return success();
 }
 
+std::string countOf(int64_t cols) {
+  return cols == kDynamicCols ? "a dynamic number of" : std::to_string(cols);
+}
+
 LogicalResult verifyResults(DescribedOp op, ArrayRef<ops::RowType> expected) {
   const std::span<const ops::OutputSpec> specs = op.getSpec().outputs;
   if (op->getNumResults() != expected.size())
@@ -120,8 +126,9 @@ LogicalResult verifyResults(DescribedOp op, ArrayRef<ops::RowType> expected) {
     if (given.rank != type.rank)
       return reject(op, spec.name, "rank ", type.rank, ", got rank ", given.rank);
     if (given.cols != type.cols)
-      return reject(op, spec.name, type.cols, type.cols == 1 ? " column" : " columns", ", got ",
-                    given.cols);
+      return reject(op, spec.name, countOf(type.cols), type.cols == 1 ? " column" : " columns",
+                    ", got ",
+                    given.cols == kDynamicCols ? "a dynamic number" : countOf(given.cols));
   }
   return success();
 }

@@ -68,6 +68,10 @@ struct Columns {
   std::string_view other;
   int64_t addend = 0;
   bool isVocabulary = false;
+  /// Whether a program may leave it to each launch, as `kDynamicCols`.
+  bool mayBeDynamic = false;
+  /// Whether a call of the op alone does so.
+  bool isRunTime = false;
 };
 
 struct Shape {

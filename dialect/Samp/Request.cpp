@@ -55,6 +55,21 @@ int64_t evaluate(const Columns &columns, int64_t size, int64_t other) {
   return 1;
 }
 
+/// The columns of a list, such as one of ids, where nothing gives them.
+constexpr int64_t kAssumedList = 256;
+
+/// From an attribute, or else from a matrix that has this size.
+std::optional<int64_t> statedSize(const Request &request, std::string_view name) {
+  for (const auto &[spec, value] : llvm::zip(request.op->attributes, request.attributes))
+    if (spec.name == name && value)
+      return asInteger(*value, DType::I64);
+  for (const auto &[spec, type] : llvm::zip(request.op->inputs, request.inputs))
+    if (type && type->rank == 2 && spec.shape.columns.form == Form::Size &&
+        spec.shape.columns.size == name)
+      return type->cols;
+  return std::nullopt;
+}
+
 class Rules {
 public:
   explicit Rules(const Request &request) : op_(*request.op), checked_{request, {}} {}
@@ -109,6 +124,8 @@ private:
                      type.rank);
     if (((type.rank == 1 && shape.axis) || shape.columns.form == Form::One) && type.cols != 1)
       return invalid("{0}: expected 1 column, got {1}", name, type.cols);
+    if (type.cols == kDynamicCols && shape.columns.mayBeDynamic)
+      return {};
     if (type.cols >= 0 && type.cols < shape.minColumns)
       return invalid("{0}: expected at least {1} column{2}, got {3}", name, shape.minColumns,
                      shape.minColumns == 1 ? "" : "s", type.cols);
@@ -358,19 +375,16 @@ Status Request::assumeInputs(DType dtype, std::optional<int64_t> cols) {
     const bool hasFreeRank = !spec.shape.isMatrix() && columns.form != Form::One;
     RowType type =
         given.value_or(RowType{holdsValues ? dtype : spec.elements.first(), hasFreeRank ? 2 : 1});
-    if (spec.shape.isMatrix() && type.rank == 1) {
-      const size_t stated = indexOf(op->attributes, columns.size);
-      const std::optional<int64_t> size =
-          stated < op->attributes.size() && attributes[stated]
-              ? asInteger(attributes[stated].value_or(0), DType::I64)
-              : cols;
+    // A table stands where other ops have their logits.
+    const bool isTable = hasFreeRank && &spec == op->inputs.data() && cols && type.cols == 1;
+    if (isTable || (spec.shape.isMatrix() && type.rank == 1)) {
+      std::optional<int64_t> size = statedSize(*this, columns.size);
+      if (!size)
+        size = spec.shape.maxColumns < kMaxColumns ? std::min(kAssumedList, spec.shape.maxColumns)
+                                                   : cols;
       if (!size)
         return invalid("{0}: missing the number of columns of {1}", op->name, spec.name);
-      // A list, such as one of ids, is often limited to fewer columns than the logits have.
-      const int64_t assumed = evaluate(columns, *size, 1);
-      type = {type.dtype, 2,
-              spec.shape.maxColumns < kMaxColumns ? std::min(assumed, spec.shape.maxColumns)
-                                                  : assumed};
+      type = {type.dtype, 2, evaluate(columns, *size, 1)};
     }
     given = type;
   }

@@ -16,6 +16,7 @@ using Scalar = std::variant<int64_t, double>;
 struct RowType {
   DType dtype = DType::F32;
   int rank = 1;
+  /// May be `kDynamicCols`.
   int64_t cols = 1;
 
   friend bool operator==(const RowType &, const RowType &) = default;
@@ -49,8 +50,8 @@ struct SAMP_API Request {
   void setIndexType(DType type) { indexTypes.fill(type); }
 
   /// Gives a type to each needed input that has none, as when compiling with no tensors at hand:
-  /// `dtype` for values and i32 for ids. `cols` is every size that no attribute gives, and also
-  /// completes a matrix that has been given only its element type.
+  /// `dtype` for values and i32 for ids. `cols` is every size that no attribute or input gives, but
+  /// for that of a list. It also completes a matrix that has been given only its element type.
   Status assumeInputs(DType dtype, std::optional<int64_t> cols);
 };
 

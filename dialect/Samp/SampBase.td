@@ -14,7 +14,8 @@ def Samp_Dialect : Dialect {
   let summary = "Picking tokens from rows of logits";
   let description = [{
     A program is a `func.func` over tensors of shape `[rows]` or `[rows, columns]`. The rows may be
-    dynamic; the columns are static. Elementwise `arith` and `math` ops mix freely with these.
+    dynamic; the columns are static, but for the lists that `occurrences` reads. Elementwise `arith`
+    and `math` ops mix freely with these.
 
     `{samp.name = "x"}` names an argument or a result. `samp.version = 1` on the module states the
     version of the format; text without it is version 1.
@@ -99,6 +100,8 @@ class Columns<string kind> : Struct<"Columns"> {
   string other = ?;
   int addend = ?;
   bit isVocabulary = ?;
+  bit mayBeDynamic = ?;
+  bit isRunTime = ?;
 }
 
 def One : Columns<"One">;
@@ -110,6 +113,11 @@ class Size<string name> : Columns<"Size"> { let size = name; }
 class Vocabulary<string name> : Size<name> { let isVocabulary = true; }
 
 def V : Vocabulary<"V">;
+
+// A size that a program may leave dynamic.
+class OpenSize<string name> : Size<name> { let mayBeDynamic = true; }
+// The same, and a call of the op alone does so: it compiles once for all widths.
+class RunTimeSize<string name> : OpenSize<name> { let isRunTime = true; }
 
 class Plus<Size a, int b> : Columns<"Plus"> { let size = a.size; let addend = b; }
 class Times<Size a, Size b> : Columns<"Times"> { let size = a.size; let other = b.size; }

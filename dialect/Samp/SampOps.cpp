@@ -23,7 +23,64 @@ LogicalResult verifyName(Operation *op, NamedAttribute attribute) {
   return success();
 }
 
+constexpr StringLiteral kSegmentsAttr = "operandSegmentSizes";
+
+/// An op gains optional operands at its end, so earlier text in the generic form has fewer segment
+/// sizes. This is registered in place of `Op`, and takes the missing ones as zero.
+template <class Op>
+struct WithShortSegments : Op {
+  using Op::Op;
+  using Properties = typename Op::Properties;
+
+  static TypeID resolveTypeID() { return TypeID::get<Op>(); }
+
+  static Attribute padded(StringRef name, Attribute value) {
+    constexpr size_t kCount = std::tuple_size_v<decltype(Properties::operandSegmentSizes)>;
+    const auto given = dyn_cast_if_present<DenseI32ArrayAttr>(value);
+    if (!given || (name != kSegmentsAttr && name != "operand_segment_sizes"))
+      return value;
+    SmallVector<int32_t> sizes(given.asArrayRef());
+    sizes.resize(std::max(sizes.size(), kCount));
+    return DenseI32ArrayAttr::get(value.getContext(), sizes);
+  }
+
+  static LogicalResult setPropertiesFromAttr(Properties &properties, Attribute value,
+                                             function_ref<InFlightDiagnostic()> emitError) {
+    if (const auto given = dyn_cast<DictionaryAttr>(value)) {
+      NamedAttrList fields;
+      for (const NamedAttribute field : given)
+        fields.append(field.getName(), padded(field.getName(), field.getValue()));
+      value = fields.getDictionary(value.getContext());
+    }
+    return Op::setPropertiesFromAttr(properties, value, emitError);
+  }
+
+  static void setInherentAttr(Properties &properties, StringRef name, Attribute value) {
+    Op::setInherentAttr(properties, name, padded(name, value));
+  }
+};
+
+template <class... Ops>
+void registerOps(Dialect &dialect) {
+  (RegisteredOperationName::insert<std::conditional_t<
+       Ops::template hasTrait<OpTrait::AttrSizedOperandSegments>(), WithShortSegments<Ops>, Ops>>(
+       dialect),
+   ...);
+}
+
 } // namespace
+
+void completeOperandSegments(Operation *root) {
+  root->walk([](DescribedOp op) {
+    const auto given = op->getAttrOfType<DenseI32ArrayAttr>(kSegmentsAttr);
+    if (!given || !op->hasTrait<OpTrait::AttrSizedOperandSegments>() ||
+        llvm::count(given.asArrayRef(), 0) != given.size() || op->getNumOperands() > given.size())
+      return;
+    SmallVector<int32_t> sizes(op->getNumOperands(), 1);
+    sizes.resize(given.size());
+    op->setAttr(kSegmentsAttr, DenseI32ArrayAttr::get(op->getContext(), sizes));
+  });
+}
 
 Type typeOf(DType dtype, MLIRContext *context) {
   Builder b(context);
@@ -52,8 +109,8 @@ std::optional<DType> dtypeOf(Type element) {
   return std::nullopt;
 }
 
-LogicalResult verifyTensor(Operation *op, Type type, const Twine &what) {
-  auto fail = [&](const Twine &expected) -> LogicalResult {
+LogicalResult verifyTensor(Operation *op, Type type, const Twine &what, bool mayHaveDynamicWidth) {
+  auto fail = [&](const Twine &expected) {
     return op->emitOpError("expected ") << what << " " << expected << ", but got " << type;
   };
   auto tensor = dyn_cast<RankedTensorType>(type);
@@ -61,8 +118,8 @@ LogicalResult verifyTensor(Operation *op, Type type, const Twine &what) {
     return fail("of shape [rows] or [rows, columns]");
   if (!dtypeOf(tensor.getElementType()))
     return fail("of f32, f16, bf16, i32, i64 or i1");
-  if (tensor.getRank() == 2 && tensor.isDynamicDim(1))
-    return fail("with a static number of columns");
+  if (tensor.getRank() == 2 && tensor.isDynamicDim(1) && !mayHaveDynamicWidth)
+    return fail("with a static number of columns") << "; " << kDynamicWidthRule;
   if (tensor.getRank() == 2 && tensor.getDimSize(1) > kMaxColumns)
     return fail("within the limit of " + Twine(kMaxColumns) + " columns");
   if (tensor.getDimSize(0) > kMaxRows)
@@ -71,10 +128,10 @@ LogicalResult verifyTensor(Operation *op, Type type, const Twine &what) {
 }
 
 void SampDialect::initialize() {
-  addOperations<
+  registerOps<
 #define GET_OP_LIST
 #include "dialect/Samp/SampOps.cpp.inc"
-      >();
+      >(*this);
 }
 
 LogicalResult SampDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {

@@ -42,10 +42,21 @@ inline mlir::RankedTensorType tensorType(mlir::Value tensor) {
 
 inline mlir::Type elementType(mlir::Value tensor) { return tensorType(tensor).getElementType(); }
 
-/// A tensor of rank 1 has one column.
+/// A tensor of rank 1 has one column. `ShapedType::kDynamic` if each launch decides.
 inline int64_t columnsOf(mlir::Value tensor) {
   mlir::RankedTensorType type = tensorType(tensor);
   return type.getRank() == 2 ? type.getDimSize(1) : 1;
+}
+
+/// False for a scalar.
+inline bool hasDynamicWidth(mlir::Value value) {
+  return llvm::isa<mlir::RankedTensorType>(value.getType()) &&
+         mlir::ShapedType::isDynamic(columnsOf(value));
+}
+
+/// As `columnsOf`, for plans and rules, which know no MLIR.
+inline int64_t columnsOrDynamic(mlir::Value tensor) {
+  return hasDynamicWidth(tensor) ? kDynamicCols : columnsOf(tensor);
 }
 
 mlir::Type typeOf(DType dtype, mlir::MLIRContext *context);
@@ -53,6 +64,16 @@ mlir::Type typeOf(DType dtype, mlir::MLIRContext *context);
 std::optional<DType> dtypeOf(mlir::Type element);
 
 /// Checks what every tensor of a program must meet. `what` names it in the error.
-mlir::LogicalResult verifyTensor(mlir::Operation *op, mlir::Type type, const llvm::Twine &what);
+mlir::LogicalResult verifyTensor(mlir::Operation *op, mlir::Type type, const llvm::Twine &what,
+                                 bool mayHaveDynamicWidth = false);
+
+/// Ends every error about a dynamic width.
+inline constexpr llvm::StringLiteral kDynamicWidthRule =
+    "only a list on its way to the ids of occurrences may have a dynamic width: an argument, or "
+    "take_rows or per_column of one";
+
+/// Text from before an op had two optional operands does not say which operands it gives. Call this
+/// between parsing and verifying.
+void completeOperandSegments(mlir::Operation *root);
 
 } // namespace samp::ir

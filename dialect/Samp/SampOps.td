@@ -283,9 +283,9 @@ def Samp_TakeRowsOp : Samp_Op<"take_rows"> {
   let summary = "The row of a table that each slot names";
   let description = "A slot outside the table, such as -1, gives zeros and reads nothing.";
   let arguments = (ins
-    In<AnyElements, VectorOrMatrix<R, Size<"n">>>:$table,
+    In<AnyElements, VectorOrMatrix<R, OpenSize<"n">>>:$table,
     In<Ids, Vector<T>>:$slot);
-  let results = (outs Out<Like<"table">, VectorOrMatrix<T, Size<"n">>>:$y);
+  let results = (outs Out<Like<"table">, VectorOrMatrix<T, OpenSize<"n">>>:$y);
 }
 
 def Samp_AddAtOp : Samp_Op<"add_at"> {
@@ -308,7 +308,7 @@ def Samp_OccurrencesOp : Samp_Op<"occurrences", [AttrSizedOperandSegments]> {
     Only the ids from `starts` on count, `lengths` of them. Ids outside the row are skipped.
   }];
   let arguments = (ins
-    In<Ids, Matrix<T, Size<"n">, most = MaxHistory.value>>:$ids,
+    In<Ids, Matrix<T, RunTimeSize<"n">, most = MaxHistory.value>>:$ids,
     OptionalIn<Ids, Vector<T>>:$starts,
     OptionalIn<Ids, Vector<T>>:$lengths,
     Cols:$cols);
@@ -367,9 +367,9 @@ def Samp_PerRowOp : Samp_Op<"per_row"> {
 }
 
 def Samp_PerColumnOp : Samp_Op<"per_column"> {
-  let summary = "Each column's value, repeated in every row. V is static, and the stride must be 1";
-  let arguments = (ins In<AnyElements, PerColumn<V>>:$values);
-  let results = (outs Out<Like<"values">, Matrix<T, V>>:$y);
+  let summary = "Each column's value, repeated in every row. The stride must be 1";
+  let arguments = (ins In<AnyElements, PerColumn<OpenSize<"V">>>:$values);
+  let results = (outs Out<Like<"values">, Matrix<T, OpenSize<"V">>>:$y);
 }
 
 def Samp_ColumnIndexOp : Samp_Op<"column_index"> {

@@ -10,6 +10,7 @@ namespace samp {
 namespace {
 
 using compiler::Buffer;
+using compiler::kMaxDynamicWidth;
 using compiler::kPackBytes;
 using compiler::Role;
 
@@ -92,15 +93,18 @@ Status Call::bindView(size_t index, const TensorView &view) {
     return reject(index, "expected ", buffer.dtype, ", got ", view.dtype);
   if (view.rank != buffer.rank) [[unlikely]]
     return reject(index, "expected rank ", buffer.rank, ", got rank ", view.rank);
-  if (view.cols != buffer.cols) [[unlikely]]
-    return reject(index, "expected ", buffer.cols, buffer.cols == 1 ? " column" : " columns",
-                  ", got ", view.cols);
+  if (view.cols != buffer.cols || buffer.hasDynamicWidth())
+    SAMP_TRY(bindColumns(index, view.cols));
   if (index == 0)
     device_ = view.device;
   if (view.device != device_) [[unlikely]]
     return reject(index, "expected the device of ", plan_.buffers[0].name, ", ",
                   deviceName(device_), ", got ", deviceName(view.device));
   SAMP_TRY(bindRows(index, view.rows));
+  if (buffer.contiguous && view.rows > kMaxDynamicWidth && !plan_.extents[buffer.extent])
+      [[unlikely]]
+    return reject(index, "expected at most ", kMaxDynamicWidth,
+                  " (2^20) rows, since it holds a value per column, got ", view.rows);
   if (buffer.role == Role::Input && !buffer.contiguous && isNumber(view)) {
     footprints_[index] = {};
     return {};
@@ -133,10 +137,22 @@ Status Call::bindRows(size_t index, int64_t rows) {
   return reject(index, "expected ", expected, noun, ", as ", source.name, " has, got ", rows);
 }
 
+Status Call::bindColumns(size_t index, int64_t cols) {
+  const Buffer &buffer = plan_.buffers[index];
+  if (!buffer.hasDynamicWidth())
+    return reject(index, "expected ", buffer.cols, buffer.cols == 1 ? " column" : " columns",
+                  ", got ", cols);
+  if (cols < 0 || cols > kMaxDynamicWidth) [[unlikely]]
+    return reject(index, "expected 0 to ", kMaxDynamicWidth, " (2^20) columns, got ", cols);
+  extents_[buffer.widthExtent] = cols;
+  return {};
+}
+
 Status Call::measure(size_t index, int64_t rowStride, uint64_t address) {
   const Buffer &buffer = plan_.buffers[index];
   const int64_t rows = extents_[buffer.extent];
-  const uint64_t width = buffer.cols * sizeOf(buffer.dtype);
+  const int64_t cols = buffer.hasDynamicWidth() ? extents_[buffer.widthExtent] : buffer.cols;
+  const uint64_t width = cols * sizeOf(buffer.dtype);
   const auto stride = sizeProduct(rowStride, sizeOf(buffer.dtype));
   const auto lastRow = sizeProduct(std::max<int64_t>(rows - 1, 0), stride.value_or(0));
   if (!stride || !lastRow) [[unlikely]]

@@ -56,6 +56,7 @@ private:
   Status bindViews(std::span<const TensorView> views, compiler::Role role, size_t first);
   Status bindView(size_t index, const TensorView &view);
   Status bindRows(size_t index, int64_t rows);
+  Status bindColumns(size_t index, int64_t cols);
   Status measure(size_t index, int64_t rowStride, uint64_t address);
   Status layOutScratch();
   Status checkAddress(size_t index) const;

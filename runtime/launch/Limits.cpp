@@ -22,10 +22,22 @@ Status checkCount(const compiler::Plan &plan, size_t count, size_t limit, std::s
                  " ", what, ", got ", count);
 }
 
+/// Only an input has a dynamic width, and its extent serves nothing else.
+bool hasSoundWidth(const compiler::Plan &plan, const compiler::Buffer &buffer) {
+  if (!buffer.hasDynamicWidth())
+    return buffer.cols >= 0 && buffer.cols <= kMaxColumns;
+  const int extent = buffer.widthExtent;
+  return buffer.role == Role::Input && isIndex(extent, plan.extents.size()) &&
+         !plan.extents[extent] && std::ranges::none_of(plan.buffers, [&](const auto &other) {
+           return other.extent == extent ||
+                  (&other != &buffer && other.hasDynamicWidth() && other.widthExtent == extent);
+         });
+}
+
 bool isSound(const compiler::Plan &plan, const compiler::Buffer &buffer) {
-  const bool shaped = buffer.rank == 1 ? buffer.cols == 1
-                                       : buffer.rank == 2 && buffer.cols >= 0 &&
-                                             buffer.cols <= kMaxColumns && !buffer.contiguous;
+  const bool shaped = buffer.rank == 1
+                          ? buffer.cols == 1
+                          : buffer.rank == 2 && hasSoundWidth(plan, buffer) && !buffer.contiguous;
   return shaped && sizeOf(buffer.dtype) != 0 && isIndex(buffer.extent, plan.extents.size()) &&
          buffer.role >= Role::Input && buffer.role <= Role::Scratch;
 }

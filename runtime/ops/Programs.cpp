@@ -49,7 +49,10 @@ Result<std::string> programText(const Request &request, Rows rows) {
   ProgramBuilder builder(op.name);
   ProgramBuilder::Use use{.op = op.name, .like = typeOf(signature->outputs.front())};
   for (const Operand &input : signature->inputs) {
-    const Result<ProgramBuilder::Value> argument = builder.argument(input.name, typeOf(input));
+    ProgramBuilder::Type type = typeOf(input);
+    if (op.inputs[indexOf(op.inputs, input.name)].shape.columns.isRunTime)
+      type.cols = kDynamicCols;
+    const Result<ProgramBuilder::Value> argument = builder.argument(input.name, type);
     SAMP_TRY(argument);
     use.operands.emplace_back(input.name, *argument);
   }

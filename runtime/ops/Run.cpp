@@ -57,7 +57,7 @@ Key keyOf(const Request &request) {
   Key key(op);
   for (size_t i = 0; i < op.inputs.size(); ++i) {
     if (const auto &type = request.inputs[i])
-      key.addType(type->dtype, type->rank, type->cols);
+      key.addType(type->dtype, type->rank, op.inputs[i].shape.columns.isRunTime ? 0 : type->cols);
     else
       key.addAbsent();
   }

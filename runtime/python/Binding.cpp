@@ -31,7 +31,8 @@ Slot slotOf(const ops::InputSpec &spec, bool isFirst) {
           .repeats = !isFirst && !spec.shape.isMatrix(),
           .numbers = spec.numbers,
           .numberType = spec.numberType,
-          .unsignedAs = spec.unsignedAs};
+          .unsignedAs = spec.unsignedAs,
+          .hasDynamicWidth = spec.shape.columns.isRunTime};
 }
 
 std::string_view kindOf(const ops::AttributeSpec &spec) {
@@ -123,6 +124,9 @@ Slot slotOf(const compiler::Buffer &buffer, const compiler::Plan &plan) {
             plan.extents[buffer.extent]};
   if (buffer.role == compiler::Role::Output)
     return slot;
+  slot.hasDynamicWidth = buffer.hasDynamicWidth();
+  if (slot.hasDynamicWidth)
+    slot.form = Form::Matrix;
   slot.repeats = buffer.rank == 1 && !buffer.contiguous;
   slot.numbers = slot.repeats ? Numbers::Typed : Numbers::Refused;
   slot.numberType = buffer.dtype;

@@ -90,7 +90,7 @@ int64_t findStatedRows(const Callee &callee, Values attributes, const Slot &resu
 }
 
 /// Takes the inputs and attributes, with a list for each tensor. Returns the fields of `Result` in
-/// _results.py for each result, and the inputs whose last dimension is columns.
+/// _results.py for each result, and the inputs whose last dimension is static columns.
 List planResults(const Callee &callee, const List &given, const ffi::Optional<bool> &wideIndices) {
   const Slots &slots = callee.slots;
   const std::vector<ffi::Any> owned(given.begin(), given.end());
@@ -126,7 +126,7 @@ List planResults(const Callee &callee, const List &given, const ffi::Optional<bo
   }
   ffi::Array<int64_t> withColumns;
   for (size_t i = 0; i < slots.inputs.size(); ++i)
-    if (operands.inputs()[i].rank == 2)
+    if (operands.inputs()[i].rank == 2 && !slots.inputs[i].hasDynamicWidth)
       withColumns.push_back(static_cast<int64_t>(i));
   return {results, withColumns};
 }

@@ -58,6 +58,8 @@ struct Slot {
   DType numberType = DType::F32;
   /// Set if only the bits matter: the type that an unsigned tensor of that size is read as.
   std::optional<DType> unsignedAs;
+  /// Neither kernels nor results depend on its columns.
+  bool hasDynamicWidth = false;
 };
 
 struct Slots {

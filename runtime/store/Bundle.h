@@ -6,7 +6,8 @@
 
 namespace samp::store {
 
-inline constexpr Format kBundleFormat{"samp bundle", "SAMPBNDL", 1};
+/// Version 2 adds dynamic widths. A bundle with none is version 1, which earlier loaders read too.
+inline constexpr Format kBundleFormat{"samp bundle", "SAMPBNDL", 1, 2};
 
 struct BundledCode {
   compiler::Entry entry;

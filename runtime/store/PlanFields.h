@@ -11,6 +11,8 @@ struct Fields<compiler::Buffer> {
   static void of(auto &archive, auto &buffer) {
     archive(buffer.name, buffer.role, buffer.dtype, buffer.rank, buffer.extent, buffer.cols,
             buffer.contiguous, buffer.fill);
+    if (buffer.hasDynamicWidth())
+      archive(buffer.widthExtent);
   }
 };
 

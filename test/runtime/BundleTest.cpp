@@ -26,8 +26,8 @@ TEST(BundleTest, SaysWhatIsWrongWithAFile) {
   EXPECT_INVALID(store::decodeBundle(file.substr(0, 12)), "truncated within its header");
   EXPECT_INVALID(store::decodeBundle(file.substr(0, 100)), "is truncated: expected");
   EXPECT_INVALID(store::decodeBundle(file + "x"), "is too long");
-  EXPECT_INVALID(store::decodeBundle(std::string(file).replace(8, 1, "\2")),
-                 "expected version 1 of the samp bundle format, got version 2");
+  EXPECT_INVALID(store::decodeBundle(std::string(file).replace(8, 1, "\3")),
+                 "expected version 1 to 2 of the samp bundle format, got version 3");
   EXPECT_INVALID(store::decodeBundle(std::string(file).replace(200, 1, "?")), "checksum");
   EXPECT_INVALID(store::decodeBundle(store::seal(store::kBundleFormat, std::string(8, '\xff'))),
                  "malformed");

@@ -17,9 +17,9 @@ function(samp_runtime_test name)
   add_test(NAME ${name} COMMAND samp-${name}-tests)
 endfunction()
 
-samp_runtime_test(runtime ApiTest.cpp BundleTest.cpp CallTest.cpp DiskCacheTest.cpp ForkTest.cpp
-                  GpuTest.cpp GreenContextTest.cpp OpTableTest.cpp ProgramBuilderTest.cpp
-                  RulesTest.cpp TuningFileTest.cpp)
+samp_runtime_test(runtime ApiTest.cpp BundleTest.cpp CallTest.cpp DiskCacheTest.cpp
+                  DynamicWidthTest.cpp ForkTest.cpp GpuTest.cpp GreenContextTest.cpp OpTableTest.cpp
+                  ProgramBuilderTest.cpp RulesTest.cpp TuningFileTest.cpp)
 target_sources(samp-runtime-tests PRIVATE IsolationTest.cpp
                "${PROJECT_SOURCE_DIR}/compiler/Isolation.cpp")
 target_link_libraries(samp-runtime-tests PRIVATE SampLLVMHeaders LLVMSupport)

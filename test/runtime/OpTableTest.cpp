@@ -33,7 +33,10 @@ TEST(OpTableTest, TheCompilerAgreesWithEverySignature) {
     SCOPED_TRACE(op.name);
     ops::Request request = assumed(op.name, 50, DType::BF16);
     request.rows = {6, 2};
-    const ops::Signature signature = valueOf(ops::signatureOf(request));
+    ops::Signature signature = valueOf(ops::signatureOf(request));
+    for (Operand &input : signature.inputs)
+      if (op.inputs[ops::indexOf(op.inputs, input.name)].shape.columns.isRunTime)
+        input.cols = kDynamicCols;
     for (const ops::Rows rows : {ops::Rows::Dynamic, ops::Rows::StaticWhereKnown}) {
       const auto program = Program::compile(valueOf(ops::programText(request, rows)));
       EXPECT_OK(program);
@@ -150,8 +153,8 @@ TEST(OpTableTest, ChecksColumnsThatMustAgree) {
                  "sample: bitmask: expected 3 columns");
   EXPECT_INVALID(with(assumed("sample", 65), "bitmask", DType::I64, 3),
                  "bitmask: expected i32, got i64");
-  EXPECT_INVALID(with(assumed("reject_random", 65), "draft_probs", DType::F32, 64),
-                 "draft_probs: expected 65 columns, as logits has, got 64");
+  EXPECT_INVALID(with(assumed("reject_random", 65), "draft_probs", DType::F32, 66),
+                 "draft_probs: expected at most 65 columns, as logits has, got 66");
   EXPECT_INVALID(with(assumed("reject_tree_greedy", 8), "next_sibling", DType::I32, 7),
                  "next_sibling: expected 8 columns, as draft has, got 7");
 }

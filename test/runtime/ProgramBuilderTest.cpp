@@ -83,6 +83,7 @@ TEST_F(ProgramBuilderTest, ARefusedCallChangesNothing) {
   const Value ids = valueOf(b.argument("ids", {I32, 1, 3}));
   const Value other = valueOf(b.argument("other", {F32, 2, 5, 4}));
   const Value each = valueOf(b.argument("each", {F32}));
+  const Value list = valueOf(b.argument("list", {I32, 2, {}, kDynamicCols}));
   const std::string before = b.text();
   EXPECT_INVALID(b.argument("y", {F32, 3}), "y: expected rank 1 or 2, got rank 3");
   EXPECT_INVALID(b.argument("y", {F32, 2, -1, 2}), "y: expected 0 to 2147483647 rows, got -1");
@@ -98,7 +99,9 @@ TEST_F(ProgramBuilderTest, ARefusedCallChangesNothing) {
   EXPECT_INVALID(b.apply({"gather", {{"x", other}, {"ids", ids}}}),
                  "ids: expected 5 rows, as x has, got 3");
   EXPECT_INVALID(b.apply({"per_row", {{"values", ids}}}), "missing the number of columns of y");
-  EXPECT_INVALID(b.apply({"per_column", {{"values", each}}}), "values: expected a static length");
+  EXPECT_INVALID(b.apply({"argmax", {{"x", list}}}), "argmax: x: expected a static number of");
+  EXPECT_INVALID(b.elementwise({"arith.addi", {list, list}}), "expected a static number of");
+  EXPECT_INVALID(b.addResult("y", list), "y: expected a static number of columns");
   EXPECT_INVALID(b.apply({"concat", {{"parts", x}, {"parts", each}}}), "parts: expected rank 2");
   EXPECT_INVALID(b.elementwise({"math.atan", {x}}), "'math.atan' is not among the elementwise");
   EXPECT_INVALID(b.elementwise({"nonsense", {x}}), "'nonsense' is not among the elementwise");

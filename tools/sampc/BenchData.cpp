@@ -19,11 +19,9 @@ constexpr int64_t kPlainVocabulary = 32000;
 
 using NamedValue = std::pair<std::string_view, Scalar>;
 /// What an input of that name holds, unless the command line says otherwise.
-constexpr NamedValue kUsualValues[] = {{"temperature", 0.8},
-                                       {"top_k", int64_t{50}},
-                                       {"top_p", 0.9},
-                                       {"min_p", 0.05},
-                                       {"bitmask", int64_t{-1}}};
+constexpr NamedValue kUsualValues[] = {
+    {"temperature", 0.8},     {"top_k", int64_t{50}}, {"top_p", 0.9},        {"min_p", 0.05},
+    {"bitmask", int64_t{-1}}, {"words", int64_t{-1}}, {"starts", int64_t{0}}};
 
 using NamedDistribution = std::pair<std::string_view, Distribution>;
 constexpr NamedDistribution kDistributions[] = {
@@ -67,14 +65,15 @@ void drawRow(std::vector<float> &row, Distribution distribution, std::mt19937_64
 }
 
 int64_t draftAt(int64_t index, const Scenario &scenario) {
-  return scenario.vocabulary != 0 ? scenario.vocabulary / 2 : index % kPlainVocabulary;
+  return scenario.vocabulary != 0 ? scenario.draftVocabulary.value_or(scenario.vocabulary) / 2
+                                  : index % kPlainVocabulary;
 }
 
 std::optional<Scalar> constantOf(const compiler::Buffer &input, const Scenario &scenario) {
   if (const auto given = scenario.numbers.find(input.name); given != scenario.numbers.end())
     return given->second;
   if (input.name == "lengths" && !isFloat(input.dtype))
-    return scenario.vocabulary;
+    return scenario.longestRow;
   for (const auto &[name, value] : kUsualValues)
     if (name == input.name && isFloat(input.dtype) == std::holds_alternative<double>(value))
       return value;
@@ -94,6 +93,8 @@ int64_t drawInteger(const compiler::Buffer &input, int64_t index, int64_t rows,
     return 1;
   if (input.name == "offsets")
     return (index + 1) * (scenario.tokens / rows) + std::min(index + 1, scenario.tokens % rows);
+  if (input.name == "slot")
+    return index;
   if (input.name == "first_child" || input.name == "next_sibling")
     return linkAt(input, index % input.cols);
   // The nodes of a tree share one draft, so that a node's target can match its children.
@@ -130,7 +131,8 @@ Result<Array> makeLogits(const compiler::Buffer &input, int64_t rows, const Scen
       std::ranges::fill(values, 0.5F / static_cast<float>(input.cols - 1));
     else
       drawRow(values, scenario.distribution, random);
-    if (scenario.hasDrafts && input.cols == scenario.vocabulary)
+    if (scenario.hasDrafts &&
+        (input.cols == scenario.vocabulary || input.cols == scenario.draftVocabulary))
       values[draftAt(row, scenario)] = isProbabilities ? 0.5F : kWinningLogit;
     for (int64_t col = 0; col < input.cols; ++col)
       array.setFloat(row * input.cols + col, values[col]);

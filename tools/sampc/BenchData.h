@@ -18,6 +18,10 @@ struct Scenario {
   Distribution distribution = Distribution::Random;
   /// The columns of the logits, or 0 if there are none.
   int64_t vocabulary = 0;
+  /// The columns of the drafter's distribution, if that is an input.
+  std::optional<int64_t> draftVocabulary;
+  /// The most columns of any input, so that `lengths` cuts nothing off.
+  int64_t longestRow = 0;
   /// What `offsets` ends with.
   int64_t tokens = 0;
   /// Whether there are drafts, which then all win their rows of logits.

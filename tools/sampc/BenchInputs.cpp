@@ -5,6 +5,7 @@
 #include "tools/sampc/Flags.h"
 #include "tools/sampc/Support.h"
 
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -34,7 +35,20 @@ int64_t bytesOf(const Subject &subject, const Buffer &buffer) {
   return rowsOf(subject, buffer) * buffer.cols * sizeOf(buffer.dtype);
 }
 
-Result<Scenario> scenarioOf(const Subject &subject, const Options &options) {
+/// With the widths that the command line gives in place of dynamic ones.
+std::vector<Buffer> inputsOf(const Subject &subject) {
+  std::vector<Buffer> inputs;
+  for (Buffer buffer : subject.plan().buffers) {
+    if (buffer.hasDynamicWidth())
+      buffer.cols = *subject.extents[buffer.widthExtent];
+    if (buffer.role == compiler::Role::Input)
+      inputs.push_back(std::move(buffer));
+  }
+  return inputs;
+}
+
+Result<Scenario> scenarioOf(const Subject &subject, std::span<const Buffer> inputs,
+                            const Options &options) {
   Scenario scenario;
   SAMP_ASSIGN(scenario.distribution, distributionNamed(options.data));
   for (const llvm::StringRef word : options.operands) {
@@ -43,15 +57,21 @@ Result<Scenario> scenarioOf(const Subject &subject, const Options &options) {
       scenario.numbers[name.str()] = *number;
   }
   std::optional<int> requests;
-  for (const Buffer &buffer : subject.plan().buffers) {
-    if (buffer.role != compiler::Role::Input)
-      continue;
+  for (const Buffer &buffer : inputs) {
+    scenario.longestRow = std::max(scenario.longestRow, buffer.cols);
     if (isLogits(buffer))
       scenario.vocabulary = std::max(scenario.vocabulary, buffer.cols);
+    if (buffer.name == "draft_probs" || buffer.name == "draft_logits")
+      scenario.draftVocabulary = buffer.cols;
     if (buffer.name == "offsets")
       requests = buffer.extent;
     scenario.hasDrafts |= buffer.name == "draft";
   }
+  // An op that makes its rows from lists has the vocabulary in its result.
+  if (options.op && llvm::any_of(options.op->attributes, [](const ops::AttributeSpec &attribute) {
+        return attribute.name == "cols";
+      }))
+    scenario.vocabulary = subject.plan().buffers[inputs.size()].cols;
   // The tokens are the first row count that is not the requests'.
   if (requests)
     scenario.tokens = *subject.extents[*requests == 0 && subject.extents.size() > 1 ? 1 : 0];
@@ -135,11 +155,8 @@ Result<Rotation> planRotation(const Sizes &sizes, Device device) {
 } // namespace
 
 Result<BenchInputs> makeBenchInputs(const Subject &subject, const Options &options, Device device) {
-  const std::vector<Buffer> &buffers = subject.plan().buffers;
-  const std::span inputs(buffers.begin(), std::ranges::find_if(buffers, [](const Buffer &buffer) {
-                           return buffer.role != compiler::Role::Input;
-                         }));
-  SAMP_ASSIGN(const Scenario scenario, scenarioOf(subject, options));
+  const std::vector<Buffer> inputs = inputsOf(subject);
+  SAMP_ASSIGN(const Scenario scenario, scenarioOf(subject, inputs, options));
   SAMP_ASSIGN(const Sizes sizes, measure(subject, inputs));
   SAMP_ASSIGN(Rotation rotation, planRotation(sizes, device));
   SAMP_ASSIGN(const Tensor arena,

@@ -30,10 +30,12 @@ Result<Subject> subjectToTime(const Options &options) {
 Result<Workload> workloadOf(const Options &options) {
   SAMP_TRY(distributionNamed(options.data));
   SAMP_ASSIGN(const Subject subject, subjectToTime(options));
-  for (const std::optional<int64_t> &rows : subject.extents) {
-    if (!rows)
-      return invalid(options.command == Tune ? "tune" : "bench", " needs --rows");
-    if (*rows == 0)
+  for (const auto &[extent, size] : llvm::enumerate(subject.extents)) {
+    const bool isWidth = subject.plan().isWidth(static_cast<int>(extent));
+    if (!size)
+      return invalid(options.command == Tune ? "tune" : "bench",
+                     isWidth ? " needs --cols, for the program's dynamic widths" : " needs --rows");
+    if (*size == 0 && !isWidth)
       return invalid("there is nothing to time with 0 rows");
   }
   SAMP_ASSIGN(const Device device, chooseDevice(options.device));

@@ -77,8 +77,8 @@ constexpr unsigned kAll = Emit | Run | Bench | Tune | Bundle;
 constexpr Flag kFlags[] = {
     {"--rows", "N", Emit | Run | Bench | Tune, Subjects::Any, "The row count, where it is dynamic",
      setCount<&Options::rows>},
-    {"--cols", "N", Emit | Bench | Tune | Bundle, Subjects::OnlyOps,
-     "The columns of an OP's logits", setCount<&Options::cols>},
+    {"--cols", "N", Emit | Bench | Tune | Bundle, Subjects::Any,
+     "The columns of an OP's logits, or a program's dynamic widths", setCount<&Options::cols>},
     {"--dtype", "TYPE", kAll, Subjects::Any,
      "The type of an OP's values: f32 (default), f16, bf16; run rounds to it", setDType},
     {"--index-type", "TYPE", kAll, Subjects::OnlyOps,

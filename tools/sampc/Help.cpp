@@ -31,8 +31,9 @@ std::string line(std::string_view term, std::string_view meaning) {
 }
 
 std::string helpFor(const ops::Op &op) {
-  std::string text =
-      concat(op.name, ": ", op.summary, "\n\nOperands (T tokens, B requests, V columns):\n");
+  const bool hasSlots = op.inputs.front().shape.axis == ops::Axis::Slots;
+  std::string text = concat(op.name, ": ", op.summary, "\n\nOperands (T tokens, B requests, ",
+                            hasSlots ? "R slots, " : "", "V columns):\n");
   for (const ops::InputSpec &input : op.inputs)
     text += line(input.name, describe(input));
   text += "\nResults:\n";

@@ -194,7 +194,7 @@ std::vector<Slot> slotsOf(const compiler::Plan &plan) {
       slots.push_back({buffer.name,
                        {.minRank = buffer.rank,
                         .maxRank = buffer.rank,
-                        .columns = {.isVocabulary = buffer.rank == 2}},
+                        .columns = {.isVocabulary = buffer.rank == 2 && !buffer.hasDynamicWidth()}},
                        {ops::kNumbers},
                        buffer.extent,
                        false,

@@ -12,7 +12,25 @@ constexpr int kPortableCluster = 8;
 constexpr int kDefaultSharedBytes = 48 << 10;
 
 std::string extentName(const Plan &plan, int extent) {
-  return plan.extents.size() == 1 ? "rows" : concat("rows", extent);
+  const auto rowCounts = static_cast<int>(
+      std::ssize(plan.extents) - std::ranges::count_if(plan.buffers, &Buffer::hasDynamicWidth));
+  if (plan.isWidth(extent))
+    return concat("cols", extent - rowCounts);
+  return rowCounts == 1 ? "rows" : concat("rows", extent);
+}
+
+std::string widthOf(const Plan &plan, const Buffer &buffer) {
+  return buffer.hasDynamicWidth() ? extentName(plan, buffer.widthExtent) : concat(buffer.cols);
+}
+
+std::string limitOf(const Plan &plan, int extent) {
+  if (const std::optional<int64_t> size = plan.extents[extent])
+    return concat("; must be ", *size);
+  const bool countsColumns =
+      plan.isWidth(extent) || std::ranges::any_of(plan.buffers, [&](const Buffer &buffer) {
+        return buffer.contiguous && buffer.extent == extent;
+      });
+  return countsColumns ? concat("; at most ", compiler::kMaxDynamicWidth) : "";
 }
 
 std::string describe(const Plan &plan, const Buffer &buffer) {
@@ -21,7 +39,7 @@ std::string describe(const Plan &plan, const Buffer &buffer) {
                                                              : "scratch";
   return concat(
       role, " ", buffer.name, ": ", buffer.dtype, "[", extentName(plan, buffer.extent),
-      buffer.rank == 2 ? concat(", ", buffer.cols) : "", "]",
+      buffer.rank == 2 ? ", " + widthOf(plan, buffer) : "", "]",
       buffer.fill ? concat(", may be left partly untouched (fill with ", *buffer.fill, ")") : "");
 }
 
@@ -34,8 +52,7 @@ std::vector<std::string> parameters(const Plan &plan, const compiler::Kernel &ke
                           buffer.contiguous ? "; must be 1" : ""));
   }
   for (int extent = 0; extent < std::ssize(plan.extents); ++extent)
-    list.push_back(concat("i64 ", extentName(plan, extent),
-                          plan.extents[extent] ? concat("; must be ", *plan.extents[extent]) : ""));
+    list.push_back(concat("i64 ", extentName(plan, extent), limitOf(plan, extent)));
   return list;
 }
 

@@ -22,9 +22,9 @@ Result<Subject> parse(std::string text, std::string sourceName, const Options &o
 }
 
 void fillDynamicExtents(Subject &subject, const Options &options) {
-  for (std::optional<int64_t> &extent : subject.extents)
+  for (auto [index, extent] : llvm::enumerate(subject.extents))
     if (!extent)
-      extent = options.rows;
+      extent = subject.plan().isWidth(static_cast<int>(index)) ? options.cols : options.rows;
 }
 
 /// NAME=NUMBER, which gives an input the type that engines use for it.
@@ -89,8 +89,9 @@ Result<ops::Request> assumedRequestOf(const Options &options) {
   ops::Request request = requestOf(options);
   for (const std::string &word : options.operands)
     SAMP_TRY(setTypedInput(request, word, (options.command & (Bench | Tune)) != 0));
-  if (options.cols &&
-      std::ranges::none_of(op.inputs, &ops::Shape::isMatrix, &ops::InputSpec::shape))
+  if (options.cols && llvm::all_of(op.inputs, [](const ops::InputSpec &input) {
+        return input.shape.columns.form == ops::Columns::Form::One;
+      }))
     return invalid("--cols: ", op.name, " takes no logits");
   if (const Status status = request.assumeInputs(options.dtype.value_or(DType::F32), options.cols);
       !status.ok())
@@ -112,9 +113,12 @@ Result<Subject> subjectOf(const ops::Request &request, const Options &options, o
   SAMP_ASSIGN(Subject subject, parse(std::move(text), std::string(request.op->name), options));
   for (const auto &[operand, buffer] :
        llvm::zip(llvm::concat<const Operand>(signature.inputs, signature.outputs),
-                 subject.plan().buffers))
+                 subject.plan().buffers)) {
     if (!subject.extents[buffer.extent])
       subject.extents[buffer.extent] = operand.rows;
+    if (buffer.hasDynamicWidth())
+      subject.extents[buffer.widthExtent] = operand.cols;
+  }
   fillDynamicExtents(subject, options);
   return subject;
 }
@@ -123,6 +127,11 @@ Result<Subject> subjectOfFile(const Options &options) {
   SAMP_ASSIGN(const auto file, readFile(options.file, kMaxProgramBytes));
   SAMP_ASSIGN(Subject subject, parse(file->getBuffer().str(),
                                      options.file == "-" ? "<stdin>" : options.file, options));
+  if (options.cols && llvm::none_of(subject.plan().buffers, [](const compiler::Buffer &buffer) {
+        return buffer.hasDynamicWidth();
+      }))
+    return invalid("--cols: only an OP takes it, or a program with a dynamic width; this one "
+                   "states its own types");
   fillDynamicExtents(subject, options);
   if (options.rows && !llvm::is_contained(subject.extents, options.rows))
     return invalid("--rows: the program's row counts are static, and none is ", *options.rows);

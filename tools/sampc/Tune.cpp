@@ -193,11 +193,13 @@ private:
 std::string noteFor(const compiler::Plan &plan) {
   std::string note = printable(plan.name);
   compiler::Role role = compiler::Role::Input;
+  const auto width = [](const compiler::Buffer &buffer) {
+    return buffer.hasDynamicWidth() ? "?x" : buffer.rank == 2 ? concat(buffer.cols, "x") : "";
+  };
   for (const compiler::Buffer &buffer : plan.buffers)
     if (buffer.role != compiler::Role::Scratch)
       note += concat(std::exchange(role, buffer.role) == buffer.role ? " " : " -> ",
-                     printable(buffer.name), "=", buffer.rank == 2 ? concat(buffer.cols, "x") : "",
-                     buffer.dtype);
+                     printable(buffer.name), "=", width(buffer), buffer.dtype);
   return note;
 }
 

@@ -3,6 +3,9 @@
 
 namespace samp {
 
+/// In place of a number of columns: each launch decides.
+inline constexpr int kDynamicCols = -1;
+
 /// `Bool` takes one byte; any value but zero is true.
 enum class DType { F32 = 0, F16 = 1, BF16 = 2, I32 = 3, I64 = 4, Bool = 5 };
 

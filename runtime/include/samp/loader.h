@@ -50,7 +50,7 @@ typedef struct samp_operand {
   const char *name;
   int32_t dtype;
   int32_t rank;
-  /* -1 if each launch decides. */
+  /* Each is -1 if each launch decides. */
   int64_t rows;
   int64_t cols;
   /* Operands with the same number have the same rows. */

@@ -26,6 +26,7 @@ struct Operand {
   int rank = 1;
   /// Empty if dynamic.
   std::optional<int64_t> rows;
+  /// `kDynamicCols` for an argument whose width each launch decides.
   int64_t cols = 1;
   /// Set for a result that may be left partly untouched: the value to fill a new buffer with.
   std::optional<int> fill;

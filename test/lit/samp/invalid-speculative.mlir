@@ -145,10 +145,10 @@ func.func @logits_for_each_request(%t: tensor<6xi32>, %b: tensor<2xi32>, %x: ten
 // -----
 
 func.func @another_vocabulary(%t: tensor<6xi32>, %b: tensor<2xi32>, %x: tensor<6x9xf32>,
-                              %q: tensor<6x8xf32>) {
-  // expected-error @+1 {{draft_probs: expected 9 columns, as logits has, got 8}}
+                              %q: tensor<6x10xf32>) {
+  // expected-error @+1 {{draft_probs: expected at most 9 columns, as logits has, got 10}}
   samp.reject_random %t, %x, %b, %b, %b, %b draft_probs = %q max_draft = 3
-      : (tensor<6xi32>, tensor<6x9xf32>, tensor<2xi32>, tensor<2xi32>, tensor<2xi32>, tensor<2xi32>, tensor<6x8xf32>)
+      : (tensor<6xi32>, tensor<6x9xf32>, tensor<2xi32>, tensor<2xi32>, tensor<2xi32>, tensor<2xi32>, tensor<6x10xf32>)
       -> (tensor<2x4xi32>, tensor<2xi1>)
   return
 }
