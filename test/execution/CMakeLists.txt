@@ -10,18 +10,23 @@ find_package(Boost 1.74 REQUIRED CONFIG)
 add_executable(samp-execution-tests
   support/Array.cpp
   support/Builder.cpp
+  support/BuilderEdits.cpp
   support/Checks.cpp
   support/Data.cpp
   support/DeviceTest.cpp
   support/Distribution.cpp
+  support/Edits.cpp
   support/Elementwise.cpp
   support/Reference.cpp
   support/Runner.cpp
   support/Sampler.cpp
   CallsTest.cpp
   CountGeTest.cpp
+  DraftOperandsTest.cpp
+  EditsTest.cpp
   EntropyTest.cpp
   ExamplesTest.cpp
+  FusedEditsTest.cpp
   LayoutTest.cpp
   LengthsTest.cpp
   LimitsTest.cpp
@@ -36,7 +41,8 @@ add_executable(samp-execution-tests
   StatisticsTest.cpp
   TopkTest.cpp
   TourTest.cpp
-  TreeTest.cpp)
+  TreeTest.cpp
+  TruncateTest.cpp)
 target_include_directories(samp-execution-tests PRIVATE "${PROJECT_SOURCE_DIR}"
                            "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(samp-execution-tests PRIVATE samp Boost::headers GTest::gtest_main)

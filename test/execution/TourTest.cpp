@@ -1,7 +1,7 @@
 // One small launch of every algorithm: the subset to run under compute-sanitizer.
 #include "test/execution/support/Builder.h"
 #include "test/execution/support/DeviceTest.h"
-#include "test/execution/support/Sampler.h"
+#include "test/execution/support/Edits.h"
 
 namespace samp::test {
 namespace {
@@ -74,6 +74,46 @@ TEST_P(Tour, Verifiers) {
   speculation.draftProbs.reset();
   checkRejectRandom(on, speculation, 2);
   checkRejectTreeGreedy(on, treesOf(random, 9, 40), 5);
+}
+
+TEST_P(Tour, Edits) {
+  Builder b;
+  const Value edited = penalised(b, random, b.input(threeRows(random, BF16, 5001)));
+  const std::vector<Value> results = {b.topk(edited, 20).second, b.logSumExp(edited)};
+  for (const char *schedule : {"team=128,cluster=1", "team=64,cluster=4"})
+    b.checkFused(on.scheduled(schedule), results);
+
+  Builder narrow;
+  narrow.checkFused(on, {penalised(narrow, random, narrow.input(threeRows(random, F32, 21)))});
+}
+
+TEST_P(Tour, LongLists) {
+  // So many repeated ids that no table holds them, in a row whose bitmap is folded.
+  Builder b;
+  const Array ids = repeatedIds(random, 1 << 20, 2, 5000);
+  const Value counts = b.occurrences(b.list(ids), 1 << 20);
+  b.checkFused(on, {b.sum(counts), b.gather(counts, b.input(idsAmong(random, ids, 9)))});
+}
+
+TEST_P(Tour, Truncation) {
+  const std::vector<Setting> settings(kSettings.begin(), kSettings.end());
+  const Array x = flatLogits(random, F32, 4501).repeated(std::ssize(settings));
+  const Parameters parameters = parametersOf(random, settings);
+  checkTruncate(on.scheduled("team=128,cluster=1"), x, parameters);
+  Builder b;
+  const Value kept = b.truncate(on, b.input(x), parameters);
+  b.checkFused(on.scheduled("team=64,cluster=2"), {b.topk(kept, 5).second, b.logSumExp(kept)});
+}
+
+TEST_P(Tour, VerifiersWithAGrammar) {
+  const std::vector<Setting> settings(kSettings.begin(), kSettings.end());
+  const Array offsets = offsetsFor(random, I32, std::ssize(settings), 2);
+  const Array x = flatLogits(random, F32, 4501).repeated(tokenCount(offsets));
+  Speculation speculation = speculationOf(random, x, offsets, settings);
+  speculation.draftProbs.reset();
+  speculation.draftLogits = flatLogits(random, BF16, 4001).repeated(x.rows());
+  speculation.bitmask = wordsFor(random, x.rows(), x.cols());
+  checkRejectRandom(on, speculation, 2);
 }
 
 TEST_P(Tour, Ragged) {

@@ -19,7 +19,7 @@ std::string namesOf(const std::vector<Value> &values) {
 std::string typesOf(const std::vector<Value> &values) {
   std::string text;
   for (const Value value : values)
-    text += (text.empty() ? "" : ", ") + value->expected.tensorType();
+    text += (text.empty() ? "" : ", ") + value->type();
   return text;
 }
 
@@ -52,6 +52,11 @@ bool isLogSoftmax(Value x) { return x->logits != nullptr && !x->pickedLogits; }
 Value keysOf(Value x) { return isLogSoftmax(x) ? x->logits : x; }
 
 } // namespace
+
+std::string Node::type() const {
+  return hasDynamicWidth ? "tensor<?x?x" + elementName(expected.dtype()) + ">"
+                         : expected.tensorType();
+}
 
 Node &Builder::define(Array expected, const std::vector<Value> &operands) {
   return nodes_.emplace_back(Node{"%v" + std::to_string(nodes_.size()), std::move(expected),

@@ -1,7 +1,7 @@
 // Writes a program's MLIR and evaluates it with the reference, one op at a time.
 #pragma once
 
-#include "test/execution/support/Runner.h"
+#include "test/execution/support/Sampler.h"
 
 #include <deque>
 
@@ -15,6 +15,10 @@ struct Node {
   /// For a log-softmax, and entries picked from one: its operand, and the same entries of that.
   const Node *logits = nullptr;
   std::optional<Array> pickedLogits;
+  bool hasDynamicWidth = false;
+
+  /// In MLIR.
+  [[nodiscard]] std::string type() const;
 };
 using Value = const Node *;
 
@@ -52,6 +56,25 @@ public:
   Value softmaxMean(Value x, Value values);
   Value concat(Value left, Value right);
 
+  /// An argument of a dynamic width.
+  Value list(Array ids);
+  /// An argument of rank 1 as a list of a dynamic width, which each of `rows` rows sees.
+  Value flatList(Value ids, int64_t rows);
+  Value takeRows(Value table, Value slot);
+  Value addAt(Value x, Value ids, Value values, Value lengths = nullptr);
+  Value occurrences(Value ids, int64_t cols, Value starts = nullptr, Value lengths = nullptr);
+  Value unpackBits(Value words, int64_t cols);
+  /// The ids, the log-probabilities and the ranks.
+  std::vector<Value> gatherLogprobs(Value logits, Value tokens, int64_t k);
+
+  /// No reference has the bits of these, so they expect what the op alone gives on `on`.
+  Value truncate(const Runner &on, Value x, const Parameters &parameters);
+  /// The tokens, and whether they are valid.
+  std::vector<Value> sample(const Runner &on, Value logits, const Parameters &parameters);
+  /// `draft` and `logits` replace those of `in`.
+  std::vector<Value> rejectRandom(const Runner &on, Value draft, Value logits, Speculation in,
+                                  int64_t maxDraft);
+
   [[nodiscard]] std::string text(const std::vector<Value> &results) const;
   [[nodiscard]] Program compile(const std::vector<Value> &results, bool fuse = true) const;
   [[nodiscard]] std::vector<Array> run(const Runner &on, const std::vector<Value> &results,
@@ -60,8 +83,18 @@ public:
   /// Holds exact results to the reference's values, and the others to `tolerance`.
   void check(const Runner &on, const std::vector<Value> &results,
              Tolerance tolerance = {2e-5, 1e-5}) const;
+  /// The same, for a program that must take no scratch and at most so many launches.
+  void checkFused(const Runner &on, const std::vector<Value> &results, int launches = 1) const;
 
 private:
+  /// An operand, after the syntax that introduces it. A null one is left out.
+  using Operands = std::vector<std::pair<std::string, Value>>;
+  std::vector<Value> emitNamed(const std::string &op, const Operands &operands,
+                               const std::string &clauses, std::vector<Array> expected,
+                               bool hasDynamicWidth = false);
+  Value inputIfAny(const std::optional<Array> &array) { return array ? input(*array) : nullptr; }
+  void addCuts(Operands &operands, const Parameters &parameters);
+
   Node &define(Array expected, const std::vector<Value> &operands);
   /// Adds "%n = op operands clauses : (types) -> type".
   Node &emit(const std::string &op, const std::vector<Value> &operands, Array expected,

@@ -97,11 +97,14 @@ Distribution reference::distributionOf(const Array &logits, int64_t row, const S
   const int64_t kept = keptCount(weights, setting, joint, 0);
   const int64_t most = keptCount(weights, setting, joint, kCutTolerance);
   const double total = std::accumulate(weights.begin(), weights.begin() + kept, 0.0);
+  const int64_t least = keptCount(weights, setting, joint, -kCutTolerance);
+  result.certain.resize(logits.cols());
   for (int64_t place = 0; place < most; ++place) {
+    result.certain[ranked[place].second] = place < least;
     result.possible[ranked[place].second] = true;
     result.probabilities[ranked[place].second] = place < kept ? weights[place] / total : 0;
   }
-  result.borderline = most != keptCount(weights, setting, joint, -kCutTolerance);
+  result.borderline = most != least;
   return result;
 }
 

@@ -24,6 +24,8 @@ struct Distribution {
   /// Whether there are any such, so that a device's probabilities may differ from these.
   bool borderline = false;
   bool greedy = false;
+  /// The kept tokens, without those so close to a cut that a device may drop them.
+  std::vector<bool> certain;
 
   [[nodiscard]] bool valid() const { return !probabilities.empty(); }
   [[nodiscard]] bool allows(int64_t token) const {

@@ -23,15 +23,24 @@ void addFilters(Operands &operands, const Parameters &parameters) {
 /// Room for a device's rounding when it compares p with q.
 constexpr double kMargin = 1e-3;
 
+/// q, for each column of the target.
+std::vector<double> drafterOf(const Speculation &in, int64_t token, const Setting &setting) {
+  std::vector<double> q;
+  if (in.draftLogits)
+    q = reference::distributionOf(*in.draftLogits, token, {setting.temperature}).probabilities;
+  for (int64_t id = 0; in.draftProbs && id < in.draftProbs->cols(); ++id)
+    q.push_back(in.draftProbs->real(token, id));
+  for (int64_t id = 0; !in.draftProbs && !in.draftLogits && id < in.logits.cols(); ++id)
+    q.push_back(id == in.draft.integer(token) ? 1 : 0);
+  q.resize(in.logits.cols());
+  return q;
+}
+
 /// Says what is wrong with emitting `emitted` for one draft, and then going on or not.
 std::string faultOfStep(const Speculation &in, int64_t token, const Distribution &p,
-                        int64_t emitted, bool accepted) {
+                        const std::vector<double> &drafter, int64_t emitted, bool accepted) {
   const int64_t draft = in.draft.integer(token);
-  const auto q = [&](int64_t id) {
-    if (id < 0 || id >= in.logits.cols())
-      return 0.0;
-    return in.draftProbs ? in.draftProbs->real(token, id) : static_cast<double>(id == draft);
-  };
+  const auto q = [&](int64_t id) { return id < 0 || id >= in.logits.cols() ? 0 : drafter[id]; };
   if (!p.allows(emitted))
     return "emitted a token that is not kept";
   if (accepted && emitted != draft)
@@ -64,11 +73,11 @@ void checkRequest(const Speculation &in, const Drawn &got, int64_t request) {
     const int64_t token = segment->start + col;
     const int64_t emitted = got.tokens.integer(request, col);
     const Distribution p =
-        reference::distributionOf(in.logits, token, setting, in.parameters.joint);
+        reference::distributionOf(in.logits, token, setting, in.parameters.joint, in.bitmask);
     valid = p.valid();
     going = valid && got.tokens.integer(request, col + 1) != -1;
     if (valid)
-      EXPECT_EQ(faultOfStep(in, token, p, emitted, going), "")
+      EXPECT_EQ(faultOfStep(in, token, p, drafterOf(in, token, setting), emitted, going), "")
           << "column " << col << ": draft " << in.draft.integer(token) << ", emitted " << emitted;
     else
       EXPECT_EQ(emitted, 0) << "column " << col;
@@ -224,6 +233,8 @@ Drawn rejectRandom(const Runner &on, const Speculation &in, int64_t maxDraft, DT
                        {",", in.offsets}, {",", in.parameters.seed}, {",", in.parameters.position}};
   addIfPresent(operands, "draft_probs", in.draftProbs);
   addFilters(operands, in.parameters);
+  addIfPresent(operands, "bitmask", in.bitmask);
+  addIfPresent(operands, "draft_logits", in.draftLogits);
   const std::string clauses =
       "max_draft = " + std::to_string(maxDraft) + (in.parameters.joint ? " joint = true" : "");
   const std::vector<Array> got =

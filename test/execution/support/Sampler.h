@@ -67,7 +67,10 @@ struct Speculation {
   Array bonus;
   Array offsets;
   Parameters parameters;
+  /// This or `draftLogits`. Either may be narrower than `logits`.
   std::optional<Array> draftProbs;
+  std::optional<Array> draftLogits;
+  std::optional<Array> bitmask;
 };
 /// The drafter is a noisy copy of the target, and some drafts are padding.
 Speculation speculationOf(Random &random, Array logits, Array offsets,
