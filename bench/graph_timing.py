@@ -4,8 +4,11 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import torch
+
+Input = TypeVar("Input")
 
 ROTATION_BYTES = 200 << 20
 MAX_COPIES = 800
@@ -31,7 +34,7 @@ def release_memory() -> None:
     time.sleep((before - torch.cuda.memory_reserved()) / 2**30 * SECONDS_PER_FREED_GIB)
 
 
-def microseconds(call: Callable[[torch.Tensor], object], inputs: Sequence[torch.Tensor]) -> float:
+def microseconds(call: Callable[[Input], object], inputs: Sequence[Input]) -> float:
     """The median device time of one call, with the gap between launches and no host time."""
     call(inputs[0])
     # The capture would empty the cache itself, just before the replays.

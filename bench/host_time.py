@@ -4,6 +4,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from typing import Any
 
 import sampc_bench
 import torch
@@ -21,6 +22,17 @@ def touch(x: tl.tensor, values: tl.tensor, indices: tl.tensor) -> None:
     """A Triton kernel with as many tensors as topk, and next to no work."""
     tl.store(values, tl.load(x))
     tl.store(indices, 0)
+
+
+@samp.jit
+def step(logits: Any, slot: Any, position: Any, history: Any, *tables: Any, joint: bool) -> Any:
+    """With its two results, a call has 12 tensors."""
+    length, penalty, seed, temperature, top_k, top_p = (each[slot] for each in tables)
+    seen = samp.occurrences(history[slot], logits.shape[-1], lengths=length) > 0
+    x = logits.float() - seen * penalty[:, None]
+    return samp.sample(
+        x, seed, position, temperature=temperature, top_k=top_k, top_p=top_p, joint=joint
+    )
 
 
 def host_microseconds(call: Callable[[], object]) -> float:
@@ -45,6 +57,9 @@ def main() -> None:
     offsets = torch.ones_like(tokens)
     verified = samp.reject_greedy(tokens, tokens, tokens, offsets, max_draft=1)
     drawn = tuple(samp.sample(x, tokens, tokens, temperature=0.8))
+    zero, one, history = torch.zeros_like(tokens), torch.ones(1, device="cuda"), top[1]
+    state = x, zero, offsets, history, offsets, one, tokens, one, offsets, one
+    program = samp.compile(step.mlir(*state, joint=False))
     kernel = triton.jit(touch)
 
     calls: dict[str, Callable[[], object]] = {
@@ -55,6 +70,9 @@ def main() -> None:
             tokens, tokens, tokens, offsets, max_draft=1, out=verified
         ),
         "samp.sample, out=": lambda: samp.sample(x, tokens, offsets, temperature=0.8, out=drawn),
+        "samp.jit, 12 tensors, out=": lambda: step(*state, joint=False, out=drawn),
+        "samp.Program, 12 tensors, out=": lambda: program(*state, out=drawn),
+        "samp.jit, 12 tensors": lambda: step(*state, joint=False),
         "samp.topk": lambda: samp.topk(x, 8),
         "a Triton launch": lambda: kernel[(1,)](x, *top),
         "torch.neg, out=": lambda: torch.neg(offsets, out=tokens),

@@ -168,15 +168,24 @@ private:
   bool hasScratch_ = false;
 };
 
-/// The callee, and a function that explains it.
+List looseOutputs(const Slots &slots) {
+  List loose;
+  for (size_t i = 0; i < slots.outputs.size(); ++i)
+    if (const Slot &output = slots.outputs[i];
+        !output.rows && std::ranges::count(slots.inputs, output.group, &Slot::group) == 0)
+      loose.push_back(static_cast<int64_t>(i));
+  return loose;
+}
+
+/// The callee, a function that explains it, and the outputs whose rows no input gives.
 List compileProgram(const std::string &mlir, const std::string &function, bool fuse) {
   const CompileOptions options{.function = function, .fuse = fuse};
   const Program program = check(Program::compile(mlir, options));
   // Only the plan says which row counts are equal, and tracing needs that with no tensors at hand.
   const auto module = check(compiler::Module::parse(mlir, {options.sourceName, function, fuse}));
   const auto explain = [program] { return ffi::String(check(program.explain(defaultDevice()))); };
-  return {describe(std::make_shared<ProgramCallee>(program, module->plan())),
-          ffi::Function::FromTyped(explain)};
+  const auto callee = std::make_shared<ProgramCallee>(program, module->plan());
+  return {describe(callee), ffi::Function::FromTyped(explain), looseOutputs(callee->slots)};
 }
 
 // Serving
@@ -189,6 +198,8 @@ ffi::Any swapWarmUpRows(const ffi::Optional<ffi::Array<int64_t>> &rows) {
   std::swap(range, warmUpRows);
   return range ? ffi::Any(ffi::Array<int64_t>{range->first, range->last}) : ffi::Any();
 }
+
+void setSchedule(const std::string &text) { schedule = text; }
 
 List readStatistics() {
   const Statistics totals = statistics();
@@ -216,6 +227,7 @@ ffi::String version() { return SAMP_VERSION; }
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(load_op, loadOp);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(compile_program, compileProgram);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(swap_warm_up_rows, swapWarmUpRows);
+TVM_FFI_DLL_EXPORT_TYPED_FUNC(set_schedule, setSchedule);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(set_strict, setStrict);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(is_strict, isStrict);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(statistics, readStatistics);

@@ -15,7 +15,7 @@ find_package(tvm_ffi CONFIG REQUIRED)
 
 set(package "${PROJECT_BINARY_DIR}/python/samp")
 
-add_library(samp_python MODULE Binding.cpp Callee.cpp Operands.cpp)
+add_library(samp_python MODULE Binding.cpp Callee.cpp Operands.cpp Overloads.cpp Tracing.cpp)
 target_include_directories(samp_python PRIVATE "${PROJECT_SOURCE_DIR}")
 target_compile_definitions(samp_python PRIVATE SAMP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(samp_python PRIVATE samp tvm_ffi::header tvm_ffi::shared)
@@ -23,7 +23,8 @@ target_link_libraries(samp_python PRIVATE samp tvm_ffi::header tvm_ffi::shared)
 set_target_properties(samp_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}/lib"
                       BUILD_RPATH_USE_ORIGIN ON INSTALL_RPATH "$ORIGIN")
 
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/samp" samp/*.py samp/py.typed)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/samp" samp/*.py
+     samp/py.typed)
 foreach(source IN LISTS sources)
   add_custom_command(OUTPUT "${package}/${source}" DEPENDS "samp/${source}"
                      COMMAND "${CMAKE_COMMAND}" -E copy "${CMAKE_CURRENT_SOURCE_DIR}/samp/${source}"
@@ -32,13 +33,6 @@ foreach(source IN LISTS sources)
 endforeach()
 samp_generate(python "${package}/_ops.py")
 target_sources(samp_python PRIVATE "${package}/_ops.py")
-
-# The binding holds inline code of its headers.
-execute_process(COMMAND "${Python_EXECUTABLE}" -c [[
-from importlib.metadata import files
-notices = [f for f in files("apache-tvm-ffi") if f.parent.name == "licenses"]
-print(*(f.locate() for f in notices), sep=";", end="")]] OUTPUT_VARIABLE notices ERROR_QUIET)
-samp_notice(tvm-ffi "" ${notices})
 
 # The binding holds inline code of its headers.
 execute_process(COMMAND "${Python_EXECUTABLE}" -c [[

@@ -12,6 +12,7 @@
 namespace samp::python {
 
 thread_local std::optional<RowRange> warmUpRows;
+thread_local std::string schedule;
 
 namespace {
 
@@ -43,7 +44,9 @@ int64_t launch(const Callee &callee, Values arguments) {
   }
   if (warmUpRows)
     callee.run(operands, attributes, Launch::warmUp(warmUpRows->first, warmUpRows->last), {});
-  return static_cast<int64_t>(callee.run(operands, attributes, stream, scratch));
+  Launch how(stream);
+  how.schedule = schedule;
+  return static_cast<int64_t>(callee.run(operands, attributes, how, scratch));
 }
 
 /// Tensors that have only a type and a shape, as those of a traced call do.

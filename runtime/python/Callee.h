@@ -14,6 +14,8 @@ using List = ffi::Array<ffi::Any>;
 
 /// Set while this thread is inside `samp.warm_up`.
 extern thread_local std::optional<RowRange> warmUpRows;
+/// `Launch::schedule` for the calls of this thread. Only benchmarks set it.
+extern thread_local std::string schedule;
 
 struct Attribute {
   std::string name;

@@ -42,10 +42,6 @@ std::string describe(std::span<const int64_t> numbers) {
   return "[" + text + "]";
 }
 
-std::span<const int64_t> shapeOf(const DLTensor &tensor) {
-  return {tensor.shape, static_cast<size_t>(tensor.ndim)};
-}
-
 /// Sets the rows and their stride from the first `dimensions`, if one stride steps through them.
 bool foldRows(const DLTensor &tensor, int dimensions, TensorView &view) {
   view.rows = 1;
@@ -67,11 +63,6 @@ bool foldRows(const DLTensor &tensor, int dimensions, TensorView &view) {
     return folds;
   view.rowStride = view.cols;
   return true;
-}
-
-/// Null if it is none.
-const DLTensor *asTensor(const ffi::AnyView &value) {
-  return value.try_cast<DLTensor *>().value_or(nullptr);
 }
 
 char *dataOf(const DLTensor &tensor) {

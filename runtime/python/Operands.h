@@ -5,6 +5,7 @@
 #include "runtime/launch/Errors.h"
 #include "samp/ops.h"
 
+#include <tvm/ffi/container/tensor.h>
 #include <tvm/ffi/function.h>
 
 #include <span>
@@ -71,6 +72,15 @@ struct Slots {
     throw ffi::Error(kind, concat(owner, ": ", name, ": ", parts...), std::string());
   }
 };
+
+/// Null if it is none.
+inline const DLTensor *asTensor(const ffi::AnyView &value) {
+  return value.try_cast<DLTensor *>().value_or(nullptr);
+}
+
+inline std::span<const int64_t> shapeOf(const DLTensor &tensor) {
+  return {tensor.shape, static_cast<size_t>(tensor.ndim)};
+}
 
 /// A Python number, or the value of a tensor of rank 0 in host memory.
 std::optional<Scalar> numberOf(const ffi::AnyView &value);

@@ -1,6 +1,8 @@
 """GPU kernels for LLM sampling, compiled on first use. docs/python.md is the manual."""
 
 from samp import _ops
+from samp._functions import arange, cat, exp, log, maximum, minimum, sigmoid, sqrt, tanh, where
+from samp._jit import jit
 from samp._native import NotCompiledError, ProgramError, __version__
 from samp._ops import *  # noqa: F403  The build generates it from the ops' definitions.
 from samp._program import Program, compile
@@ -12,10 +14,21 @@ __all__ = [
     "ProgramError",
     "Statistics",
     "__version__",
+    "arange",
+    "cat",
     "compile",
+    "exp",
     "is_strict",
+    "jit",
+    "log",
+    "maximum",
+    "minimum",
     "set_strict",
+    "sigmoid",
+    "sqrt",
     "statistics",
+    "tanh",
     "warm_up",
+    "where",
 ]
 __all__ += _ops.__all__

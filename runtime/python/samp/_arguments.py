@@ -42,7 +42,7 @@ def checked_input(owner: str, slot: Input, value: Any) -> Any:
     if value is None or isinstance(value, _torch.Tensor) or _is_ndarray(value):
         return value
     where = f"{owner}: {slot.name}"
-    number = _as_number(value)
+    number = as_number(value)
     if number is None or slot.number_type is None:
         return _checked_array(where, value, "" if slot.number_type is None else " or a number")
     # `torch.seed()` gives unsigned numbers. All 64 bits count, so the sign is free.
@@ -55,7 +55,7 @@ def checked_attribute(owner: str, attribute: Attribute, value: Any) -> Any:
     if value is None:
         return None
     where = f"{owner}: {attribute.name}"
-    number = _as_number(value)
+    number = as_number(value)
     if number is None and getattr(value, "shape", None) == ():
         number = _torch.constant_of(where, value)
     if number is None:
@@ -75,7 +75,7 @@ def _is_ndarray(value: Any) -> bool:
     return type(value).__name__ == "ndarray"
 
 
-def _as_number(value: Any) -> Any:
+def as_number(value: Any) -> Any:
     """None if it is not one."""
     if type(value) in (int, float, bool) or isinstance(value, _torch.SYMBOLIC_TYPES):
         return value

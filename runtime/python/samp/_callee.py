@@ -7,7 +7,9 @@ from samp._arguments import Attribute, Input, Values, first_tensor, is_tensor
 from samp._frameworks import framework_of
 from samp._results import Results
 from samp._streams import launch
-from samp._torch import Tensor, are_plain, mark_written
+from samp._torch import Tensor, are_plain, is_compiling, mark_written
+from samp._tracer.errors import unsupported
+from samp._tracer.traced import is_tracing
 
 
 class Callee:
@@ -31,6 +33,9 @@ class Callee:
         if out is None and self._is_plain(operands):
             return self._run_plain(operands, self._allocate(operands, index_type))
 
+        if not is_compiling() and is_tracing():
+            return self.record(operands, index_type, out)
+
         operands, out = self._checked(operands, out)
         inputs, attributes = operands[: len(self.inputs)], operands[len(self.inputs) :]
         first = self._first(operands)
@@ -51,6 +56,10 @@ class Callee:
                 results = out
         _torch.warn_if_gradient_is_lost(given, results)
         return results
+
+    def record(self, operands: Values, index_type: str | None, out: Values | None) -> Values:
+        """Becomes a part of the function that `samp.jit` traces."""
+        unsupported(f"{self.name}: a compiled program cannot be traced; write it with samp.jit")
 
     def call_operator(self, inputs: list[Any], attributes: Values, index_type: str | None) -> Any:
         """Goes through PyTorch's dispatcher, which comes back to `run` or `trace`."""

@@ -31,7 +31,8 @@ class Program:
     """A compiled function. Get one from `samp.compile`."""
 
     def __init__(self, key: str, mlir: str, function: str, fuse: bool) -> None:
-        description, self._explain = library.compile_program(mlir, function, fuse)
+        description, self._explain, loose = library.compile_program(mlir, function, fuse)
+        self._loose_outputs = tuple(loose)
         self._function = _Function(key, description)
         self._source = mlir, function or None, fuse
         self.input_names = tuple(each.name for each in self._function.inputs)

@@ -25,8 +25,8 @@ SYMBOLIC_TYPES: tuple[Any, ...] = (torch.SymInt, torch.SymFloat, torch.SymBool) 
 _library = torch.library.Library("samp", "DEF") if torch else None
 
 # Looked up once, since every call asks them.
+is_compiling: Callable[[], bool] = torch.compiler.is_dynamo_compiling if torch else lambda: False
 if torch:
-    _is_compiling = torch.compiler.is_dynamo_compiling
     _dispatch_modes = torch._C._len_torch_dispatch_stack
     _has_function_mode = torch._C._is_torch_function_mode_enabled
     _is_jit_tracing = torch._C._is_tracing
@@ -69,7 +69,7 @@ class Writer:
 
     def write(self, arguments: tuple[Any, ...], out: tuple[Any, ...]) -> None:
         tensors = [each if isinstance(each, Tensor) else torch.as_tensor(each) for each in out]
-        if _is_compiling() or not _is_jit_tracing():
+        if is_compiling() or not _is_jit_tracing():
             self._into(*arguments, tensors)
             return
         # TorchScript does not see a write to the tensors of a list, and drops the call.
@@ -84,7 +84,7 @@ class Writer:
 def _is_watched() -> bool:
     """Whether a tracer or a mode expects to see every operator."""
     return bool(
-        _is_compiling()
+        is_compiling()
         or _dispatch_modes()
         or _is_jit_tracing()
         or _is_transforming()
@@ -129,7 +129,7 @@ def needs_operator(owner: str, first: Any, tensors: list[Any]) -> bool:
         return _is_watched() or any(
             type(each) not in (Tensor, _Parameter) or each.is_meta for each in tensors
         )
-    if not _is_compiling() and _is_watched():
+    if not is_compiling() and _is_watched():
         raise TypeError(
             f"{owner}: PyTorch can trace a call only if its first tensor is PyTorch's, "
             f"got {type(first).__name__}"
@@ -170,7 +170,7 @@ def _repeated(where: str, value: Any, number_type: str, first: Any) -> Any:
 
 def constant_of(where: str, array: Any) -> Any:
     """The value of an array of rank 0."""
-    if torch is not None and _is_compiling():
+    if torch is not None and is_compiling():
         raise TypeError(
             f"{where}: torch.compile takes tensors and NumPy's scalars for data; convert this one "
             "to a Python number outside the compiled function"
@@ -186,6 +186,27 @@ def example(value: Any) -> Any:
     return 2 if value.node.hint is None else value.node.hint
 
 
+def kind_of_number(number: Any) -> str:
+    if isinstance(number, (bool, *SYMBOLIC_TYPES[2:])):
+        return "bool"
+    return "int" if isinstance(number, (int, *SYMBOLIC_TYPES[:1])) else "float"
+
+
+def held_constant(value: Any) -> Any:
+    """Dynamo makes a symbol of a number that has changed between calls."""
+    if isinstance(value, tuple):
+        return tuple([held_constant(each) for each in value])
+    if isinstance(value, (int, float)):
+        return torch.fx.experimental.symbolic_shapes.guard_scalar(value)
+    return value
+
+
+def runs_outside_graph(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Has Dynamo call it. This is `torch.compiler.assume_constant_result` without its slow import."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
 def scratch(like: Any, size: int) -> Any:
     return like.new_empty(size, dtype=torch.bool)
 
@@ -194,7 +215,7 @@ def scratch(like: Any, size: int) -> Any:
 
 
 def check_writable(owner: str, name: str, tensor: Any) -> None:
-    if not _is_compiling() and tensor.is_neg():
+    if not is_compiling() and tensor.is_neg():
         raise ValueError(f"{owner}: {name}: cannot write to a tensor whose negative bit is set")
 
 
@@ -212,6 +233,7 @@ mark_written: Callable[[Sequence[Any]], None] = (
 _has_warned = False
 
 
+@runs_outside_graph
 def _warn_once() -> None:
     global _has_warned
     if not _has_warned:
@@ -221,11 +243,6 @@ def _warn_once() -> None:
             "or call under torch.no_grad(). This is said only once.",
             stacklevel=5,
         )
-
-
-# What `torch.compiler.assume_constant_result` sets, without its slow import: Dynamo, which cannot
-# trace a warning, then calls the function.
-_warn_once._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def warn_if_gradient_is_lost(given: list[Any], results: tuple[Any, ...]) -> None:

@@ -1,0 +1,257 @@
+"""`samp.jit`: finds or makes the trace that suits a call, and runs its program."""
+
+import functools
+import inspect
+import itertools
+import operator
+from collections.abc import Callable
+from typing import Any, overload
+
+from samp import _arguments, _program, _torch
+from samp._arguments import Input, Values, is_tensor
+from samp._native import library
+from samp._torch import are_plain, is_compiling, mark_written
+from samp._tracer.sizes import Source, UnknownSize
+from samp._tracer.trace import Kind, Layout, Trace, trace
+from samp._tracer.traced import is_tracing
+
+_EXAMPLES = {"bool": False, "int": 0, "float": 0.0}
+
+
+class _Specialization:
+    """One trace, and its program."""
+
+    def __init__(self, traced: Trace, fuse: bool) -> None:
+        self.program = _program.compile(traced.text.with_lines, fuse=fuse)
+        self.function = self.program._function
+        self.text = traced.text.plain
+        self.sources = traced.text.sources
+        self.fixed = traced.fixed
+        self.layout = traced.layout
+        # Python may know that a result has an argument's rows where no op says so.
+        loose = {traced.rows_like[each] for each in self.program._loose_outputs}
+        if len(loose) > 1:
+            raise ValueError(
+                f"{self.function.name}: results that no argument's values decide have different "
+                "row counts; return them from separate functions"
+            )
+        self.rows_like = loose.pop() if loose else None
+
+    def run(self, arguments: Values, out: Values | None) -> Any:
+        inputs = [arguments[each] for each in self.sources]
+        rows = None if self.rows_like is None else arguments[self.rows_like].shape[0]
+        return _nested(self.layout, self.function.call(None, out, *inputs, rows))
+
+
+class _Family:
+    """The specializations for one set of static values."""
+
+    def __init__(self) -> None:
+        self.by_kinds: dict[Values, list[_Specialization]] = {}
+        self.by_id: dict[int, _Specialization] = {}
+        self._ids = itertools.count()
+        self._add, self.launch = library.make_overloads()
+
+    def add(self, kinds: tuple[Kind, ...], new: _Specialization) -> None:
+        expected = [
+            [kind[0], *[new.fixed.get((i, axis)) for axis in range(kind[1])]]
+            if isinstance(kind, tuple)
+            else kind and _EXAMPLES[kind]
+            for i, kind in enumerate(kinds)
+        ]
+        number = next(self._ids)
+        self.by_id[number] = new
+        self._add(number, expected, new.sources, new.function._launcher)
+        self.by_kinds.setdefault(kinds, []).append(new)
+
+
+class Function:
+    """What `samp.jit` makes of a function."""
+
+    def __init__(self, function: Callable[..., Any], fuse: bool) -> None:
+        functools.update_wrapper(self, function)
+        self._function, self._fuse = function, fuse
+        self._name = getattr(function, "__name__", type(function).__name__)
+        parameters = inspect.signature(function).parameters
+        if "out" in parameters:
+            raise TypeError(f"{self._name}: a call's out= takes the results; rename the parameter")
+        positional = [p for p in parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        self._names = tuple(each.name for each in positional)
+        self._defaults = {p.name: p.default for p in positional if p.default is not p.empty}
+        self._rest = next((p.name for p in parameters.values() if p.kind == p.VAR_POSITIONAL), None)
+        self._families: dict[Values, _Family] = {}
+        self._id = len(_functions)
+        _functions.append(self)
+
+    def __call__(self, /, *arguments: Any, out: Any = None, **keywords: Any) -> Any:
+        """The function's results. `out` has the same nesting, and takes them."""
+        if len(arguments) != len(self._names):
+            arguments = self._bind(arguments, keywords)
+        flat = None if out is None else _flat(out)
+        # An engine's call. Each step here costs host time in its decoding loop.
+        if flat is not None and are_plain(given := arguments + flat):
+            family = self._family(keywords)
+            if (number := family.launch(len(arguments), *given)) >= 0:
+                mark_written(flat)
+                return _nested(family.by_id[number].layout, flat)
+        if not is_compiling() and is_tracing():
+            if out is not None:
+                raise TypeError(f"{self._name}: out= cannot be traced; use the results")
+            return self._function(*arguments, **keywords)
+        arguments = self._checked(arguments)
+        specialization: _Specialization = self._specialize(arguments, keywords)
+        return specialization.run(arguments, flat)
+
+    def explain(self, /, *arguments: Any, **keywords: Any) -> str:
+        """How many launches and reads a call with these arguments takes, and why."""
+        checked = self._checked(self._bind(arguments, keywords))
+        return str(self._specialize(checked, keywords).program.explain())
+
+    def mlir(self, /, *arguments: Any, **keywords: Any) -> str:
+        """The program for these arguments, as `sampc`, C++ and `samp.compile` take it."""
+        checked = self._checked(self._bind(arguments, keywords))
+        return str(self._specialize(checked, keywords).text)
+
+    def __reduce__(self) -> str:
+        """By name, as a plain function is."""
+        return str(getattr(self._function, "__qualname__", self._name))
+
+    def _bind(self, arguments: Values, keywords: dict[str, Any]) -> Values:
+        """Leaves only the static values in `keywords`."""
+        if len(arguments) > len(self._names) and self._rest is None:
+            raise TypeError(
+                f"{self._name}: expected the arguments {self._names}, got {len(arguments)}"
+            )
+        for name in self._names[len(arguments) :]:
+            if name not in keywords and name not in self._defaults:
+                raise TypeError(f"{self._name}: missing the argument {name}")
+            arguments += (keywords.pop(name) if name in keywords else self._defaults[name],)
+        return arguments
+
+    def _name_of(self, position: int) -> str:
+        extra = position - len(self._names)
+        return self._names[position] if extra < 0 else f"{self._rest}{extra}"
+
+    def _checked(self, arguments: Values) -> Values:
+        checked = []
+        for position, each in enumerate(arguments):
+            if isinstance(each, (str, tuple, list, dict)):
+                raise TypeError(
+                    f"{self._name}: {self._name_of(position)}: expected a tensor, a number or None"
+                    f", got {type(each).__name__}; pass tensors one by one, and make anything else "
+                    "a keyword-only parameter"
+                )
+            slot = Input(self._name_of(position), "i64")
+            checked.append(_arguments.checked_input(self._name, slot, each))
+        return tuple(checked)
+
+    def _family(self, statics: dict[str, Any]) -> _Family:
+        # 1, 1.0 and True are equal, but trace differently.
+        key = (*statics.items(), *map(type, statics.values())) if statics else ()
+        try:
+            return self._families[key]
+        except (KeyError, TypeError):
+            for name, value in statics.items():
+                self._check_static(name, value)
+            return self._families.setdefault(key, _Family())
+
+    def _check_static(self, name: str, value: Any) -> None:
+        if name in self._names:
+            raise TypeError(f"{self._name}: got two values for {name}")
+        if hasattr(value, "__dlpack__") and not isinstance(value, type):
+            raise TypeError(
+                f"{self._name}: {name}: keyword-only parameters are static; make a tensor positional"
+            )
+        try:
+            hash(value)
+        except TypeError:
+            raise TypeError(
+                f"{self._name}: {name}: a static value must be hashable, such as a tuple, got "
+                f"{type(value).__name__}"
+            ) from None
+
+    def _specialize(self, arguments: Values, statics: dict[str, Any]) -> Any:
+        kinds = tuple([_kind_of(each) for each in arguments])
+        if not is_compiling():
+            return self._find_eagerly(kinds, arguments, statics)
+        # Dynamo must hold constant exactly those sizes that the trace asks for.
+        constants = tuple([(name, _torch.held_constant(each)) for name, each in statics.items()])
+        sizes: Values = ()
+        while isinstance(found := _find_outside_graph(self._id, kinds, sizes, constants), tuple):
+            sizes += ((found, operator.index(arguments[found[0]].shape[found[1]])),)
+        return found
+
+    def _find_eagerly(self, kinds: Values, arguments: Values, statics: dict[str, Any]) -> Any:
+        for known in self._family(statics).by_kinds.get(kinds, ()):
+            if all(arguments[i].shape[axis] == n for (i, axis), n in known.fixed.items()):
+                return known
+        shapes = [(i, each.shape) for i, each in enumerate(arguments) if is_tensor(each)]
+        sizes = {(i, axis): n for i, shape in shapes for axis, n in enumerate(shape)}
+        found = self._find(kinds, {at: int(_torch.example(n)) for at, n in sizes.items()}, statics)
+        for i, axis in found.fixed:
+            # A tracer of PyTorch's must hold these constant.
+            int(sizes[i, axis])
+        return found
+
+    def _find(self, kinds: Values, sizes: dict[Source, int], statics: dict[str, Any]) -> Any:
+        family = self._family(statics)
+        for known in family.by_kinds.get(kinds, ()):
+            if known.fixed.items() <= sizes.items():
+                return known
+        names = [self._name_of(each) for each in range(len(kinds))]
+        new = _Specialization(trace(self._function, names, kinds, sizes, statics), self._fuse)
+        family.add(kinds, new)
+        return new
+
+
+# By number, which is how Dynamo can name them to `_find_outside_graph`.
+_functions: list[Function] = []
+
+
+@_torch.runs_outside_graph
+def _find_outside_graph(number: int, kinds: Values, sizes: Values, statics: Values) -> Any:
+    """The specialization, or else the size that is needed next."""
+    try:
+        return _functions[number]._find(kinds, dict(sizes), dict(statics))
+    except UnknownSize as unknown:
+        return unknown.source
+
+
+def _kind_of(value: Any) -> Kind:
+    if is_tensor(value):
+        return str(value.dtype).rpartition(".")[2], len(value.shape)
+    if value is None:
+        return None
+    return _torch.kind_of_number(value)
+
+
+def _flat(out: Any) -> Values:
+    if not isinstance(out, (tuple, list)):
+        return () if out is None else (out,)
+    flat: Values = ()
+    for each in out:
+        if isinstance(each, (tuple, list)) or each is None:
+            flat += _flat(each)
+        else:
+            flat += (each,)
+    return flat
+
+
+def _nested(layout: Layout | int | None, flat: Values) -> Any:
+    if not isinstance(layout, Layout):
+        return None if layout is None else flat[layout]
+    parts = [flat[each] if type(each) is int else _nested(each, flat) for each in layout.parts]
+    return layout.kind(parts) if layout.kind in (tuple, list) else layout.kind(*parts)
+
+
+@overload
+def jit(function: Callable[..., Any], /, *, fuse: bool = True) -> Function: ...
+@overload
+def jit(*, fuse: bool = True) -> Callable[[Callable[..., Any]], Function]: ...
+def jit(function: Callable[..., Any] | None = None, /, *, fuse: bool = True) -> Any:
+    """Traces a function over tensors, and fuses it into as few kernels as it allows.
+
+    Positional parameters take tensors, numbers or None. Keyword-only ones are static. With
+    `fuse=False` every op is a launch of its own. docs/fusion.md says what can be traced.
+    """
+    return functools.partial(jit, fuse=fuse) if function is None else Function(function, fuse)

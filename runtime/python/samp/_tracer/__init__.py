@@ -1,0 +1,1 @@
+"""Turns a Python function over tensors into a program of the samp dialect."""

@@ -1,0 +1,55 @@
+"""Where in the user's source the trace is, and errors that say so."""
+
+import sys
+from types import FrameType
+from typing import NamedTuple, NoReturn
+
+_LIBRARIES = ("samp", "torch", "numpy")
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.number}"
+
+
+def current_line() -> Line:
+    frame: FrameType = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
+        frame = frame.f_back
+    return Line(frame.f_code.co_filename, frame.f_lineno)
+
+
+def wrong(problem: str, line: Line | None = None) -> NoReturn:
+    """For shapes and types that do not fit."""
+    raise ValueError(f"{line or current_line()}: {problem}") from None
+
+
+def unsupported(problem: str) -> NoReturn:
+    raise TypeError(f"{current_line()}: {problem}") from None
+
+
+_FILTERS = "for top-k, top-p and min-p use samp.truncate(x, top_k=, top_p=, min_p=)"
+_RANDOM = "use samp.sample(logits, seed, position), whose draws depend on the row alone"
+_DATA = "a traced value holds no data yet; choose with samp.where(condition, a, b), or return it"
+_DYNAMIC = "its shape would depend on data; keep the shape, with x.masked_fill(mask, value)"
+_ROWS = "a kernel handles each row alone; do this outside the function"
+_COUNTS = "use samp.occurrences(ids, cols), which counts each column among a row's ids"
+_ADVICE = {
+    **dict.fromkeys(["cumsum", "cumprod", "kthvalue", "searchsorted"], _FILTERS),
+    **dict.fromkeys(["multinomial", "rand_like", "exponential_", "uniform_", "rand"], _RANDOM),
+    **dict.fromkeys(["randn_like", "randn", "randint", "bernoulli", "gumbel_softmax"], _RANDOM),
+    **dict.fromkeys(["item", "tolist", "numpy", "cpu", "equal", "allclose"], _DATA),
+    **dict.fromkeys(["nonzero", "masked_select", "unique"], _DYNAMIC),
+    **dict.fromkeys(["T", "t", "mT", "transpose", "permute", "matmul", "mm", "linear"], _ROWS),
+    **dict.fromkeys(["bincount", "isin", "histc"], _COUNTS),
+    **dict.fromkeys(["index_put", "index_put_", "index_add", "index_add_"], "use samp.add_at"),
+    "double": "kernels have no float64; use .float()",
+}
+
+
+def advice_on(name: str) -> str:
+    advice = _ADVICE.get(name, "docs/fusion.md lists what can be; compute the rest outside")
+    return f"{name} cannot be traced: {advice}"

@@ -1,0 +1,198 @@
+"""What looks at a whole row, or at each of its groups."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from samp._tracer import dtypes, graph
+from samp._tracer.dtypes import FLOATS
+from samp._tracer.elementwise import as_type, maximum, minimum, where
+from samp._tracer.errors import unsupported, wrong
+from samp._tracer.shapes import inner_axis, shaped, swap_inner
+from samp._tracer.traced import Traced, traces
+
+# An f32 holds so many bits of an integer exactly.
+_DIGIT_BITS = 24
+
+
+class Selection(NamedTuple):
+    values: Any
+    indices: Any
+
+
+def _each(function: Callable[[Traced], Traced], result: Any) -> Any:
+    return Selection(*map(function, result)) if isinstance(result, tuple) else function(result)
+
+
+def along(x: Traced, dim: Any, name: str, function: Callable[[Traced], Any]) -> Any:
+    """Applies to any dimension a function that works along the last, and keeps it."""
+    if inner_axis(x, dim, name) == x.ndim - 1:
+        return function(x)
+    return _each(swap_inner, function(swap_inner(x)))
+
+
+def _reduction(*names: str) -> Callable[[Callable[[Traced], Any]], Any]:
+    """The function reduces the last dimension to one column."""
+
+    def decorate(function: Callable[[Traced], Any]) -> Any:
+        def reduce(x: Traced, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
+            if dtype is not None:
+                return reduce(x.to(dtype), dim, keepdim).to(dtype)
+            axis = inner_axis(x, dim, (*names, "this reduction")[0])
+            result = function(x if axis == x.ndim - 1 else swap_inner(x))
+            inner = [*x.inner[: axis - 1], *[1] * keepdim, *x.inner[axis:]]
+            return _each(lambda each: shaped(each.value, inner), result)
+
+        traces(*names)(reduce)
+        return function
+
+    return decorate
+
+
+def _per_group(x: Traced, value: graph.Value) -> Traced:
+    return shaped(value, (*x.inner[:-1], 1))
+
+
+def _raw_sum(x: Traced) -> Traced:
+    if x.groups == 1:
+        return _per_group(x, graph.apply("sum", x=x.value))
+    return _per_group(x, graph.apply("group_sum", x=x.value, groups=x.groups))
+
+
+def _float_type(x: Traced) -> str:
+    return x.value.dtype if x.value.dtype in FLOATS else "f32"
+
+
+@_reduction("sum")
+def _sum(x: Traced) -> Traced:
+    if x.value.dtype == "bool":
+        return as_type(_raw_sum(x.int()), "i64")
+    return as_type(_raw_sum(x), x.value.dtype) if x.value.dtype in FLOATS else _raw_sum(x.long())
+
+
+_reduction("mean")(lambda x: as_type(_raw_sum(x.float()) / x.inner[-1], _float_type(x)))
+_reduction("count_nonzero")(lambda x: _sum(x.bool()))
+_reduction("any")(lambda x: _raw_sum(x.bool().int()) != 0)
+_reduction("all")(lambda x: _raw_sum((~x.bool()).int()) == 0)
+
+
+def _select(x: Traced, k: Any, largest: bool = True) -> Selection:
+    if x.value.dtype not in FLOATS:
+        unsupported(f"selection needs floats, got {x.dtype}; .float() is exact up to 2^24")
+    if isinstance(k, Traced):
+        int(k)
+    attributes = {"k": k, "largest": bool(largest)}
+    op, groups = ("topk", {}) if x.groups == 1 else ("group_topk", {"groups": x.groups})
+    results = graph.apply_all(op, [("x", x.value)], attributes | groups, "i32")
+    values, indices = [shaped(each, (*x.inner[:-1], k)) for each in results]
+    return Selection(values, indices.long())
+
+
+@_reduction("amax")
+def _amax(x: Traced) -> Any:
+    dtype = x.value.dtype
+    if dtype == "bool":
+        return _amax(x.float()).bool()
+    if dtype in FLOATS:
+        if x.groups > 1:
+            return _select(x, 1).values
+        return _per_group(x, graph.apply("max", x=x.value))
+    # Digit by digit, among the entries that have the best digits so far.
+    shift = dtypes.BITS[dtype] - _DIGIT_BITS
+    best = as_type(_amax((x >> shift).float()), dtype)
+    while shift > 0:
+        bits = min(shift, _DIGIT_BITS)
+        digits = where(x >> shift == best, x >> (shift - bits) & (2**bits - 1), -1)
+        best, shift = best << bits | as_type(_amax(digits.float()), dtype), shift - bits
+    return best
+
+
+def _reversed(x: Traced) -> Any:
+    """The order is the opposite, and twice is no change."""
+    return -x if x.value.dtype in FLOATS else ~x
+
+
+@_reduction("argmax")
+def _argmax(x: Traced) -> Any:
+    if x.value.dtype not in FLOATS:
+        x = (x if x.value.dtype == "bool" else x == _amax(x)).float()
+    if x.groups > 1:
+        return _select(x, 1).indices
+    return _per_group(x, graph.apply("argmax", x=x.value))
+
+
+_amin = _reduction("amin")(lambda x: _reversed(_amax(_reversed(x))))
+_argmin = _reduction("argmin")(lambda x: _argmax(_reversed(x)))
+
+
+def _define_extreme(name: str, of_two: Any) -> None:
+    def extreme(x: Traced, dim: Any = None, keepdim: bool = False) -> Any:
+        if isinstance(dim, Traced):
+            return of_two(x, dim)
+        inner_axis(x, dim, name)
+        return Selection(*[getattr(x, each + name)(dim, keepdim) for each in ("a", "arg")])
+
+    traces(name)(extreme)
+
+
+_define_extreme("max", maximum)
+_define_extreme("min", minimum)
+
+
+def _log_sum(x: Traced) -> Any:
+    """In f32."""
+    if x.groups == 1:
+        return _per_group(x, graph.apply("logsumexp", x=as_type(x, _float_type(x)).value))
+    x = x.float()
+    best = _amax(x)
+    shift = where(best.isinf(), 0, best)
+    return shift + _raw_sum((x - shift).exp()).log()
+
+
+_reduction("logsumexp")(lambda x: as_type(_log_sum(x), _float_type(x)))
+
+
+def _log_softmax(x: Traced) -> Any:
+    """In f32."""
+    if x.groups == 1:
+        return x.like(graph.apply("log_softmax", x=x.value))
+    shifted = x.float() - _amax(x)
+    return shifted - _raw_sum(shifted.exp()).log()
+
+
+def _define_softmax(name: str, finish: Callable[[Traced], Traced]) -> None:
+    def softmax(x: Traced, dim: Any = None, dtype: Any = None, _stacklevel: int = 0) -> Any:
+        x = x if dtype is None else x.to(dtype)
+        if x.value.dtype not in FLOATS:
+            wrong(f"{name} needs floats, got {x.dtype}; use .float()")
+        return as_type(finish(along(x, dim, name, _log_softmax)), x.value.dtype)
+
+    traces(name)(softmax)
+
+
+_define_softmax("log_softmax", lambda x: x)
+_define_softmax("softmax", lambda x: x.exp())
+
+
+@traces("topk")
+def topk(x: Traced, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+    return along(x, dim, "topk", functools.partial(_select, k=k, largest=largest))
+
+
+_LONGEST_SORT = 4096
+
+
+@traces("sort")
+def sort(x: Traced, dim: int = -1, descending: bool = False, stable: bool = False) -> Any:
+    count = x.shape[inner_axis(x, dim, "sort")]
+    if count > _LONGEST_SORT:
+        unsupported(
+            f"sort takes at most {_LONGEST_SORT} columns, got {count}; use x.topk(k), or for "
+            "top-k, top-p and min-p samp.truncate(x, top_k=, top_p=, min_p=)"
+        )
+    return topk(x, count, dim, descending)
+
+
+@traces("argsort")
+def argsort(x: Traced, dim: int = -1, descending: bool = False, stable: bool = False) -> Any:
+    return sort(x, dim, descending).indices

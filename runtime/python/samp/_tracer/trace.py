@@ -1,0 +1,164 @@
+"""Runs a function once on traced values, and gives the program that it amounts to."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from samp import _torch
+from samp._tracer import dtypes, elementwise, indexing, reductions, shapes  # noqa: F401  They fill FUNCTIONS.
+from samp._tracer.emit import Text, emit
+from samp._tracer.errors import Line, advice_on, unsupported, wrong
+from samp._tracer.graph import Node, Value
+from samp._tracer.sizes import Size, Source
+from samp._tracer.traced import Memory, Traced, call, tracing
+
+# None, "bool", "int" or "float", or a tensor's type and rank.
+Kind = str | tuple[str, int] | None
+
+_NUMBERS = {"bool": "bool", "int": "i64", "float": "f32"}
+_FACTORIES = ("arange", "zeros", "ones", "full", "tensor", "as_tensor", "scalar_tensor")
+_RANDOM = ("rand", "randn", "randint")
+
+
+class Layout(NamedTuple):
+    """How results nest. A leaf is the place of a tensor among all of them, or None."""
+
+    kind: Any
+    parts: tuple[Any, ...]
+
+
+class Trace(NamedTuple):
+    text: Text
+    # The sizes that it holds for. All others are dynamic.
+    fixed: dict[Source, int]
+    layout: Layout | int
+    # For each result, an argument that has its rows.
+    rows_like: list[int | None]
+
+
+def trace(
+    function: Callable[..., Any],
+    names: Sequence[str],
+    kinds: Sequence[Kind],
+    sizes: Mapping[Source, int],
+    statics: Mapping[str, Any],
+) -> Trace:
+    """Raises UnknownSize if it needs more than `sizes`."""
+    name = getattr(function, "__name__", type(function).__name__)
+    code = getattr(function, "__code__", None)
+    line = Line(code.co_filename, code.co_firstlineno) if code else Line(name, 1)
+    arguments = _Arguments(name, line, sizes)
+    given = [arguments.add(*each) for each in enumerate(zip(names, kinds, strict=True))]
+    with tracing(), _tracing_factories():
+        returned = function(*given, **statics)
+
+    results: dict[str, Value] = {}
+    layout = _flatten(returned, "", results, line)
+    if not results:
+        wrong(f"{name} returns no tensor", line)
+    _settle_widths(arguments.values, list(results.values()))
+    return Trace(
+        emit(name, line, arguments.values, results),
+        {at: n for at, size in arguments.sizes.items() if (n := size.static()) is not None},
+        layout,
+        [_argument_with(each.rows) for each in results.values()],
+    )
+
+
+class _Arguments:
+    def __init__(self, owner: str, line: Line, examples: Mapping[Source, int]) -> None:
+        self._owner, self._line, self._examples = owner, line, examples
+        self.values: list[Value] = []
+        self.sizes: dict[Source, Size] = {}
+
+    def add(self, position: int, described: tuple[str, Kind]) -> Traced | None:
+        name, kind = described
+        if kind is None:
+            return None
+        type_name, rank = (kind, 0) if isinstance(kind, str) else kind
+        where = f"{self._owner}: {name}"
+        if rank > 2:
+            wrong(
+                f"{where}: expected rank 2 at most, got {rank}; pass x.flatten(0, -2)", self._line
+            )
+        # Seeds and masks may be unsigned, and then stand for the signed values with their bits.
+        dtype = _NUMBERS.get(type_name) or dtypes.BY_NAME.get(type_name.removeprefix("u"))
+        if dtype is None:
+            wrong(f"{where}: the type {type_name} is not supported", self._line)
+        dimensions = []
+        for axis, noun in enumerate(("rows", "columns")[:rank]):
+            at = position, axis
+            dimensions.append(Size(f"{noun} of {name}", self._examples.get(at), at))
+            self.sizes[at] = dimensions[-1]
+        node = Node("argument", name, attributes={"position": position}, line=self._line)
+        rows = dimensions[0] if dimensions else None
+        self.values.append(node.result(dtype, max(rank, 1), rows, *dimensions[1:]))
+        traced = Traced(self.values[-1], rank, memory=Memory(name))
+        traced.is_number = isinstance(kind, str)
+        return traced
+
+
+def _argument_with(rows: Size | None) -> int | None:
+    source = None if rows is None else rows.root.source
+    return None if source is None else source[0]
+
+
+def _flatten(returned: Any, name: str, results: dict[str, Value], line: Line) -> Any:
+    if returned is None:
+        return None
+    if isinstance(returned, (tuple, list)):
+        names = getattr(returned, "_fields", [""] * len(returned))
+        parts = [_flatten(v, n, results, line) for v, n in zip(returned, names, strict=True)]
+        return Layout(type(returned), tuple(parts))
+    if not isinstance(returned, Traced):
+        wrong(
+            f"expected traced values or tuples of them, but a {type(returned).__name__} is returned",
+            line,
+        )
+    if returned.ndim == 3:
+        wrong(f"{returned} is returned, but results have rank 1 or 2; use .flatten(1)", line)
+    if returned.value.rows is None:
+        wrong(f"{returned} is returned, but has no rows; use .expand(x.shape[0], ...)", line)
+    index = len(results)
+    while not name or name in results:
+        name = f"{name or 'result'}{index}"
+    results[name] = returned.value
+    return index
+
+
+def _settle_widths(arguments: list[Value], results: list[Value]) -> None:
+    """Only a list of ids that `occurrences` reads keeps a dynamic width."""
+    listed, seen, pending = set(), set(), list(results)
+    while pending:
+        node = pending.pop().node
+        if node.kind == "argument" and node not in seen and node.results[0] not in arguments:
+            unsupported("a traced value of another call is used here; pass it as an argument")
+        if node not in seen:
+            seen.add(node)
+            pending += node.operands
+            if node.name == "occurrences":
+                listed.add(id(node.operands[node.labels.index("ids")].width))
+    for value in *results, *[each for each in arguments if id(each.width) not in listed]:
+        _ = value.cols
+
+
+@contextlib.contextmanager
+def _tracing_factories() -> Iterator[None]:
+    """Has `torch.arange` and its like, which get no traced value, give one."""
+    if _torch.torch is None:
+        yield
+        return
+
+    class Factories(_torch.torch.overrides.TorchFunctionMode):  # type: ignore[name-defined,misc]
+        def __torch_function__(
+            self, function: Any, types: Any, arguments: Any = (), keywords: Any = None
+        ) -> Any:
+            name = getattr(function, "__name__", "")
+            if name in _RANDOM:
+                unsupported(advice_on(name))
+            if name in _FACTORIES:
+                return call(name, *arguments, **keywords or {})
+            return function(*arguments, **keywords or {})
+
+    with Factories():
+        yield
