@@ -69,6 +69,10 @@ def RowToLoops : Pass<"row-to-loops", "::mlir::func::FuncOp"> {
                            "::samp::simt::SimtDialect"];
 }
 
+def RowReuseLoads : Pass<"row-reuse-loads", "::mlir::func::FuncOp"> {
+  let summary = "Keeps a short row in registers from one sweep to the next";
+}
+
 def RowLowerEdges : Pass<"row-lower-edges", "::mlir::func::FuncOp"> {
   let summary = "Rewrites masked, guarded and unaligned accesses into those that a GPU has";
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect",

@@ -66,6 +66,7 @@ void addLowering(OpPassManager &passes, Stage stage) {
   passes.addPass(createCSEPass());
   if (stage < Stage::Gpu)
     return;
+  passes.addNestedPass<func::FuncOp>(createRowReuseLoads());
   passes.addNestedPass<func::FuncOp>(createRowLowerEdges());
   passes.addPass(createCSEPass());
   passes.addPass(createRowToGpu());

@@ -4,6 +4,7 @@
 #include "compiler/emit/CandidateList.h"
 #include "compiler/emit/SortingNetwork.h"
 #include "compiler/kernel/Sweeps.h"
+#include "compiler/vector/HeldSelection.h"
 #include "compiler/vector/Selection.h"
 #include "mlir/IR/Matchers.h"
 
@@ -153,11 +154,11 @@ private:
   CandidateList list_;
 };
 
-int sharedBytes(int k, int64_t columns, const Schedule &schedule) {
+int sharedBytes(int k, int64_t columns, int inWarp, const Schedule &schedule) {
   constexpr int kEntry = 8;
   const int results = 2 * static_cast<int>(llvm::alignTo(4 * int64_t{k}, kPackBytes));
   if (schedule.fitsInWarp())
-    return results;
+    return results + inWarp;
   // The constants stand for counters, mailboxes, and arrays with an entry for each warp or pivot.
   if (k > kMaxThresholdK)
     return results + Estimate(k, columns).capacity * kEntry + 2048;
@@ -170,7 +171,9 @@ int sharedBytes(int k, int64_t columns, const Schedule &schedule) {
 struct Description : AccumulatorModel<Description, row::TopKOp> {
   static AccumulatorTraits traits(row::TopKOp op) {
     const auto k = static_cast<int>(op.getK());
-    return {.sharedBytes = std::bind_front(sharedBytes, k, op.getParentOp().getColumns()), .k = k};
+    return {.sharedBytes = std::bind_front(sharedBytes, k, op.getParentOp().getColumns(),
+                                           sharedByHeldSelection(op)),
+            .k = k};
   }
 
   static Vals answerFor(row::TopKOp op, Operation *other, const Vals &own) {
@@ -189,6 +192,8 @@ struct Description : AccumulatorModel<Description, row::TopKOp> {
   }
 
   static std::unique_ptr<Accumulator> lower(row::TopKOp op, const SweepContext &sweep) {
+    if (std::unique_ptr<Accumulator> held = selectFromHeld(sweep, op))
+      return held;
     return std::make_unique<TopK>(sweep, op);
   }
 };

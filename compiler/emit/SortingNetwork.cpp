@@ -9,6 +9,12 @@ void exchange(Val &first, Val &second) {
   first = larger;
 }
 
+Vals padded(Vals list, size_t size) {
+  if (list.size() < size)
+    list.resize(size, list.front().emitter().constant(list.front().type(), 0));
+  return list;
+}
+
 } // namespace
 
 /// Batcher's odd-even merge sort: 19 exchanges for 8 entries, where a bitonic sort takes 24.
@@ -33,6 +39,27 @@ Vals mergeLargest(const Vals &left, const Vals &right) {
     for (size_t low = 0; low < list.size(); ++low)
       if ((low & gap) == 0)
         exchange(list[low], list[low + gap]);
+  return list;
+}
+
+Vals largestOf(Vals entries, size_t count) {
+  entries = padded(entries, llvm::alignTo(entries.size(), count));
+  Vals best;
+  for (size_t first = 0; first < entries.size(); first += count) {
+    const Vals run = sortDescending(Vals(llvm::ArrayRef(entries).slice(first, count)));
+    best = best.empty() ? run : mergeLargest(best, run);
+  }
+  return best;
+}
+
+Vals mergeLanes(Vals list, size_t count, int lanes) {
+  Emitter &e = list.front().emitter();
+  for (int distance = 1; distance < lanes; distance *= 2) {
+    const Vals other =
+        llvm::map_to_vector(list, [&](Val entry) { return e.shuffleXor(entry, distance); });
+    const size_t size = std::min(2 * list.size(), count);
+    list = mergeLargest(padded(list, size), padded(other, size));
+  }
   return list;
 }
 

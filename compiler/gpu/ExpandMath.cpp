@@ -156,6 +156,30 @@ void expandDivision(arith::DivFOp op) {
   op.erase();
 }
 
+/// 1 / x for a pack. One Newton step rounds the estimate correctly, as in the GPU's own division,
+/// but that branches for each lane, and so makes them wait for each other. Where x or the estimate
+/// is not a normal number, the error is far from small.
+void expandReciprocal(arith::DivFOp op) {
+  if (!isa<VectorType>(op.getType()) || !getElementTypeOrSelf(op.getType()).isF32() ||
+      !matchPattern(op.getLhs(), m_OneFloat()))
+    return;
+  Emitter e(op);
+  const Vals lanes = e(op.getRhs()).lanes();
+  Vals refined;
+  Val errors;
+  for (const Val x : lanes) {
+    const Val estimate = e.make<simt::ReciprocalOp>(e.getF32Type(), x);
+    const Val error = fma(e.make<arith::NegFOp>(x), estimate, 1);
+    refined.push_back(fma(estimate, error, estimate));
+    errors = errors.exists() ? errors + abs(error) : abs(error);
+  }
+  const Vals results = e.ifElse(
+      errors < 0.5, [&] { return refined; },
+      [&] { return llvm::map_to_vector<4>(lanes, [&](Val x) { return e.f32(1) / x; }); });
+  op.replaceAllUsesWith(e.vector(results).get());
+  op.erase();
+}
+
 /// LLVM would take two instructions for each upper half of a word.
 void expandWidening(arith::ExtFOp op) {
   Emitter e(op);
@@ -196,6 +220,7 @@ void expandPhilox(simt::PhiloxOp op) {
 struct SimtExpandMath : impl::SimtExpandMathBase<SimtExpandMath> {
   void runOnOperation() override {
     getOperation()->walk(expandPhilox);
+    getOperation()->walk(expandReciprocal);
     getOperation()->walk(expandDivision);
     getOperation()->walk([](Operation *op) {
       if (isa<math::MathDialect>(op->getDialect()) &&

@@ -15,12 +15,10 @@ public:
 
   Vals collect() override {
     Emitter &e = context_.e;
-    const int lanes = context_.team.threads();
-    Vals best = e(context_.op.getState());
-    for (int distance = 1; distance < lanes; distance *= 2)
-      best = mergeLargest(best, llvm::map_to_vector(best, [&](Val entry) {
-                            return e.shuffleXor(entry, distance);
-                          }));
+    // Further lanes hold nothing.
+    const int lanes = std::min(context_.team.threads(), powerOfTwoFrom(context_.map.packs()));
+    const Vals own = e(context_.op.getState());
+    const Vals best = mergeLanes(own, own.size(), lanes);
 
     return context_.writeResults([&](SelectContext::Place place) {
       const Val lane = context_.team.thread();
@@ -29,7 +27,8 @@ public:
         Val entry = best[first];
         for (int other = 1; other < count; ++other)
           entry = select(lane.equals(other), best[first + other], entry);
-        e.ifThen(count < lanes ? lane < count : Val(), [&] { place(entry, lane + first); });
+        e.ifThen(count < context_.team.threads() ? lane < count : Val(),
+                 [&] { place(entry, lane + first); });
       }
     });
   }

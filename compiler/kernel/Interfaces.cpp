@@ -25,4 +25,12 @@ SharedBytes sharedBySums(mlir::Operation *accumulator, int parts, bool keepsSlot
   };
 }
 
+SharedBytes sharedByResult(mlir::Operation *accumulator) {
+  const auto buffer = llvm::cast<mlir::MemRefType>(
+      llvm::cast<row::AccumulatorOpInterface>(accumulator).getAccumulatedTypes().front());
+  const auto bytes = static_cast<int>(
+      llvm::alignTo(buffer.getDimSize(1) * buffer.getElementTypeBitWidth() / 8, kPackBytes));
+  return [=](const Schedule &) { return bytes; };
+}
+
 } // namespace samp::compiler

@@ -13,6 +13,8 @@ using SharedBytes = std::function<int(const Schedule &)>;
 SharedBytes sharedByReduction(int wordBytes);
 /// That of a `SlottedSum` whose state has so many parts.
 SharedBytes sharedBySums(mlir::Operation *accumulator, int parts, bool keepsSlots = false);
+/// That of an accumulator whose result is one buffer.
+SharedBytes sharedByResult(mlir::Operation *accumulator);
 
 struct AccumulatorTraits {
   SharedBytes sharedBytes = [](const Schedule &) { return 0; };
@@ -22,6 +24,10 @@ struct AccumulatorTraits {
   bool keepsSlots = false;
   /// It cannot take packs.
   bool takesSingleColumns = false;
+  /// It must take packs, whatever its sweep reads.
+  bool takesPacks = false;
+  /// The neighbouring columns that lanes of one warp must hold together.
+  int groupSize = 1;
   /// A cluster cannot share its work, so each block does all of it.
   bool staysInBlock = false;
   /// How many entries it selects, if any.

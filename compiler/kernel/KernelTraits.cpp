@@ -29,12 +29,15 @@ KernelTraits KernelTraits::of(func::FuncOp kernel) {
     traits.sweeps.push_back(
         {sweep.getColumns(), packs, isSplit(sweep), sumSlotsOf(sweep, packs),
          row::kSumSlots * (keepsSlots(sweep) ? kSlotRun / packWidth(sweep) : simt::kWarpSize)});
+    traits.sweeps.back().loads = loadsPerPack(sweep);
     traits.branches |= sweep->getParentOp() != kernel;
     traits.crowded |= sweep->getParentOp() != kernel && isWide(sweep) &&
                       llvm::range_size(sweep.getOps<row::LoadOp>()) > 1;
     traits.lean &= !isWide(sweep) || isLean(sweep);
     for (const AccumulatorTraits &accumulator : traitsOf(sweep)) {
       traits.shared.push_back(accumulator.sharedBytes);
+      int &least = traits.sweeps.back().leastThreads;
+      least = std::max(least, accumulator.groupSize / packWidth(sweep));
       traits.largestK = std::max(traits.largestK, accumulator.k);
       if (accumulator.k > kMaxThresholdK)
         traits.candidates =

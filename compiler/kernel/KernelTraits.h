@@ -18,6 +18,10 @@ struct KernelTraits {
     int sumSlots = 0;
     /// The most threads whose lanes each hold whole slots.
     int mostThreads = 0;
+    /// The fewest that hold one of its groups.
+    int leastThreads = 1;
+    /// The 16-byte loads that one pack takes.
+    int loads = 1;
   };
 
   std::vector<Sweep> sweeps;

@@ -13,6 +13,7 @@ namespace {
 
 /// In a shorter row, most packs would be the masked ones at its ends.
 constexpr int64_t kMinPackedColumns = 16;
+constexpr int kWidestPack = kPackBytes / 2;
 
 bool isOutside(Value value, row::SweepOp sweep) {
   return value.getParentBlock() != sweep.getBody();
@@ -29,9 +30,29 @@ SmallVector<AccumulatorTraits> traitsOf(row::SweepOp sweep) {
                              [](DescribedAccumulator op) { return op.traits(); });
 }
 
+std::optional<int64_t> columnOffset(Value value, row::SweepOp sweep) {
+  if (value == sweep.getColumn())
+    return 0;
+  auto sum = value.getDefiningOp<arith::AddIOp>();
+  const auto step = sum ? getConstantIntValue(sum.getRhs()) : std::nullopt;
+  if (!step || *step < 0 || *step % kWidestPack != 0)
+    return std::nullopt;
+  const std::optional<int64_t> rest = columnOffset(sum.getLhs(), sweep);
+  return rest ? std::optional(*rest + *step) : std::nullopt;
+}
+
+bool uses(Operation *op, function_ref<bool(Value)> suits) {
+  return op
+      ->walk([&](Operation *user) {
+        return llvm::any_of(user->getOperands(), suits) ? WalkResult::interrupt()
+                                                        : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
 bool isStream(row::LoadOp load) {
   auto sweep = dyn_cast<row::SweepOp>(load->getParentOp());
-  return sweep && load.getColumn() == sweep.getColumn() && !load.getGuard() &&
+  return sweep && columnOffset(load.getColumn(), sweep) && !load.getGuard() &&
          isOutside(load.getRow(), sweep) && !simt::isShared(load.getBuffer()) &&
          load.getBuffer().getType().getDimSize(1) > 1;
 }
@@ -39,21 +60,20 @@ bool isStream(row::LoadOp load) {
 int packWidth(row::SweepOp sweep) {
   if (sweep.getWidth())
     return static_cast<int>(*sweep.getWidth());
-  const bool mustPack = keepsSlots(sweep);
+  const bool mustPack = keepsSlots(sweep) || anyHas(sweep, &AccumulatorTraits::takesPacks);
   if (sweep.getColumns() < kMinPackedColumns && !mustPack)
     return 1;
   int width = kPackBytes / 4;
   DenseSet<Value> varying{sweep.getColumn()};
   for (Operation &op : *sweep.getBody()) {
-    if (isPackIndex(&op) ||
-        llvm::none_of(op.getOperands(), [&](Value operand) { return varying.contains(operand); }))
+    if (isPackIndex(&op) || !uses(&op, [&](Value operand) { return varying.contains(operand); }))
       continue;
     varying.insert_range(op.getResults());
     auto load = dyn_cast<row::LoadOp>(op);
-    if (load && !isStream(load) && !mustPack)
+    if (!mustPack && (load ? !isStream(load) : op.getNumRegions() > 0))
       return 1;
     if (load && load.getType().getIntOrFloatBitWidth() == 16)
-      width = kPackBytes / 2;
+      width = kWidestPack;
   }
   return anyHas(sweep, &AccumulatorTraits::takesSingleColumns) ? 1 : width;
 }
@@ -61,8 +81,17 @@ int packWidth(row::SweepOp sweep) {
 bool isPackIndex(Operation *op) {
   auto shift = dyn_cast<arith::ShRUIOp>(op);
   auto sweep = dyn_cast<row::SweepOp>(op->getParentOp());
-  return shift && sweep && shift.getLhs() == sweep.getColumn() &&
-         getConstantIntValue(shift.getRhs()).value_or(0) >= llvm::Log2_32(kPackBytes / 2);
+  return shift && sweep && columnOffset(shift.getLhs(), sweep) &&
+         getConstantIntValue(shift.getRhs()).value_or(0) >= llvm::Log2_32(kWidestPack);
+}
+
+int loadsPerPack(row::SweepOp sweep) {
+  int64_t bits = 0;
+  for (row::LoadOp load : sweep.getOps<row::LoadOp>())
+    bits += isStream(load) ? load.getType().getIntOrFloatBitWidth() : 0;
+  for (row::LoadPackOp load : sweep.getOps<row::LoadPackOp>())
+    bits += load.getType().getElementTypeBitWidth();
+  return std::max(1, ceilDiv(bits * packWidth(sweep) / 8, kPackBytes));
 }
 
 bool keepsSlots(row::SweepOp sweep) { return anyHas(sweep, &AccumulatorTraits::keepsSlots); }

@@ -10,13 +10,22 @@ inline constexpr int64_t kMaxNarrowColumns = 4096;
 
 inline bool isWide(row::SweepOp sweep) { return sweep.getColumns() > kMaxNarrowColumns; }
 
-/// Whether a load takes the sweep's own column of one row in global memory.
+/// If a value is the sweep's column plus whole packs of any width, the columns that it is ahead.
+std::optional<int64_t> columnOffset(mlir::Value value, row::SweepOp sweep);
+
+/// Whether an op, or one inside it, has such an operand.
+bool uses(mlir::Operation *op, llvm::function_ref<bool(mlir::Value)> suits);
+
+/// Whether a load takes such a column of one row in global memory.
 bool isStream(row::LoadOp load);
 
-/// The columns in a pack: 16 bytes of the sweep's narrowest float buffer, or 1 if it reads other
-/// places than its own column and keeps no slots. It does not depend on the schedule, so float sums
-/// do not.
+/// The columns in a pack: 16 bytes of the sweep's narrowest float buffer, or 1 if it loops or reads
+/// more than streams, and no accumulator needs packs. It does not depend on the schedule, so float
+/// sums do not.
 int packWidth(row::SweepOp sweep);
+
+/// How many times 16 bytes a pack of all its streams has, and 1 at least.
+int loadsPerPack(row::SweepOp sweep);
 
 /// Whether a value of a sweep's body is the same for all columns of a pack, though it is computed
 /// from the column: the index of a bitmask's word, for one.

@@ -21,7 +21,17 @@ Values decomposePerRow(ir::PerRowOp op, Decomposer &b) {
   return {b.perRow(op.getValues(), op.getType())};
 }
 
-Val perRow(ir::PerRowOp op, RowEvaluator &row, Place) { return row.scalar(op.getValues()); }
+Val perRow(ir::PerRowOp op, RowEvaluator &row, Place at) {
+  const int64_t groups = columnsOf(op.getValues());
+  if (groups == 1)
+    return row.scalar(op.getValues());
+  const auto size = static_cast<uint64_t>(columnsOf(op) / groups);
+  if (size == 1)
+    return row.element(op.getValues(), at.column);
+  // The shift shows that a pack lies in one group. Lanes past the row's end may ask for any column.
+  const int twos = llvm::countr_zero(size);
+  return row.element(op.getValues(), min((at.column >> twos) / (size >> twos), groups - 1));
+}
 
 Val perColumn(ir::PerColumnOp op, RowEvaluator &row, Place at) {
   return row.element(op.getValues(), at.column);
@@ -56,6 +66,16 @@ Val concat(ir::ConcatOp op, RowEvaluator &row, Place at) {
   return result;
 }
 
+Values decomposeSlice(ir::SliceOp op, Decomposer &b) {
+  return {b.pickFrom(op.getX(), op.getType(), [&](Value source, TensorType type) -> Value {
+    return ir::SliceOp::create(b, type, source, op.getStart(), op.getCols());
+  })};
+}
+
+Val slice(ir::SliceOp op, RowEvaluator &row, Place at) {
+  return row.element(op.getX(), at.column + op.getStart());
+}
+
 Values decomposeGather(ir::GatherOp op, Decomposer &b) {
   return {b.gather(op.getX(), op.getIds(), op.getType())};
 }
@@ -65,7 +85,9 @@ Val gather(ir::GatherOp op, RowEvaluator &row, Place at) {
   // As unsigned, a negative id is too large as well.
   const Val inRange = id < columnsOf(op.getX());
   const Val value = row.element(op.getX(), select(inRange, id, 0).to(row.e.getI32Type()));
-  return select(inRange, value, std::numeric_limits<double>::quiet_NaN());
+  if (value.isFloat())
+    return select(inRange, value, std::numeric_limits<double>::quiet_NaN());
+  return select(inRange, value, value.type().isInteger(1) ? 0 : -1);
 }
 
 } // namespace
@@ -80,6 +102,8 @@ void attachIndexing(MLIRContext &context) {
   attachEvaluation<castRows>(context);
   attachDecomposition<decomposeConcat>(context);
   attachEvaluation<concat>(context);
+  attachDecomposition<decomposeSlice>(context);
+  attachEvaluation<slice, Indexing::View>(context);
   attachDecomposition<decomposeGather>(context);
   attachEvaluation<gather>(context);
 }

@@ -59,8 +59,11 @@ std::vector<RowRange> shortRowSchedules(const KernelTraits &kernel, const Target
       kernel.largestK == 0)
     return {{kAnyRows, spread}};
   constexpr int kBusyThreads = 256;
+  // As many packs as a lane has in flight at once, so that the row stays in its registers.
+  const bool isBulky = llvm::any_of(
+      kernel.sweeps, [&](auto &sweep) { return sweep.packs == packs && sweep.loads > 1; });
   return {{int64_t{target.multiprocessors} * kBusyThreads / spread.team, spread},
-          {kAnyRows, lanesFor(2 * kTileUnroll, 1)}};
+          {kAnyRows, lanesFor((isBulky ? 1 : 2) * kTileUnroll, 1)}};
 }
 
 /// Clusters pay only while there are multiprocessors to spare, so they shrink as rows grow.
@@ -205,6 +208,8 @@ Schedule legalize(Schedule schedule, const KernelTraits &kernel, const Target &t
     schedule.team = std::max(schedule.team, 2 * kWarpSize);
   schedule.team =
       std::max(schedule.team, powerOfTwoFrom(ceilDiv(kernel.candidates, kMaxHeldCandidates)));
+  for (const KernelTraits::Sweep &sweep : kernel.sweeps)
+    schedule.team = std::max(schedule.team, sweep.leastThreads);
   if (!isSplittable(kernel) || schedule.fitsInWarp() || target.arch < kFirstClusterArch)
     schedule.cluster = 1;
   schedule.cluster = std::min(schedule.cluster, target.maxCluster);

@@ -3,8 +3,7 @@
 // column. Beside so much work, the calls cost little.
 
 #include "compiler/Passes.h"
-#include "compiler/emit/Emitter.h"
-#include "dialect/Row/RowOps.h"
+#include "compiler/kernel/SweepShape.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -56,7 +55,7 @@ public:
     for (Operation *op : body) {
       if (isArithmetic(op)) {
         run_.insert(op);
-      } else if (llvm::any_of(op->getOperands(), [&](Value value) { return isInRun(value); })) {
+      } else if (uses(op, [&](Value value) { return isInRun(value); })) {
         if (weightOf(run_.getArrayRef()) >= kLeastOutlined)
           outlineBefore(op, packed ? static_cast<int>(*sweep.getWidth()) : 0);
         run_.clear();

@@ -3,6 +3,7 @@
 #include "compiler/kernel/SweepShape.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
 
@@ -33,16 +34,21 @@ public:
 private:
   LogicalResult widen(Operation *op) {
     if (auto load = dyn_cast<row::LoadOp>(op); load && isStream(load)) {
-      const Val pack = e_.make<row::LoadPackOp>(VectorType::get(width_, load.getType()),
-                                                load.getBuffer(), load.getRow());
+      const int64_t ahead = columnOffset(load.getColumn(), sweep_).value_or(0) / width_;
+      const Val pack =
+          e_.make<row::LoadPackOp>(VectorType::get(width_, load.getType()), load.getBuffer(),
+                                   load.getRow(), static_cast<uint32_t>(ahead));
       load.replaceAllUsesWith((width_ == 1 ? pack.lane(0) : pack).get());
       load.erase();
     } else if (auto accumulator = dyn_cast<row::AccumulatorOpInterface>(op)) {
       widenOperands(accumulator.getColumnOperands());
-    } else if (width_ > 1 && !isPackIndex(op) &&
-               llvm::any_of(op->getOperands(), [&](Value v) { return varies(v); })) {
+    } else if (width_ > 1 && !staysScalar(op) && uses(op, [&](Value v) { return varies(v); })) {
       if (auto load = dyn_cast<row::LoadOp>(op)) {
         loadLaneByLane(load);
+        return success();
+      }
+      if (op->getNumRegions() > 0) {
+        repeatLaneByLane(op);
         return success();
       }
       if (!op->hasTrait<OpTrait::Vectorizable>())
@@ -70,17 +76,39 @@ private:
     load.erase();
   }
 
+  void repeatLaneByLane(Operation *op) {
+    SmallVector<Vals> results(op->getNumResults());
+    for (int lane = 0; lane < width_; ++lane) {
+      IRMapping scalars;
+      op->walk([&](Operation *user) {
+        for (Value value : user->getOperands())
+          if (varies(value) && !op->isAncestor(value.getParentBlock()->getParentOp()))
+            scalars.map(value, packOf(value).lane(lane).get());
+      });
+      for (auto [lanes, result] : llvm::zip_equal(results, e_.clone(*op, scalars)->getResults()))
+        lanes.push_back(e_(result));
+    }
+    for (auto [lanes, result] : llvm::zip_equal(results, op->getResults()))
+      result.replaceAllUsesWith(e_.vector(lanes).get());
+    op->erase();
+  }
+
   void widenOperands(MutableArrayRef<OpOperand> operands) {
     for (OpOperand &operand : operands)
       operand.set(packOf(operand.get()));
   }
 
-  bool varies(Value value) {
-    return value == sweep_.getColumn() || isa<VectorType>(value.getType());
+  /// A column stands for its pack's first.
+  bool isColumn(Value value) { return columnOffset(value, sweep_).has_value(); }
+
+  bool staysScalar(Operation *op) {
+    return isPackIndex(op) || (op->getNumResults() == 1 && isColumn(op->getResult(0)));
   }
 
+  bool varies(Value value) { return isColumn(value) || isa<VectorType>(value.getType()); }
+
   Val packOf(Value value) {
-    if (value == sweep_.getColumn())
+    if (isColumn(value))
       return e_.ascending(e_(value), width_);
     return varies(value) ? e_(value) : e_(value).splat(width_);
   }

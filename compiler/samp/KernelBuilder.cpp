@@ -2,6 +2,7 @@
 
 #include "compiler/kernel/PlanAttrs.h"
 #include "dialect/Samp/SampOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
@@ -118,10 +119,24 @@ void KernelBuilder::fill(Val value, int buffer, Val begin, Val end) {
                       end);
 }
 
+Vals KernelBuilder::loop(Val count, const Vals &state, Emitter::Step body) {
+  // Unlike Emitter's, this loop is in its block while its body is built.
+  const Val zero = e_.i32(0);
+  auto loop = scf::ForOp::create(e_, zero, count, e_.i32(1), Emitter::raw(state));
+  const OpBuilder::InsertionGuard guard(e_);
+  e_.setInsertionPointToStart(loop.getBody());
+  openLoops_.push_back(loop);
+  const Vals next = body(e_(loop.getInductionVar()), e_(loop.getRegionIterArgs()));
+  openLoops_.pop_back();
+  scf::YieldOp::create(e_, Emitter::raw(next));
+  return e_(loop.getResults());
+}
+
 Vals KernelBuilder::outsideSweeps(function_ref<Vals()> code) {
   const OpBuilder::InsertionGuard guard(e_);
-  if (Operation *open = e_.getBlock()->getParentOp();
-      isa_and_present<row::SweepOp, row::DefineOp>(open))
+  for (Operation *open = e_.getBlock()->getParentOp();
+       isa_and_present<row::SweepOp, row::DefineOp>(open) || llvm::is_contained(openLoops_, open);
+       open = open->getParentOp())
     e_.setInsertionPoint(open);
   return code();
 }

@@ -41,7 +41,10 @@ public:
   /// Writes `value` to a range of a rank-1 buffer.
   void fill(Val value, int buffer, Val begin, Val end);
 
-  /// Emits `code` outside the sweep or `row.define` that is being built, before it.
+  /// A loop from 0 up to `count`, whose body may ask for any entry of any tensor.
+  Vals loop(Val count, const Vals &state, Emitter::Step body);
+  /// Emits `code` outside the sweeps, `row.define`s and such loops that are being built, before
+  /// them.
   Vals outsideSweeps(llvm::function_ref<Vals()> code);
 
 private:
@@ -52,6 +55,7 @@ private:
   Emitter e_;
   mlir::func::FuncOp kernel_;
   Val index_;
+  llvm::SmallVector<mlir::Operation *> openLoops_;
   /// By buffer, and whether it is seen as one row of columns.
   llvm::DenseMap<std::pair<int, int>, mlir::BlockArgument> arguments_;
 };

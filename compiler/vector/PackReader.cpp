@@ -50,7 +50,8 @@ Pack PackReader::request(Val index, Whereabouts where) {
 
   for (row::LoadPackOp load : sweep_.getOps<row::LoadPackOp>()) {
     const VectorType type = load.getType();
-    const SmallVector<Value> place{load.getRow(), index.toIndex() * map_.width};
+    const Val column = (index + load.getPacksAhead()).toIndex() * map_.width;
+    const SmallVector<Value> place{load.getRow(), column};
     const Val loaded =
         mask.exists()
             ? e_.make<vector::MaskedLoadOp>(type, load.getBuffer(), place, mask,

@@ -19,10 +19,7 @@ namespace {
 
 /// The schedule's depth is for packs of one 16-byte load. Larger ones take as many more registers.
 int depthFor(row::SweepOp sweep, const Schedule &schedule) {
-  int64_t bits = 0;
-  for (row::LoadPackOp load : sweep.getOps<row::LoadPackOp>())
-    bits += load.getType().getNumElements() * load.getType().getElementTypeBitWidth();
-  return std::max(1, schedule.depth / std::max(1, ceilDiv(bits / 8, kPackBytes)));
+  return std::max(1, schedule.depth / loadsPerPack(sweep));
 }
 
 /// Edge packs, divisions and the filter of a large k all branch.

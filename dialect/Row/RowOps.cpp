@@ -39,6 +39,13 @@ LogicalResult verifyWholeRow(Operation *op) {
   return success();
 }
 
+LogicalResult verifyGroups(Operation *op, uint32_t size) {
+  const uint32_t columns = cast<SweepOp>(op->getParentOp()).getColumns();
+  if (columns % size != 0)
+    return op->emitOpError("expected a size that divides ") << columns << ", but got " << size;
+  return verifyWholeRow(op);
+}
+
 } // namespace
 
 void RowDialect::initialize() {
@@ -116,6 +123,14 @@ LogicalResult ScanOp::verify() {
   if (columns > kMaxScanColumns)
     return emitOpError("expected at most ") << kMaxScanColumns << " columns, but got " << columns;
   return success();
+}
+
+LogicalResult GroupSumOp::verify() { return verifyGroups(*this, getSize()); }
+
+LogicalResult GroupTopKOp::verify() {
+  if (getK() > getSize())
+    return emitOpError("expected a k of at most its size, ") << getSize() << ", but got " << getK();
+  return verifyGroups(*this, getSize());
 }
 
 LogicalResult PrefixOp::verify() {

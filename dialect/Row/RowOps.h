@@ -20,5 +20,7 @@ namespace samp::row {
 inline constexpr int kSumSlots = 128;
 /// What one warp holds in one tile.
 inline constexpr int kMaxScanColumns = 128;
+/// What one warp holds in packs of four columns.
+inline constexpr int kMaxGroupSize = 128;
 
 } // namespace samp::row

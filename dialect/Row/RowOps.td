@@ -133,13 +133,15 @@ class Row_SweepPart<string mnemonic, list<Trait> traits = []>
     : Row_Op<mnemonic, !listconcat(traits, [HasParent<"SweepOp">])>;
 
 def Row_LoadPackOp : Row_SweepPart<"load_pack", [NoMemoryEffect]> {
-  let summary = "The sweep's current pack of a row";
-  let arguments = (ins Row_Buffer:$buffer, Index:$row);
+  let summary = "The sweep's current pack of a row, or the one so many `packs_ahead`";
+  let arguments = (ins Row_Buffer:$buffer, Index:$row,
+                       DefaultValuedAttr<I32Attr, "0">:$packs_ahead);
   let results = (outs FixedVectorOfRank<[1]>:$result);
   let assemblyFormat = "$buffer `[` $row `]` attr-dict `:` type($buffer) `->` type($result)";
 }
 
 include "dialect/Row/Accumulators.td"
+include "dialect/Row/GroupOps.td"
 include "dialect/Row/SamplerOps.td"
 include "dialect/Row/TeamOps.td"
 include "dialect/Row/TensorOps.td"

@@ -85,6 +85,17 @@ def moe_router():
     return {"scores": SCORES}, {"weights": weights, "experts": best(SCORES, 8)}
 
 
+def grouped_router():
+    bias = np.random.default_rng(2).uniform(-0.1, 0.1, 256).astype(np.float32)
+    scores = 1 / (1 + np.exp(-SCORES))
+    biased = scores + bias
+    merits = np.sort(biased.reshape(-1, 8, 32))[..., -2:].sum(-1)
+    kept = (best(merits, 4)[:, :, None] == np.arange(256) // 32).any(1)
+    experts = best(np.where(kept, biased, -np.inf), 8)
+    weights = 2.5 * take(scores, experts) / take(scores, experts).sum(-1, keepdims=True)
+    return {"logits": SCORES, "bias": bias}, {"weights": weights, "experts": experts}
+
+
 def entropy():
     logs = log_softmax(WIDE)
     expected = {"entropy": -(np.exp(logs) * logs).sum(-1), "logprob": logs[[0, 1], TOKENS]}
@@ -99,6 +110,7 @@ CASES = {
     "expand": lambda: ({"x": 0, "offsets": 2}, {"y": [1, 1, 0]}),
     "gather": lambda: ({"x": GPT2, "ids": PAIRS}, {"y": take(GPT2, PAIRS)}),
     "gather_logprobs": gather_logprobs,
+    "grouped_router": grouped_router,
     "log_softmax": lambda: ({"x": GPT2}, {"y": log_softmax(GPT2)}),
     "logprobs": logprobs,
     "logsumexp": lambda: ({"x": GPT2}, {"y": logsumexp(GPT2)}),

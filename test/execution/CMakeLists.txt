@@ -1,4 +1,4 @@
-foreach(example logprobs softcap_topk moe_router entropy)
+foreach(example logprobs softcap_topk moe_router grouped_router entropy)
   set(path "${PROJECT_SOURCE_DIR}/examples/${example}.mlir")
   file(READ "${path}" ${example})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${path}")
@@ -22,6 +22,7 @@ add_executable(samp-execution-tests
   CountGeTest.cpp
   EntropyTest.cpp
   ExamplesTest.cpp
+  GroupsTest.cpp
   LayoutTest.cpp
   LengthsTest.cpp
   LimitsTest.cpp

@@ -62,6 +62,41 @@ TEST_P(Examples, MoeRouter) {
   EXPECT_TRUE(sameBits(got[1], best.indices));
 }
 
+TEST_P(Examples, GroupedRouter) {
+  const Array x = logits(random, BF16, 67, 256);
+  const Array scores = reference::tabulate(
+      x.like(F32), [&](int64_t row, int64_t col) { return 1 / (1 + std::exp(-x.real(row, col))); });
+  // With a bias near -3, every biased score is below the 0 that a dropped group is often given.
+  for (const double level : {0, -3}) {
+    const Array bias = reference::tabulate(Array::vector(F32, 256), [&](int64_t, int64_t) {
+      return level + random.uniform(-0.1, 0.1);
+    });
+    const Array biased = reference::tabulate(
+        scores, [&](int64_t row, int64_t col) { return scores.real(row, col) + bias.real(col); });
+    const Array merits = reference::byGroups(biased, 8, [](const Array &group) {
+      return reference::sum(reference::topk(group, 2).values);
+    });
+    const Array kept = reference::topk(merits, 4).indices;
+    const Array allowed = reference::tabulate(biased, [&](int64_t row, int64_t col) {
+      for (int64_t rank = 0; rank < kept.cols(); ++rank)
+        if (kept.integer(row, rank) == col / 32)
+          return biased.real(row, col);
+      return -kInf;
+    });
+    const Array experts = reference::topk(allowed, 8, true, I32).indices;
+    const Array picked = reference::gather(scores, experts);
+    const Array total = reference::sum(picked);
+    const Array weights = reference::tabulate(picked, [&](int64_t row, int64_t col) {
+      return 2.5 * picked.real(row, col) / total.real(row);
+    });
+    for (const char *schedule : {"", "team=8", "team=128"}) {
+      const auto got = runExample(on.scheduled(schedule), examples::kGroupedRouter, {x, bias});
+      EXPECT_TRUE(near(got[0], weights, {0, 1e-5})) << schedule;
+      EXPECT_TRUE(sameBits(got[1], experts)) << schedule;
+    }
+  }
+}
+
 TEST_P(Examples, Entropy) {
   for (const Pattern pattern : {Pattern::Normal, Pattern::ThreeFinite, Pattern::NearMinus100}) {
     const Array x = logits(random, F32, 2, kVocabulary, pattern);

@@ -48,6 +48,16 @@ TEST_P(Tour, Phases) {
   b.check(on, {b.countGe(in, b.topk(best, 1, false).first), b.logSumExp(best)});
 }
 
+TEST_P(Tour, Groups) {
+  for (const auto &[groups, size, k] : {std::array{8, 32, 2}, {8, 21, 2}, {3, 1667, 20}}) {
+    Builder b;
+    const Value x = b.input(threeRows(random, F32, int64_t{groups} * size));
+    const auto [best, columns] = b.groupTopk(x, groups, k);
+    const Value counts = b.groupSum(b.cast(b.compare("ogt", x, b.splat(0, x)), I32), groups);
+    b.check(on, {best, columns, b.perRow(counts, x), b.topk(b.slice(x, 8, 150), 8).second});
+  }
+}
+
 TEST_P(Tour, LargeKAndLengths) {
   const Array x =
       everyPattern(random, BF16, 20001)

@@ -96,8 +96,10 @@ Value Builder::splat(double value, Value like) {
 }
 
 Value Builder::perRow(Value values, Value like) {
-  const Array firstColumn = filled(like->expected.like(I32), 0);
-  return &emit("samp.per_row", {values}, reference::gather(values->expected, firstColumn));
+  const Array groups = reference::tabulate(like->expected.like(I32), [&](int64_t, int64_t col) {
+    return col / (like->expected.cols() / values->expected.cols());
+  });
+  return &emit("samp.per_row", {values}, reference::gather(values->expected, groups));
 }
 
 Value Builder::perColumn(Array values, Value like) {
@@ -254,6 +256,34 @@ Value Builder::softmaxMean(Value x, Value values) {
 
 Value Builder::concat(Value left, Value right) {
   return &emit("samp.concat", {left, right}, reference::concat(left->expected, right->expected));
+}
+
+Value Builder::slice(Value x, int64_t start, int64_t cols) {
+  return &emit("samp.slice", {x}, reference::slice(x->expected, start, cols),
+               " start = " + std::to_string(start) + " cols = " + std::to_string(cols));
+}
+
+Value Builder::groupSum(Value x, int64_t groups) {
+  Node &node = emit("samp.group_sum", {x}, reference::byGroups(x->expected, groups, reference::sum),
+                    " groups = " + std::to_string(groups));
+  node.exact &= !isFloat(x->expected.dtype());
+  return &node;
+}
+
+std::pair<Value, Value> Builder::groupTopk(Value x, int64_t groups, int64_t k, bool largest,
+                                           DType indexType) {
+  const auto part = [&](Array Selection::*which) -> const Node & {
+    const auto each = [&](const Array &group) {
+      return reference::topk(group, k, largest, indexType).*which;
+    };
+    return define(reference::byGroups(x->expected, groups, each), {x});
+  };
+  const std::vector<Value> results{&part(&Selection::values), &part(&Selection::indices)};
+  body_ += "  " + namesOf(results) + " = samp.group_topk " + x->name +
+           " groups = " + std::to_string(groups) + " k = " + std::to_string(k) +
+           (largest ? "" : " largest = false") + " : (" + typesOf({x}) + ") -> (" +
+           typesOf(results) + ")\n";
+  return {results[0], results[1]};
 }
 
 std::string Builder::text(const std::vector<Value> &results) const {

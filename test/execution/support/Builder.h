@@ -51,6 +51,10 @@ public:
   Value max(Value x);
   Value softmaxMean(Value x, Value values);
   Value concat(Value left, Value right);
+  Value slice(Value x, int64_t start, int64_t cols);
+  Value groupSum(Value x, int64_t groups);
+  std::pair<Value, Value> groupTopk(Value x, int64_t groups, int64_t k, bool largest = true,
+                                    DType indexType = I64);
 
   [[nodiscard]] std::string text(const std::vector<Value> &results) const;
   [[nodiscard]] Program compile(const std::vector<Value> &results, bool fuse = true) const;

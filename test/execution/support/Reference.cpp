@@ -178,7 +178,7 @@ Array gather(const Array &x, const Array &ids) {
       if (id >= 0 && id < x.cols())
         y.setBits(row, col, x.bits(row, id));
       else
-        y.setReal(row, col, kNaN);
+        y.setReal(row, col, isFloat(x.dtype()) ? kNaN : x.dtype() == Bool ? 0 : -1);
     }
   return y;
 }
@@ -234,6 +234,24 @@ Array concat(const Array &left, const Array &right) {
   for (int64_t row = 0; row < y.rows(); ++row)
     std::copy_n(right.rowData(row), right.rowBytes(),
                 std::copy_n(left.rowData(row), left.rowBytes(), y.rowData(row)));
+  return y;
+}
+
+Array slice(const Array &x, int64_t start, int64_t cols) {
+  return gather(x, tabulate(Array::matrix(I64, x.rows(), cols),
+                            [&](int64_t, int64_t col) { return start + col; }));
+}
+
+Array byGroups(const Array &x, int64_t groups, const std::function<Array(const Array &)> &each) {
+  const int64_t size = x.cols() / groups;
+  std::vector<Array> parts;
+  for (int64_t group = 0; group < groups; ++group)
+    parts.push_back(each(slice(x, group * size, size)));
+  const int64_t k = parts[0].cols();
+  Array y = Array::matrix(parts[0].dtype(), x.rows(), groups * k);
+  for (int64_t row = 0; row < y.rows(); ++row)
+    for (int64_t col = 0; col < y.cols(); ++col)
+      y.setBits(row, col, parts[col / k].bits(row, col % k));
   return y;
 }
 

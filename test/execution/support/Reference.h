@@ -77,6 +77,9 @@ Array sum(const Array &x);
 Array max(const Array &x);
 Array softmaxMean(const Array &x, const Array &values);
 Array concat(const Array &left, const Array &right);
+Array slice(const Array &x, int64_t start, int64_t cols);
+/// Applies `each` to every group, and puts the results side by side.
+Array byGroups(const Array &x, int64_t groups, const std::function<Array(const Array &)> &each);
 
 /// Fills `shape` with a function of the row and the column, rounded to its type.
 Array tabulate(Array shape, const std::function<double(int64_t, int64_t)> &entry);
