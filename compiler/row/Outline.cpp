@@ -3,6 +3,7 @@
 // column. Beside so much work, the calls cost little.
 
 #include "compiler/Passes.h"
+#include "compiler/kernel/SweepShape.h"
 #include "compiler/row/Scalarizer.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -50,7 +51,7 @@ public:
     for (Operation *op : body) {
       if (isArithmetic(op)) {
         run_.insert(op);
-      } else if (usesRun(op)) {
+      } else if (uses(op, [&](Value value) { return run_.contains(value.getDefiningOp()); })) {
         if (weightOf(run_.getArrayRef()) >= kLeastOutlined)
           outlineBefore(op, packed ? width : 0);
         run_.clear();
@@ -63,16 +64,6 @@ public:
   }
 
 private:
-  [[nodiscard]] bool usesRun(Operation *op) const {
-    auto isInRun = [&](Value value) { return run_.contains(value.getDefiningOp()); };
-    return op
-        ->walk([&](Operation *user) {
-          return llvm::any_of(user->getOperands(), isInRun) ? WalkResult::interrupt()
-                                                            : WalkResult::advance();
-        })
-        .wasInterrupted();
-  }
-
   /// The width is 0 for a run of scalars.
   void outlineBefore(Operation *user, int width) {
     SmallVector<Value> outputs;

@@ -43,7 +43,9 @@ public:
   /// Writes `value` to a range of a rank-1 buffer.
   void fill(Val value, int buffer, Val begin, Val end);
 
-  /// Emits `code` outside the sweep, row or list that is being built, before it.
+  /// A loop from 0 up to `count`, whose body may ask for any entry of any tensor.
+  Vals loop(Val count, const Vals &state, Emitter::Step body);
+  /// Emits `code` before the sweeps, rows, lists and such loops that are being built.
   Vals outsideSweeps(llvm::function_ref<Vals()> code);
 
 private:
@@ -54,6 +56,7 @@ private:
   Emitter e_;
   mlir::func::FuncOp kernel_;
   Val index_;
+  llvm::SmallVector<mlir::Operation *> openLoops_;
   /// By buffer, and whether it is seen as one row of columns.
   llvm::DenseMap<std::pair<int, int>, mlir::BlockArgument> arguments_;
 };

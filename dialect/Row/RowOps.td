@@ -133,8 +133,9 @@ class Row_SweepPart<string mnemonic, list<Trait> traits = []>
     : Row_Op<mnemonic, !listconcat(traits, [HasParent<"SweepOp">])>;
 
 def Row_LoadPackOp : Row_SweepPart<"load_pack", [NoMemoryEffect]> {
-  let summary = "The sweep's current pack of a row, or zeros if the guard is false";
-  let arguments = (ins Row_Buffer:$buffer, Index:$row, Optional<I1>:$guard);
+  let summary = "The sweep's pack of a row, or the one `packs_ahead`. Zeros if the guard is false";
+  let arguments = (ins Row_Buffer:$buffer, Index:$row, Optional<I1>:$guard,
+                       DefaultValuedAttr<I32Attr, "0">:$packs_ahead);
   let results = (outs FixedVectorOfRank<[1]>:$result);
   let assemblyFormat = [{
     $buffer `[` $row `]` (`if` $guard^)? attr-dict `:` type($buffer) `->` type($result)
@@ -142,6 +143,7 @@ def Row_LoadPackOp : Row_SweepPart<"load_pack", [NoMemoryEffect]> {
 }
 
 include "dialect/Row/Accumulators.td"
+include "dialect/Row/GroupOps.td"
 include "dialect/Row/ListOps.td"
 include "dialect/Row/SamplerOps.td"
 include "dialect/Row/TeamOps.td"

@@ -55,6 +55,10 @@ public:
   Value max(Value x);
   Value softmaxMean(Value x, Value values);
   Value concat(Value left, Value right);
+  Value slice(Value x, int64_t start, int64_t cols);
+  Value groupSum(Value x, int64_t groups);
+  std::pair<Value, Value> groupTopk(Value x, int64_t groups, int64_t k, bool largest = true,
+                                    DType indexType = I64);
 
   /// An argument of a dynamic width.
   Value list(Array ids);
