@@ -1,4 +1,4 @@
-"""Times whole sampling steps and a router, written with `samp.jit`, after checking their results."""
+"""Times whole sampling steps and a router, written with `samp.jit`, and checks their results."""
 
 import argparse
 import csv

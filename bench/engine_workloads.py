@@ -1,4 +1,4 @@
-"""An engine's sampling step and router: each with `samp.jit`, its inputs, and a check by PyTorch."""
+"""An engine's sampling step and router: each with `samp.jit`, inputs, and a check by PyTorch."""
 
 import math
 import runpy
@@ -163,7 +163,11 @@ class Engine:
                 x = edit(logits.float(), slot)
                 check_draws(x, results[0], results[1])
                 # The same seeds draw the same tokens, but where rounding decides a near tie.
-                filters: dict[str, Any] = {"temperature": TEMPERATURE, "top_k": TOP_K, "top_p": TOP_P}
+                filters: dict[str, Any] = {
+                    "temperature": TEMPERATURE,
+                    "top_k": TOP_K,
+                    "top_p": TOP_P,
+                }
                 if function is with_logprobs:
                     x, filters = samp.truncate(x / TEMPERATURE, top_k=TOP_K, top_p=TOP_P), {}
                     expected = kept_logprobs(logits.float(), 0)[0][:, :TOP_LOGPROBS]
@@ -178,7 +182,9 @@ class Engine:
 
     def _penalised(self, x: Tensor, history: Tensor, prompt: int) -> Tensor:
         counts = self._counts(history[:, prompt:])
-        x = torch.where(self._counts(history) > 0, torch.where(x > 0, x / REPETITION, x * REPETITION), x)
+        x = torch.where(
+            self._counts(history) > 0, torch.where(x > 0, x / REPETITION, x * REPETITION), x
+        )
         return x - FREQUENCY * counts - PRESENCE * (counts > 0)
 
     def _history(self, length: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""Records a small chat model's logits. Random ones lack their peaks, which decide a filter's work."""
+"""Records a small chat model's logits. Random ones lack the peaks that decide a filter's work."""
 
 import argparse
 from pathlib import Path
@@ -9,10 +9,10 @@ import torch
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 REQUESTS = (
-    "Tell me a bedtime story about a fox who is afraid of snow.",
-    "Why does binary search need a sorted list?",
-    "Write a Python function that counts the words of a file.",
-    "Suggest things to do on a rainy weekend.",
+    "Write a short story about a lighthouse keeper.",
+    "Explain how a hash table works.",
+    "Write a Python function that merges two sorted lists.",
+    "Give me ideas for a birthday party.",
 )
 TOKENS_PER_REQUEST = 32
 
@@ -21,23 +21,19 @@ def record() -> Any:
     """A row for each generated token, as the int16 bits of bf16, which NumPy lacks."""
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
-    tokenizer = AutoTokenizer.from_pretrained(MODEL)
-    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
     torch.manual_seed(0)
-    rows = []
-    for request in REQUESTS:
-        prompt = tokenizer.apply_chat_template(
-            [{"role": "user", "content": request}],
-            add_generation_prompt=True,
-            return_dict=True,
-            return_tensors="pt",
-        )
-        lengths = dict.fromkeys(["min_new_tokens", "max_new_tokens"], TOKENS_PER_REQUEST)
-        sampling = {"do_sample": True, "temperature": 1.0, "top_k": 0, "top_p": 0.95}
-        rows += model.generate(
-            **prompt, **lengths, **sampling, output_logits=True, return_dict_in_generate=True
-        ).logits
-    return torch.cat(rows).bfloat16().view(torch.int16).numpy()
+    tokenizer = AutoTokenizer.from_pretrained(MODEL, padding_side="left")
+    model: Any = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
+    chats = [[{"role": "user", "content": each}] for each in REQUESTS]
+    texts: Any = tokenizer.apply_chat_template(chats, tokenize=False, add_generation_prompt=True)
+    steps = model.generate(
+        **tokenizer(texts, return_tensors="pt", padding=True),
+        **dict.fromkeys(["min_new_tokens", "max_new_tokens"], TOKENS_PER_REQUEST),
+        **{"do_sample": True, "temperature": 1.0, "top_k": 0, "top_p": 0.95},
+        output_logits=True,
+        return_dict_in_generate=True,
+    )
+    return torch.stack(steps.logits, 1).flatten(0, 1).bfloat16().view(torch.int16).numpy()
 
 
 def load(path: Path | None, cols: int) -> torch.Tensor:

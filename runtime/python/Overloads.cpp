@@ -49,20 +49,22 @@ struct Overload {
   ffi::Function launcher;
 };
 
-constexpr int64_t kNotLaunched = -1;
+constexpr int64_t kNoOverload = -1;
 
-/// Takes the number of arguments, the arguments and the outputs. Returns the id of the overload
-/// that it launched, which is one that needs no scratch.
+/// Takes a stream, the number of arguments, the arguments and the outputs. Returns twice the id of
+/// the overload that suits them, plus one if it was launched: with outputs, and no need of scratch.
 int64_t launch(const jit::GrowingList<Overload> &overloads, Values given) {
-  const Values arguments = given.subspan(1, given[0].cast<size_t>());
-  const Values outputs = given.subspan(1 + arguments.size());
+  const Values arguments = given.subspan(2, given[1].cast<size_t>());
+  const Values outputs = given.subspan(2 + arguments.size());
   const Overload *overload = overloads.find([&](const Overload &each) {
     return std::ranges::equal(each.arguments, arguments, &Expectation::isMetBy);
   });
-  // The stream, the scratch and the attribute `rows` stay None.
-  std::array<ffi::AnyView, kMaxBuffers + 3> forwarded;
-  if (!overload || overload->sources.size() + outputs.size() > kMaxBuffers)
-    return kNotLaunched;
+  if (!overload)
+    return kNoOverload;
+  if (outputs.empty() || overload->sources.size() + outputs.size() > kMaxBuffers)
+    return 2 * overload->id;
+  // The scratch and the attribute `rows` stay None.
+  std::array<ffi::AnyView, kMaxBuffers + 3> forwarded{given[0]};
   auto *end = std::ranges::transform(overload->sources, forwarded.begin() + 2, [&](size_t source) {
                 return arguments[source];
               }).out;
@@ -70,7 +72,7 @@ int64_t launch(const jit::GrowingList<Overload> &overloads, Values given) {
   ffi::Any scratchBytes;
   overload->launcher.CallPacked(forwarded.data(), static_cast<int32_t>(end - forwarded.begin()),
                                 &scratchBytes);
-  return scratchBytes.cast<int64_t>() == 0 ? overload->id : kNotLaunched;
+  return 2 * overload->id + (scratchBytes.cast<int64_t>() == 0 ? 1 : 0);
 }
 
 /// A function that adds an overload, and one that launches.

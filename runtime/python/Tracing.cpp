@@ -27,7 +27,7 @@ Scalar scalarOf(const ffi::Any &number) { return numberOf(number).value_or(Scala
 ProgramBuilder::Type typeOf(const ffi::Any &description) {
   const auto fields = description.cast<List>();
   return {dtypeNamed(fields[0]), fields[1].cast<int>(), fields[2].try_cast<int64_t>(),
-          fields[3].cast<int64_t>()};
+          fields[3].try_cast<int64_t>().value_or(kDynamicCols)};
 }
 
 ops::RowType rowTypeOf(const ffi::Any &description) {

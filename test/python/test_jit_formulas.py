@@ -88,7 +88,7 @@ FORMULAS = {
     "powers": lambda x, i: (x**2, x**0, x**-1, x.abs() ** 0.5, 2**x, x.abs() ** x, i**3, x**7),
     "bits": lambda i, mask: (i & 5, i | -4, i ^ i, ~i, i << 2, i >> 1, ~mask, mask ^ (i > 0)),
     "comparisons": lambda odd, h, i, mask: (
-        *(odd == odd, odd != odd, odd < 0, odd >= h, i <= 2, 0 < i, mask == (i > 0), mask > 0),
+        *(odd == odd, odd != odd, odd < 0, odd >= h, i <= 2, 2 * i > 0, mask == (i > 0), mask > 0),
         *(torch.logical_and(i, odd), i.logical_not()),
     ),
     "tests": lambda odd, i: (odd.isnan(), odd.isinf(), odd.isfinite(), odd.isneginf(), i.isnan()),

@@ -4,6 +4,7 @@ from typing import Any
 
 from samp import _arguments, _torch
 from samp._arguments import Attribute, Input, Values, first_tensor, is_tensor
+from samp._direct import call_directly
 from samp._frameworks import framework_of
 from samp._results import Results
 from samp._streams import launch
@@ -17,19 +18,21 @@ class Callee:
 
     def __init__(self, description: Any) -> None:
         name, self._launcher, planner, inputs, attributes, outputs = description
+        self._handle = self._launcher.__chandle__()
         self.name = str(name)
         self.inputs = [Input(str(each[0]), each[1] and str(each[1])) for each in inputs]
         self.attributes = [Attribute(*map(str, each)) for each in attributes]
         self.output_names = tuple(map(str, outputs))
-        self._results = Results(self.name, planner)
+        self.results = Results(self.name, planner)
 
     def call(self, index_type: str | None, out: Values | None, *operands: Any) -> Values:
         # An engine's call. Each step here costs host time in its decoding loop.
-        if isinstance(out, tuple) and are_plain(arguments := operands + out):
-            if scratch_bytes := self._launcher(None, None, *arguments):
-                self._launcher(None, _torch.scratch(out[0], scratch_bytes), *arguments)
-            mark_written(out)
-            return out
+        if isinstance(out, tuple) and not is_compiling():
+            needed = call_directly(self._handle, None, operands, out)
+            if needed:
+                needed = call_directly(self._handle, _torch.scratch(out[0], needed), operands, out)
+            if needed is not None:
+                return out
         if out is None and self._is_plain(operands):
             return self._run_plain(operands, self._allocate(operands, index_type))
 
@@ -81,7 +84,7 @@ class Callee:
 
     def trace(self, operands: Values, index_type: str | None) -> list[Any]:
         first = self._first(operands)
-        buffers = self._results.buffers(operands, index_type)
+        buffers = self.results.buffers(operands, index_type)
         return [framework_of(first).allocate(first, *each) for each in buffers]
 
     def _run_plain(self, operands: Values, results: Values) -> Values:
@@ -102,7 +105,7 @@ class Callee:
     def _allocate(self, operands: Values, index_type: str | None) -> Values:
         first = self._first(operands)
         allocate = framework_of(first).allocate
-        buffers = self._results.recent_buffers(operands, len(self.inputs), index_type)
+        buffers = self.results.recent_buffers(operands, len(self.inputs), index_type)
         return tuple([allocate(first, *each) for each in buffers])
 
     def _is_plain(self, operands: Values) -> bool:

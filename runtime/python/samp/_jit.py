@@ -4,16 +4,20 @@ import functools
 import inspect
 import itertools
 import operator
+import weakref
 from collections.abc import Callable
 from typing import Any, overload
 
 from samp import _arguments, _program, _torch
-from samp._arguments import Input, Values, is_tensor
+from samp._arguments import Input, Values, first_tensor, is_tensor
+from samp._direct import call_directly
 from samp._native import library
-from samp._torch import are_plain, is_compiling, mark_written
+from samp._torch import Tensor, is_compiling
+from samp._tracer.errors import unsupported
 from samp._tracer.sizes import Source, UnknownSize
 from samp._tracer.trace import Kind, Layout, Trace, trace
 from samp._tracer.traced import is_tracing
+from samp._types import TYPE_NAMES
 
 _EXAMPLES = {"bool": False, "int": 0, "float": 0.0}
 
@@ -36,11 +40,37 @@ class _Specialization:
                 "row counts; return them from separate functions"
             )
         self.rows_like = loose.pop() if loose else None
+        self._plan: list[Values] = []
 
     def run(self, arguments: Values, out: Values | None) -> Any:
-        inputs = [arguments[each] for each in self.sources]
+        return _nested(self.layout, self.function.call(None, out, *self._operands(arguments)))
+
+    def run_plain(self, arguments: Values) -> Any:
+        """Allocates by a plan that is made once, since only the rows differ between calls."""
+        operands = self._operands(arguments)
+        self._plan = self._plan or self._make_plan(operands)
+        like, out = first_tensor(operands[:-1]), []
+        for source, sizes, dtype, fill in self._plan:
+            rows = () if source is None else (arguments[source].shape[0],)
+            new = like.new_empty(rows + sizes, dtype=dtype)
+            out.append(new if fill is None else new.fill_(fill))
+        return _nested(self.layout, self.function.call(None, tuple(out), *operands))
+
+    def _make_plan(self, operands: Values) -> list[Values]:
+        sources = dict(enumerate((*self.sources, self.rows_like)))
+        return [
+            (
+                None if each.source is None else sources[each.source],
+                tuple(each.sizes),
+                getattr(_torch.torch, TYPE_NAMES[each.dtype]),
+                each.fill,
+            )
+            for each in self.function.results.plan(operands, None)
+        ]
+
+    def _operands(self, arguments: Values) -> Values:
         rows = None if self.rows_like is None else arguments[self.rows_like].shape[0]
-        return _nested(self.layout, self.function.call(None, out, *inputs, rows))
+        return *[arguments[each] for each in self.sources], rows
 
 
 class _Family:
@@ -50,7 +80,8 @@ class _Family:
         self.by_kinds: dict[Values, list[_Specialization]] = {}
         self.by_id: dict[int, _Specialization] = {}
         self._ids = itertools.count()
-        self._add, self.launch = library.make_overloads()
+        self._add, self._launcher = library.make_overloads()
+        self.handle = self._launcher.__chandle__()
 
     def add(self, kinds: tuple[Kind, ...], new: _Specialization) -> None:
         expected = [
@@ -80,24 +111,28 @@ class Function:
         self._defaults = {p.name: p.default for p in positional if p.default is not p.empty}
         self._rest = next((p.name for p in parameters.values() if p.kind == p.VAR_POSITIONAL), None)
         self._families: dict[Values, _Family] = {}
-        self._id = len(_functions)
-        _functions.append(self)
+        self._key = f"{self._name} {next(_numbers)}"
+        _functions[self._key] = self
+        self._in_graphs = _Attributes()
 
     def __call__(self, /, *arguments: Any, out: Any = None, **keywords: Any) -> Any:
         """The function's results. `out` has the same nesting, and takes them."""
         if len(arguments) != len(self._names):
             arguments = self._bind(arguments, keywords)
         flat = None if out is None else _flat(out)
-        # An engine's call. Each step here costs host time in its decoding loop.
-        if flat is not None and are_plain(given := arguments + flat):
+        if not is_compiling():
+            if is_tracing():
+                if out is not None:
+                    unsupported(f"{self._name}: out= cannot be traced; use the results")
+                return self._function(*arguments, **keywords)
+            # An engine's call. Each step here costs host time in its decoding loop.
             family = self._family(keywords)
-            if (number := family.launch(len(arguments), *given)) >= 0:
-                mark_written(flat)
-                return _nested(family.by_id[number].layout, flat)
-        if not is_compiling() and is_tracing():
-            if out is not None:
-                raise TypeError(f"{self._name}: out= cannot be traced; use the results")
-            return self._function(*arguments, **keywords)
+            found = call_directly(family.handle, len(arguments), arguments, flat or ())
+            if found is not None and found >= 0:
+                known, is_launched = family.by_id[found >> 1], found & 1
+                if flat is None:
+                    return known.run_plain(arguments)
+                return _nested(known.layout, flat) if is_launched else known.run(arguments, flat)
         arguments = self._checked(arguments)
         specialization: _Specialization = self._specialize(arguments, keywords)
         return specialization.run(arguments, flat)
@@ -160,7 +195,8 @@ class Function:
             raise TypeError(f"{self._name}: got two values for {name}")
         if hasattr(value, "__dlpack__") and not isinstance(value, type):
             raise TypeError(
-                f"{self._name}: {name}: keyword-only parameters are static; make a tensor positional"
+                f"{self._name}: {name}: keyword-only parameters are static; make a tensor "
+                "positional"
             )
         try:
             hash(value)
@@ -177,9 +213,9 @@ class Function:
         # Dynamo must hold constant exactly those sizes that the trace asks for.
         constants = tuple([(name, _torch.held_constant(each)) for name, each in statics.items()])
         sizes: Values = ()
-        while isinstance(found := _find_outside_graph(self._id, kinds, sizes, constants), tuple):
+        while isinstance(found := _find_outside_graph(self._key, kinds, sizes, constants), tuple):
             sizes += ((found, operator.index(arguments[found[0]].shape[found[1]])),)
-        return found
+        return getattr(self._in_graphs, found)
 
     def _find_eagerly(self, kinds: Values, arguments: Values, statics: dict[str, Any]) -> Any:
         for known in self._family(statics).by_kinds.get(kinds, ()):
@@ -204,17 +240,27 @@ class Function:
         return new
 
 
-# By number, which is how Dynamo can name them to `_find_outside_graph`.
-_functions: list[Function] = []
+# Only constants pass between Dynamo and `_find_outside_graph`, so objects go by names. These are
+# strings, since it may make a symbol of a number.
+_functions: weakref.WeakValueDictionary[str, Function] = weakref.WeakValueDictionary()
+_numbers = itertools.count()
+
+
+class _Attributes:
+    """Dynamo would copy a dict when it first meets it, and miss what is added later."""
 
 
 @_torch.runs_outside_graph
-def _find_outside_graph(number: int, kinds: Values, sizes: Values, statics: Values) -> Any:
-    """The specialization, or else the size that is needed next."""
+def _find_outside_graph(key: str, kinds: Values, sizes: Values, statics: Values) -> str | Source:
+    """The name of the specialization in `_in_graphs`, or else the size that is needed next."""
+    function = _functions[key]
     try:
-        return _functions[number]._find(kinds, dict(sizes), dict(statics))
+        found = function._find(kinds, dict(sizes), dict(statics))
     except UnknownSize as unknown:
         return unknown.source
+    name = f"trace{id(found)}"
+    setattr(function._in_graphs, name, found)
+    return name
 
 
 def _kind_of(value: Any) -> Kind:
@@ -226,6 +272,12 @@ def _kind_of(value: Any) -> Kind:
 
 
 def _flat(out: Any) -> Values:
+    if isinstance(out, tuple):
+        for each in out:
+            if type(each) is not Tensor:
+                break
+        else:
+            return out
     if not isinstance(out, (tuple, list)):
         return () if out is None else (out,)
     flat: Values = ()
@@ -240,6 +292,9 @@ def _flat(out: Any) -> Values:
 def _nested(layout: Layout | int | None, flat: Values) -> Any:
     if not isinstance(layout, Layout):
         return None if layout is None else flat[layout]
+    if layout.is_flat and not is_compiling():
+        # In a third of the time of a named tuple's own constructor.
+        return tuple.__new__(layout.kind, flat)
     parts = [flat[each] if type(each) is int else _nested(each, flat) for each in layout.parts]
     return layout.kind(parts) if layout.kind in (tuple, list) else layout.kind(*parts)
 

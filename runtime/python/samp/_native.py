@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-__all__ = ["NotCompiledError", "ProgramError", "__version__", "library", "tvm_ffi"]
+__all__ = ["LIBRARY_PATH", "NotCompiledError", "ProgramError", "__version__", "library", "tvm_ffi"]
 
 
 @contextlib.contextmanager
@@ -39,5 +39,6 @@ class NotCompiledError(RuntimeError):
 tvm_ffi.register_error("samp.ProgramError", ProgramError)
 tvm_ffi.register_error("samp.NotCompiledError", NotCompiledError)
 
-library = tvm_ffi.load_module(str(Path(__file__).parent / "lib" / "libsamp_python.so"))
+LIBRARY_PATH = str(Path(__file__).parent / "lib" / "libsamp_python.so")
+library = tvm_ffi.load_module(LIBRARY_PATH)
 __version__ = str(library.version())

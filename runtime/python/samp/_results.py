@@ -46,6 +46,10 @@ class Results:
 
     def buffers(self, operands: Values, index_type: str | None) -> list[Buffer]:
         """Rows that are symbolic stay so."""
+        results = self.plan(operands, index_type)
+        return [(each.shape(operands), str(each.dtype), each.fill) for each in results]
+
+    def plan(self, operands: Values, index_type: str | None) -> list[Result]:
         if index_type not in (None, "i32", "i64"):
             raise ValueError(
                 f"{self._owner}: index_type: expected 'i32' or 'i64', got {index_type!r}"
@@ -54,8 +58,7 @@ class Results:
         for index in with_columns:
             # The results follow from the example's columns, so a tracer must hold them constant.
             int(operands[index].shape[-1])
-        results = [Result(*each) for each in plans]
-        return [(each.shape(operands), str(each.dtype), each.fill) for each in results]
+        return [Result(*each) for each in plans]
 
     def recent_buffers(self, operands: Values, first_attribute: int, index_type: Any) -> Any:
         """Working out the shapes takes longer than the launch, so they are remembered."""

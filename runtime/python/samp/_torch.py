@@ -46,7 +46,7 @@ def define(name: str, signature: str, run: Callable[..., Any], trace: Callable[.
 
 
 class Writer:
-    """The operator `samp::NAME_into`, which takes the parameters, the tensors to write, and `rest`."""
+    """The operator `samp::NAME_into`. It takes the parameters, the tensors to write and `rest`."""
 
     def __init__(self, name: str, parameters: str, run: Callable[..., Any], rest: str = "") -> None:
         place = len(parameters.split(","))
@@ -204,7 +204,7 @@ def held_constant(value: Any) -> Any:
 
 
 def runs_outside_graph(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Has Dynamo call it. This is `torch.compiler.assume_constant_result` without its slow import."""
+    """Has Dynamo call it: `torch.compiler.assume_constant_result` without its slow import."""
     function._dynamo_marked_constant = True  # type: ignore[attr-defined]
     return function
 

@@ -48,6 +48,7 @@ def _formula(*names: str, floats: bool = False) -> Callable[[Callable[..., Trace
             dtype = result_type(*operands)
             dtype = "f32" if floats and dtype not in FLOATS else dtype
             working = "f32" if dtype in HALVES else dtype
+            broadcast(*operands)  # So that a message has the types as they were given.
             # A number keeps its precision beside a half, but an integer tensor does not.
             rounded = [each if each.is_number else as_type(each, dtype) for each in operands]
             result = as_type(function(*[as_type(each, working) for each in rounded]), dtype)

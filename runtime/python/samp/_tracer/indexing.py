@@ -90,7 +90,7 @@ def _take(x: Traced, index: Any) -> Traced:
 
 def _take_rows(x: Traced, slot: Any) -> Traced:
     if isinstance(slot, slice) and x.ndim == 1:
-        unsupported("a vector cannot be sliced; slice it as a row, as in v[None][:, :n]")
+        unsupported("a vector cannot be sliced; slice it as a row, as in v[None, :n]")
     if isinstance(slot, (int, slice, list)) or lift(slot).ndim == 0:
         unsupported(
             "a kernel handles all rows alike; slice rows outside the function, or index with a "
@@ -111,6 +111,8 @@ def getitem(x: Traced, key: Any) -> Traced:
     if _is_mask(key):
         unsupported("the shape of x[mask] depends on data; use x.masked_fill or samp.where")
     key = _spelled_out(x, key)
+    if x.ndim == 1 and key[0] is None:
+        return getitem(unsqueeze(x, 0), (_ALL, *key[1:]))
     indices = [each for each in key if each is not None]
     if len(indices) == 2 and isinstance(indices[0], Traced) and isinstance(indices[1], Traced):
         rows, ids = indices

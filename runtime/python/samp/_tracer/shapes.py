@@ -107,20 +107,20 @@ def view(x: Traced, *shape: Any) -> Traced:
     if len(shape) == 1 and not isinstance(shape[0], (int, tuple, list, Size, Traced)):
         unsupported("view cannot change the type; use .to(dtype)")
     first, *inner = _sizes(shape) or [None]
-    if x.ndim == 1 and first == 1 and inner:
+    count = None if isinstance(first, Size) else first
+    if x.ndim == 1 and count == 1 and inner:
         return view(unsqueeze(x, 0), -1, *inner)
-    keeps_rows = first == -1 or (x.ndim > 0 and _are_rows(x, first))
+    keeps_rows = count == -1 or (x.ndim > 0 and _are_rows(x, first))
     cols = math.prod(x.inner)
-    if keeps_rows and all(isinstance(each, int) for each in inner):
-        rest = math.prod(each for each in inner if each != -1)
-        if inner.count(-1) == 1 and first != -1 and rest > 0:
-            inner[inner.index(-1)] = cols // rest
-        if math.prod(inner) == cols and -1 not in inner:
-            return shaped(x.value, inner, x)
-    wrong(
-        f"cannot view {x} as {_sizes(shape)}: the rows must stay as they are, as in "
-        "x.view(-1, groups, x.shape[-1] // groups)"
-    )
+    is_static = all(isinstance(each, int) for each in inner)
+    if is_static and inner.count(-1) == 1 and count != -1 and 0 not in inner:
+        inner[inner.index(-1)] = cols // -math.prod(inner)
+    if not (keeps_rows and is_static and math.prod(inner) == cols and min(inner, default=0) >= 0):
+        wrong(
+            f"cannot view {x} as {_sizes(shape)}: the rows must stay as they are, as in "
+            "x.view(-1, groups, x.shape[-1] // groups)"
+        )
+    return shaped(x.value, inner, x)
 
 
 def _are_rows(x: Traced, size: Any) -> bool:

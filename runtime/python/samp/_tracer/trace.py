@@ -25,6 +25,8 @@ class Layout(NamedTuple):
 
     kind: Any
     parts: tuple[Any, ...]
+    # Whether it is a tuple of all the results and nothing else.
+    is_flat: bool = False
 
 
 class Trace(NamedTuple):
@@ -56,6 +58,8 @@ def trace(
     layout = _flatten(returned, "", results, line)
     if not results:
         wrong(f"{name} returns no tensor", line)
+    if isinstance(returned, tuple) and layout.parts == tuple(range(len(results))):
+        layout = layout._replace(is_flat=True)
     _settle_widths(arguments.values, list(results.values()))
     return Trace(
         emit(name, line, arguments.values, results),
@@ -111,10 +115,7 @@ def _flatten(returned: Any, name: str, results: dict[str, Value], line: Line) ->
         parts = [_flatten(v, n, results, line) for v, n in zip(returned, names, strict=True)]
         return Layout(type(returned), tuple(parts))
     if not isinstance(returned, Traced):
-        wrong(
-            f"expected traced values or tuples of them, but a {type(returned).__name__} is returned",
-            line,
-        )
+        wrong(f"return traced values or tuples of them, not a {type(returned).__name__}", line)
     if returned.ndim == 3:
         wrong(f"{returned} is returned, but results have rank 1 or 2; use .flatten(1)", line)
     if returned.value.rows is None:
