@@ -1,4 +1,25 @@
-func.func @step(%arg0: tensor<?x32000xf32> {samp.name = "logits"}, %arg1: tensor<?xi32> {samp.name = "slot"}, %arg2: tensor<?xi64> {samp.name = "position"}, %arg3: tensor<?x?xi32> {samp.name = "history"}, %arg4: tensor<?xi32> {samp.name = "prompt_length"}, %arg5: tensor<?xi32> {samp.name = "output_length"}, %arg6: tensor<?xf32> {samp.name = "repetition"}, %arg7: tensor<?xf32> {samp.name = "frequency"}, %arg8: tensor<?xf32> {samp.name = "presence"}, %arg9: tensor<?x64xi32> {samp.name = "bias_ids"}, %arg10: tensor<?x64xf32> {samp.name = "bias"}, %arg11: tensor<?xi32> {samp.name = "bias_count"}, %arg12: tensor<?xf32> {samp.name = "temperature"}, %arg13: tensor<?xi32> {samp.name = "top_k"}, %arg14: tensor<?xf32> {samp.name = "top_p"}, %arg15: tensor<?xi64> {samp.name = "seed"}) -> (tensor<?xi64> {samp.name = "tokens"}, tensor<?xi1> {samp.name = "valid"}, tensor<?x6xi64> {samp.name = "ids"}, tensor<?x6xf32> {samp.name = "logprobs"}, tensor<?xi64> {samp.name = "ranks"}) {
+// Printed by step.py, and run by host.cpp.
+func.func @step(%arg0: tensor<?x32000xf32> {samp.name = "logits"},
+    %arg1: tensor<?xi32> {samp.name = "slot"},
+    %arg2: tensor<?xi64> {samp.name = "position"},
+    %arg3: tensor<?x?xi32> {samp.name = "history"},
+    %arg4: tensor<?xi32> {samp.name = "prompt_length"},
+    %arg5: tensor<?xi32> {samp.name = "output_length"},
+    %arg6: tensor<?xf32> {samp.name = "repetition"},
+    %arg7: tensor<?xf32> {samp.name = "frequency"},
+    %arg8: tensor<?xf32> {samp.name = "presence"},
+    %arg9: tensor<?x64xi32> {samp.name = "bias_ids"},
+    %arg10: tensor<?x64xf32> {samp.name = "bias"},
+    %arg11: tensor<?xi32> {samp.name = "bias_count"},
+    %arg12: tensor<?xf32> {samp.name = "temperature"},
+    %arg13: tensor<?xi32> {samp.name = "top_k"},
+    %arg14: tensor<?xf32> {samp.name = "top_p"},
+    %arg15: tensor<?xi64> {samp.name = "seed"})
+    -> (tensor<?xi64> {samp.name = "tokens"},
+    tensor<?xi1> {samp.name = "valid"},
+    tensor<?x6xi64> {samp.name = "ids"},
+    tensor<?x6xf32> {samp.name = "logprobs"},
+    tensor<?xi64> {samp.name = "ranks"}) {
   %0 = samp.take_rows %arg9, %arg1 : (tensor<?x64xi32>, tensor<?xi32>) -> tensor<?x64xi32>
   %1 = samp.take_rows %arg10, %arg1 : (tensor<?x64xf32>, tensor<?xi32>) -> tensor<?x64xf32>
   %2 = samp.take_rows %arg11, %arg1 : (tensor<?xi32>, tensor<?xi32>) -> tensor<?xi32>
@@ -31,18 +52,16 @@ func.func @step(%arg0: tensor<?x32000xf32> {samp.name = "logits"}, %arg1: tensor
   %26 = arith.mulf %25, %24 : tensor<?x32000xf32>
   %27 = arith.subf %22, %26 : tensor<?x32000xf32>
   %28 = samp.take_rows %arg8, %arg1 : (tensor<?xf32>, tensor<?xi32>) -> tensor<?xf32>
-  %c0_i32_1 = arith.constant 0 : i32
-  %29 = samp.splat %c0_i32_1 : (i32) -> tensor<?x32000xi32>
-  %30 = arith.cmpi sgt, %11, %29 : tensor<?x32000xi32>
-  %31 = arith.uitofp %30 : tensor<?x32000xi1> to tensor<?x32000xf32>
-  %32 = samp.per_row %28 : (tensor<?xf32>) -> tensor<?x32000xf32>
-  %33 = arith.mulf %32, %31 : tensor<?x32000xf32>
-  %34 = arith.subf %27, %33 : tensor<?x32000xf32>
-  %35 = samp.take_rows %arg15, %arg1 : (tensor<?xi64>, tensor<?xi32>) -> tensor<?xi64>
-  %36 = samp.take_rows %arg12, %arg1 : (tensor<?xf32>, tensor<?xi32>) -> tensor<?xf32>
-  %37 = samp.take_rows %arg13, %arg1 : (tensor<?xi32>, tensor<?xi32>) -> tensor<?xi32>
-  %38 = samp.take_rows %arg14, %arg1 : (tensor<?xf32>, tensor<?xi32>) -> tensor<?xf32>
-  %tokens, %valid = samp.sample %34, %35, %arg2 temperature = %36 top_k = %37 top_p = %38 : (tensor<?x32000xf32>, tensor<?xi64>, tensor<?xi64>, tensor<?xf32>, tensor<?xi32>, tensor<?xf32>) -> (tensor<?xi64>, tensor<?xi1>)
+  %29 = arith.cmpi sgt, %11, %9 : tensor<?x32000xi32>
+  %30 = arith.uitofp %29 : tensor<?x32000xi1> to tensor<?x32000xf32>
+  %31 = samp.per_row %28 : (tensor<?xf32>) -> tensor<?x32000xf32>
+  %32 = arith.mulf %31, %30 : tensor<?x32000xf32>
+  %33 = arith.subf %27, %32 : tensor<?x32000xf32>
+  %34 = samp.take_rows %arg15, %arg1 : (tensor<?xi64>, tensor<?xi32>) -> tensor<?xi64>
+  %35 = samp.take_rows %arg12, %arg1 : (tensor<?xf32>, tensor<?xi32>) -> tensor<?xf32>
+  %36 = samp.take_rows %arg13, %arg1 : (tensor<?xi32>, tensor<?xi32>) -> tensor<?xi32>
+  %37 = samp.take_rows %arg14, %arg1 : (tensor<?xf32>, tensor<?xi32>) -> tensor<?xf32>
+  %tokens, %valid = samp.sample %33, %34, %arg2 temperature = %35 top_k = %36 top_p = %37 : (tensor<?x32000xf32>, tensor<?xi64>, tensor<?xi64>, tensor<?xf32>, tensor<?xi32>, tensor<?xf32>) -> (tensor<?xi64>, tensor<?xi1>)
   %ids, %logprobs, %ranks = samp.gather_logprobs %arg0, %tokens k = 5 : (tensor<?x32000xf32>, tensor<?xi64>) -> (tensor<?x6xi64>, tensor<?x6xf32>, tensor<?xi64>)
   return %tokens, %valid, %ids, %logprobs, %ranks : tensor<?xi64>, tensor<?xi1>, tensor<?x6xi64>, tensor<?x6xf32>, tensor<?xi64>
 }

@@ -59,7 +59,8 @@ def program() -> str:
     ids, bias = np.empty((0, 64), np.int32), np.empty((0, 64), np.float32)
     batch = np.empty((0, 32000), np.float32), whole, wide
     penalties = ids, whole, whole, real, real, real
-    return step.mlir(*batch, *penalties, ids, bias, whole, real, whole, real, wide, logprobs=5)
+    text = step.mlir(*batch, *penalties, ids, bias, whole, real, whole, real, wide, logprobs=5)
+    return f"// Printed by step.py, and run by host.cpp.\n{text}"
 
 
 if __name__ == "__main__":

@@ -100,15 +100,16 @@ private:
   }
 
   bool addTensor(PyObject *value) {
-    if (isSet(PyObject_CallFunctionObjArgs(objects.isNeg, value, nullptr)) ||
-        (hasGradients_ && isSet(PyObject_GetAttr(value, objects.requiresGrad))))
-      return false;
     DLTensor &tensor = tensors_[tensorCount_++];
     // It refuses a tensor without memory, such as a meta tensor.
     if (exchange->dltensor_from_py_object_no_sync(value, &tensor) != 0) {
       PyErr_Clear();
       return false;
     }
+    const bool mayNeedGradient = hasGradients_ && tensor.dtype.code != kDLInt;
+    if (isSet(PyObject_CallFunctionObjArgs(objects.isNeg, value, nullptr)) ||
+        (mayNeedGradient && isSet(PyObject_GetAttr(value, objects.requiresGrad))))
+      return false;
     if (!gpu_ && tensor.device.device_type != kDLCPU)
       gpu_ = tensor.device;
     return push(&tensor);

@@ -131,3 +131,11 @@ def test_example(sampc, path):
     assert results.keys() == expected.keys()
     for name, values in expected.items():
         assert_allclose(results[name], values, rtol=2e-6, atol=2e-5, err_msg=name)
+
+
+def test_the_serving_step_is_precompiled(sampc):
+    """examples/CMakeLists.txt runs it from C++, and test/python holds it against PyTorch."""
+    sampc("bundle", EXAMPLES / "serving" / "step.mlir", "--arch", "sm_80", "-o", "step.samp")
+    bundle = (sampc.folder / "step.samp").read_bytes()
+    assert bundle.startswith(b"SAMPBNDL")
+    assert b".entry samp_step" in bundle

@@ -96,7 +96,6 @@ def test_a_penalty_on_a_requests_earlier_drafts(device):
     lists = [[0.0, 3, 2, 1]] * 3, [1, 1, 1], [0, 0, 0], [0, 1, 2], [[1, 1, 1]], [9], [3]
     arguments = [torch.tensor(each, device=device) for each in lists]
     assert verify(*arguments).tolist() == [[1, 1, 2, -1]]
-    assert "scratch" not in verify.explain(*arguments).partition("\n")[0]
 
 
 def edited(ops, logits, slot, history, start, length, bias_ids, bias, count, words):

@@ -33,7 +33,7 @@ MISTAKES = {
     "a run-time k": (lambda x, k: samp.topk(x, k), "k shapes the kernel.*keyword-only"),
     "a run-time k in a method": (lambda x, k: x.topk(k), "keyword-only"),
     "item": (lambda t: t.item(), "holds no data"),
-    "cumsum": (lambda x: torch.cumsum(x, -1), r"samp\.truncate"),
+    "cumsum": (lambda wide: torch.cumsum(wide, -1), r"samp\.truncate"),
     "a long sort": (lambda wide: wide.sort(-1), r"samp\.truncate"),
     "multinomial": (lambda x: torch.multinomial(x, 1), r"samp\.sample"),
     "random numbers": (lambda x: x + torch.rand(8), r"samp\.sample"),

@@ -8,6 +8,9 @@ import pytest
 import samp
 
 torch = pytest.importorskip("torch")
+
+from plain import assert_agree, moved  # noqa: E402
+
 F = torch.nn.functional
 
 ROWS, COLS = 3, 24
@@ -79,6 +82,7 @@ FORMULAS = {
         *(h * (whole / 2), i // whole),
     ),
     "a number beside two row counts": lambda x, table, real: (x * real, table + real),
+    "a constant beside two row counts": lambda x, table: (x + 1, table + 1, x[:, 1], table[:, 1]),
     "numbers along the columns": lambda x, bias, real: x + (bias * real + torch.arange(COLS)),
     "rank 0": lambda h, i, scalar: (h * scalar, i * scalar),
     "floor division": lambda x, i: (
@@ -116,6 +120,8 @@ FORMULAS = {
         *(x.sum(-1), h.sum(1, keepdim=True), i.sum(dim=-1), mask.sum(-1), x.mean(-1)),
         *(mask.any(-1), (i < 8).all(-1), torch.count_nonzero(i, 1), h.sum(-1, dtype=torch.float32)),
     ),
+    "deviations": lambda x, h: (x.var(-1), h.std(1, keepdim=True), x.std(-1, correction=0)),
+    "running sums": lambda x, odd, mask: (x.softmax(-1).cumsum(-1), odd.cumsum(1), mask.cumsum(1)),
     "extremes": lambda x, odd: (x.max(-1), x.min(1, keepdim=True), odd.amax(-1), odd.argmin(-1)),
     "extremes of integers": lambda i, big, mask: (
         *(i.amax(-1), i.amin(-1), big.max(-1), big.min(-1), mask.amax(-1), big.int().amax(-1)),
@@ -173,18 +179,8 @@ FORMULAS = {
 }
 
 
-def plain(results):
-    return [plain(each) for each in results] if isinstance(results, tuple | list) else results
-
-
 @pytest.mark.parametrize("name", FORMULAS)
 def test_a_formula_means_what_it_does_in_pytorch(device, name):
     formula, given = FORMULAS[name], tensors()
     arguments = [given[each] for each in inspect.signature(formula).parameters]
-    moved = [each.to(device) if torch.is_tensor(each) else each for each in arguments]
-    torch.testing.assert_close(
-        plain(samp.jit(formula)(*moved)),
-        plain(formula(*arguments)),
-        check_device=False,
-        equal_nan=True,
-    )
+    assert_agree(samp.jit(formula)(*moved(arguments, device)), formula(*arguments))

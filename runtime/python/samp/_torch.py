@@ -1,6 +1,7 @@
 """What PyTorch expects of an operator: that tracers see it, and autograd its writes."""
 
 import sys
+import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -240,10 +241,12 @@ def _warn_once() -> None:
     global _has_warned
     if not _has_warned:
         _has_warned = True
+        frames = traceback.walk_stack(sys._getframe())
+        packages = (each.f_globals.get("__package__") for each, _ in frames)
         warnings.warn(
             "samp's results carry no gradient, but a tensor of this call requires one. Detach it, "
             "or call under torch.no_grad(). This is said only once.",
-            stacklevel=5,
+            stacklevel=next((i for i, each in enumerate(packages, 1) if each != "samp"), 1),
         )
 
 

@@ -91,6 +91,9 @@ class _Emitter:
         self.steps: list[tuple[Any, ...]] = []
         self.sources: list[int] = []
         self._count = 0
+        self._taken: dict[tuple[str, int], int] = {}
+        # The rows being emitted. Sharing a value with other rows would tie the two counts.
+        self._rows = 0
         self._indices: dict[tuple[Value, Any], int] = {}
         # Unused tensors stay, so that the program takes what the function does.
         roots = [(v, _Place(v.rows)) for v in (*arguments, *results) if v.rows is not None]
@@ -107,7 +110,7 @@ class _Emitter:
         self._step(line, 0, "result", name, self._indices[value, _Place(value.rows).key])
 
     def _emit(self, value: Value, place: _Place, types: list[Any]) -> int:
-        node = value.node
+        node, self._rows = value.node, id(place.rows)
         operands = [self._indices[each, at.key] for each, at in _needs(value, place)]
         if place.across is not None and not _is_rebuilt_across(value):
             op = "per_row" if value.rows is None else "per_column"
@@ -139,9 +142,13 @@ class _Emitter:
 
     def _step(self, line: Line, results: int, *fields: Any) -> int:
         """Tracing.cpp reads these. Returns the index of the first result."""
-        self.steps.append((line.file.encode(errors="replace").decode(), line.number, *fields))
-        self._count += results
-        return self._count - results
+        # As text, since 0.0 equals -0.0 and NaN equals nothing.
+        key = repr(fields), self._rows
+        if key not in self._taken:
+            self.steps.append((line.file.encode(errors="replace").decode(), line.number, *fields))
+            self._taken[key] = self._count
+            self._count += results
+        return self._taken[key]
 
 
 def emit(name: str, line: Line, arguments: Sequence[Value], results: dict[str, Value]) -> Text:
@@ -149,4 +156,6 @@ def emit(name: str, line: Line, arguments: Sequence[Value], results: dict[str, V
     for label, value in results.items():
         emitter.add_result(line, label, value)
     with_lines, plain = library.build_program(name, emitter.steps)
-    return Text(str(with_lines), str(plain), tuple(emitter.sources))
+    # A line for each argument and result.
+    folded = str(plain).replace('"}, ', '"},\n    ').replace('"}) -> ', '"})\n    -> ')
+    return Text(str(with_lines), folded, tuple(emitter.sources))

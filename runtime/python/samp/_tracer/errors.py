@@ -31,14 +31,14 @@ def unsupported(problem: str) -> NoReturn:
     raise TypeError(f"{current_line()}: {problem}") from None
 
 
-_FILTERS = "for top-k, top-p and min-p use samp.truncate(x, top_k=, top_p=, min_p=)"
+FILTERS = "for top-k, top-p and min-p use samp.truncate(x, top_k=, top_p=, min_p=)"
 _RANDOM = "use samp.sample(logits, seed, position), whose draws depend on the row alone"
 _DATA = "a traced value holds no data yet; choose with samp.where(condition, a, b), or return it"
 _DYNAMIC = "its shape would depend on data; keep the shape, with x.masked_fill(mask, value)"
 _ROWS = "a kernel handles each row alone; do this outside the function"
 _COUNTS = "use samp.occurrences(ids, cols), which counts each column among a row's ids"
 _ADVICE = {
-    **dict.fromkeys(["cumsum", "cumprod", "kthvalue", "searchsorted"], _FILTERS),
+    **dict.fromkeys(["cumprod", "kthvalue", "searchsorted"], FILTERS),
     **dict.fromkeys(["multinomial", "rand_like", "exponential_", "uniform_", "rand"], _RANDOM),
     **dict.fromkeys(["randn_like", "randn", "randint", "bernoulli", "gumbel_softmax"], _RANDOM),
     **dict.fromkeys(["item", "tolist", "numpy", "cpu", "equal", "allclose"], _DATA),
@@ -46,6 +46,7 @@ _ADVICE = {
     **dict.fromkeys(["T", "t", "mT", "transpose", "permute", "matmul", "mm", "linear"], _ROWS),
     **dict.fromkeys(["bincount", "isin", "histc"], _COUNTS),
     **dict.fromkeys(["index_put", "index_put_", "index_add", "index_add_"], "use samp.add_at"),
+    "cross_entropy": "write -x.log_softmax(-1).gather(-1, tokens[:, None])",
     "double": "kernels have no float64; use .float()",
 }
 

@@ -120,7 +120,7 @@ def getitem(x: Traced, key: Any) -> Traced:
             table = x if _numbers_rows(rows) else _take_rows(x, squeeze(rows))
             if rows.ndim != ids.ndim:
                 unsupported("x[rows, ids] needs both of one rank; use x[rows].gather(-1, ids)")
-            return ids.like(pick(table.value, ids))
+            return Traced(pick(table.value, ids), ids.ndim, ids.groups)
 
     result = x
     # From the last dimension on, so that dropping one does not renumber the rest.

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from samp._tracer import dtypes, graph
 from samp._tracer.dtypes import FLOATS
 from samp._tracer.elementwise import as_type, maximum, minimum, where
-from samp._tracer.errors import unsupported, wrong
-from samp._tracer.shapes import inner_axis, shaped, swap_inner
+from samp._tracer.errors import FILTERS, unsupported, wrong
+from samp._tracer.shapes import columns, inner_axis, shaped, swap_inner
 from samp._tracer.traced import Traced, traces
 
 # An f32 holds so many bits of an integer exactly.
@@ -74,6 +74,33 @@ _reduction("mean")(lambda x: as_type(_raw_sum(x.float()) / x.inner[-1], _float_t
 _reduction("count_nonzero")(lambda x: _sum(x.bool()))
 _reduction("any")(lambda x: _raw_sum(x.bool().int()) != 0)
 _reduction("all")(lambda x: _raw_sum((~x.bool()).int()) == 0)
+
+
+@traces("var")
+def var(x: Traced, dim: Any = None, *, correction: int = 1, keepdim: bool = False) -> Any:
+    count, wide = x.shape[inner_axis(x, dim, "var")], x.float()
+    squares = (wide - wide.mean(dim, keepdim=True)).square().sum(dim, keepdim)
+    return as_type(squares / max(count - correction, 0), _float_type(x))
+
+
+@traces("std")
+def std(x: Traced, dim: Any = None, *, correction: int = 1, keepdim: bool = False) -> Any:
+    inner_axis(x, dim, "std")
+    deviation = var(x.float(), dim, correction=correction, keepdim=keepdim).sqrt()
+    return as_type(deviation, _float_type(x))
+
+
+# Each result is a sum over the whole row.
+_LONGEST_CUMSUM = 64
+
+
+@traces("cumsum")
+def cumsum(x: Traced, dim: int) -> Any:
+    inner_axis(x, dim, "cumsum")
+    if x.ndim != 2 or not 0 < x.inner[0] <= _LONGEST_CUMSUM:
+        unsupported(f"cumsum takes a matrix of 1 to {_LONGEST_CUMSUM} columns, got {x}; {FILTERS}")
+    column = columns(x.inner[0])
+    return where(column[:, None] <= column[:, :, None], x[:, None], x.new_zeros(())).sum(-1)
 
 
 def _select(x: Traced, k: Any, largest: bool = True) -> Selection:
@@ -187,8 +214,7 @@ def sort(x: Traced, dim: int = -1, descending: bool = False, stable: bool = Fals
     count = x.shape[inner_axis(x, dim, "sort")]
     if count > _LONGEST_SORT:
         unsupported(
-            f"sort takes at most {_LONGEST_SORT} columns, got {count}; use x.topk(k), or for "
-            "top-k, top-p and min-p samp.truncate(x, top_k=, top_p=, min_p=)"
+            f"sort takes at most {_LONGEST_SORT} columns, got {count}; use x.topk(k), or {FILTERS}"
         )
     return topk(x, count, dim, descending)
 

@@ -150,7 +150,7 @@ def _tracing_factories() -> Iterator[None]:
         yield
         return
 
-    class Factories(_torch.torch.overrides.TorchFunctionMode):  # type: ignore[name-defined,misc]
+    class Factories(_torch.torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         def __torch_function__(
             self, function: Any, types: Any, arguments: Any = (), keywords: Any = None
         ) -> Any:

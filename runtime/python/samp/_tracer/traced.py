@@ -6,7 +6,7 @@ import inspect
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from samp._arguments import as_number
 from samp._tracer import dtypes, graph
@@ -84,6 +84,14 @@ class Memory:
 
 class Traced:
     """Of rank 0 to 3. A row of rank 3 is flat in `value`, and has `groups` equal parts."""
+
+    if TYPE_CHECKING:
+        # `_define_operators` sets them.
+        def _operator(self, other: object = ...) -> Any: ...
+
+        __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __neg__ = _operator
+        __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _operator
+        __lshift__ = __rshift__ = __or__ = __invert__ = _operator
 
     def __init__(
         self, value: Value, ndim: int | None = None, groups: int = 1, memory: Memory | None = None
