@@ -44,8 +44,24 @@ def test_the_manual_runs():
 
 
 def test_the_readme_runs(logits):
-    page = run_page("README.md", logits=logits(2, 100), seeds=np.array([1, 2]), positions=0)
-    assert_array_equal(page.ids[:, 1:9], page.indices)
+    x = logits(2, 100)
+    history = np.argsort(-x)[:, :99]
+    page = run_page("README.md", logits=x, history=history, seeds=np.array([1, 2]), positions=0)
+    assert_array_equal(page.top.ids[:, 0], page.tokens)
+    assert_array_equal(page.top.ids[:, 1:9], page.indices)
+
+
+def test_the_fusion_page_runs():
+    """Token 0 is penalised from 4 to 2, and token 1 is raised to 2. top_p drops the others."""
+    step, x = run_page("docs/fusion.md").step, np.array([[4, 0, -1, -1]], np.float32)
+    lists = [0], [[0, 2]], [1], [2.0], [[1]], [[2.0]], [7], [0], [0.9]
+    tables = [
+        np.array(each, np.float32 if np.array(each).dtype == float else int) for each in lists
+    ]
+    tokens, top = step(x, *tables, k=3)
+    assert tokens[0] in (0, 1)
+    assert_allclose(np.exp(top.logprobs), [[0.5, 0.5, 0.5, 0]], atol=1e-5)
+    assert step.explain(x, *tables, k=3).startswith("step: 1 launch")
 
 
 def test_the_gpt2_example_runs(capsys):
