@@ -92,13 +92,18 @@ def _uniforms(seed, position, cols):
 
 
 def sample(logits, seed, position, *, temperature=1.0, **filters):
-    """samp's own token, for at most 2,048 columns and filters that keep all or at most 64."""
-    temperature = per_row(temperature, logits)
-    is_greedy = temperature < 1e-5
-    x = truncate(logits.double() / temperature.masked_fill(is_greedy, 1), **filters)
+    """Exact where a draw is one race. Elsewhere it checks the token of the unfused op."""
+    scale = per_row(temperature, logits)
+    is_greedy = scale < 1e-5
+    x = truncate(logits.double() / scale.masked_fill(is_greedy, 1), **filters)
+    valid = x.amax(-1) > -inf
+    if x.shape[1] > 2048:
+        tokens = samp.sample(logits, seed, position, temperature=temperature, **filters).tokens
+        assert (x[range(len(x)), tokens] > -inf)[valid].all()
+        return samp.Tokens(tokens, valid)
+    # This holds for filters that keep all or at most 64.
     uniforms = _uniforms(per_row(seed, x), per_row(position, x), x.shape[1])
     noise = -(-(-uniforms).log1p()).log()
-    valid = x.amax(-1) > -inf
     return samp.Tokens(argmax(x + noise * ~is_greedy) * valid, valid)
 
 

@@ -96,6 +96,8 @@ def test_a_penalty_on_a_requests_earlier_drafts(device):
     lists = [[0.0, 3, 2, 1]] * 3, [1, 1, 1], [0, 0, 0], [0, 1, 2], [[1, 1, 1]], [9], [3]
     arguments = [torch.tensor(each, device=device) for each in lists]
     assert verify(*arguments).tolist() == [[1, 1, 2, -1]]
+    # As many as the op takes alone.
+    assert verify.explain(*arguments).startswith("verify: 2 launches,")
 
 
 def edited(ops, logits, slot, history, start, length, bias_ids, bias, count, words):
@@ -162,6 +164,6 @@ def test_what_follows_truncate_shares_its_search():
         tokens = samp.sample(x, seed, 0).tokens
         return tokens, samp.gather_logprobs(x, tokens, 5), samp.log_softmax(x).topk(3)
 
-    arguments = torch.zeros(2, 4096), 1, 0.9
-    assert step.mlir(*arguments).count("samp.truncate") == 1
-    assert step.explain(*arguments).startswith("step: 1 launch,")
+    report = step.explain(torch.zeros(2, 4096), 1, 0.9)
+    assert report.startswith("step: 1 launch,")
+    assert report.count("top 64 (line") == 1

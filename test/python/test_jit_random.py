@@ -15,7 +15,7 @@ torch = pytest.importorskip("torch")
 
 import plain  # noqa: E402
 
-SEEDS = range(*map(int, os.environ.get("SAMP_RANDOM_PROGRAMS", "0:10").split(":")))
+SEEDS = range(*map(int, os.environ.get("SAMP_RANDOM_PROGRAMS", "0:40").split(":")))
 ROWS, SLOTS = 4, 5
 
 # Each line changes x, and is exact, so that a selection never depends on rounding. `old` is an
@@ -83,7 +83,7 @@ class Table:
 
 
 def random_arguments(choose):
-    cols = choose.choice([16, 52, 256, 1000, 2044])
+    cols = choose.choice([16, 52, 256, 1000, 2044, 4100, 20000])
     index = choose.choice([torch.int32, torch.int64])
     per_row = {
         "logits": (3 * torch.randn(ROWS, cols)).to(choose.choice([torch.float32, torch.bfloat16])),
