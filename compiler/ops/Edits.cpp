@@ -51,20 +51,7 @@ struct List {
 
   /// The part of the ids that counts.
   [[nodiscard]] ColumnRange range(RowEvaluator &row) const {
-    Emitter &e = row.e;
-    Type i64 = e.getI64Type();
-    const Val width = row.kernel.widthOf(ids).to(i64);
-    auto clipped = [&](Val index) {
-      return select(~index.isNegative(), min(index, width), 0).to(e.getI32Type());
-    };
-    const Val start = starts ? row.scalar(starts).signedTo(i64) : e.constant(i64, 0);
-    if (!lengths)
-      return {clipped(start), width.to(e.getI32Type())};
-    const Val given = row.scalar(lengths).signedTo(i64);
-    const Val length = select(~given.isNegative(), given, 0);
-    // The sum can only overflow for a start that is past the ids.
-    const Val end = select(both(~start.isNegative(), start >= width), width, start + length);
-    return {clipped(start), clipped(end)};
+    return row.range(ids, starts, lengths);
   }
 };
 

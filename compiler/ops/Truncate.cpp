@@ -21,7 +21,7 @@ Values decompose(ir::TruncateOp op, Decomposer &b) {
     Type floats = each(b.getF32Type());
     auto end = row::KeptEndOp::create(b, floats, each(b.getI32Type()), floats, floats, x,
                                       op.getTopK(), op.getTopP(), op.getMinP(), op.getJoint());
-    return row::KeepOp::create(b, type, x, end.getValue(), end.getLimit());
+    return row::UpToEndOp::create(b, type, x, end.getValue(), end.getLimit());
   })};
 }
 
@@ -50,7 +50,7 @@ Val keptAt(Op op, RowEvaluator &row, Val column) {
   return kept(op, row, row.element(op.getX(), column), column);
 }
 
-Val keep(row::KeepOp op, RowEvaluator &row, Place at) { return keptAt(op, row, at.column); }
+Val keep(row::UpToEndOp op, RowEvaluator &row, Place at) { return keptAt(op, row, at.column); }
 
 /// The values and the columns. After fusion these are the start of the sampler's own list.
 Vals listBest(Value x, RowEvaluator &row, int64_t count) {

@@ -54,7 +54,7 @@ Value Decomposer::normalize(Value x, Value logits) {
 
 Values Decomposer::softmaxStats(Value logits, int64_t rows) {
   auto type = RankedTensorType::get({rows}, getF32Type());
-  if (auto kept = narrowest(logits).getDefiningOp<row::KeepOp>()) {
+  if (auto kept = narrowest(logits).getDefiningOp<row::UpToEndOp>()) {
     auto end = kept.getValue().getDefiningOp<row::KeptEndOp>();
     return {cast(end.getShift(), type), cast(end.getLogSum(), type)};
   }
@@ -136,7 +136,7 @@ Value Decomposer::countGe(Value x, Value y, Type type) {
     return countGe(row.source, bound.source, type);
   // These counts have to wait for a pass over the row, and would otherwise take a second.
   if (ir::columnsOf(x) > kMaxNarrowColumns) {
-    if (auto kept = x.getDefiningOp<row::KeepOp>())
+    if (auto kept = x.getDefiningOp<row::UpToEndOp>())
       return row::ListedCountOp::create(*this, type, kept.getX(), y, kept.getValue(),
                                         kept.getLimit());
     if (drawn_.contains(y))
@@ -149,7 +149,7 @@ Values Decomposer::topk(Value x, uint64_t k, bool largest, TypeRange types, Valu
   auto indicesType = llvm::cast<TensorType>(types[1]);
   Value indices;
   auto select = [&](Value source, TensorType type) -> Value {
-    if (auto kept = source.getDefiningOp<row::KeepOp>();
+    if (auto kept = source.getDefiningOp<row::UpToEndOp>();
         kept && k > 0 && k <= kMaxThresholdK && largest && !lengths &&
         ir::columnsOf(source) > kMaxNarrowColumns) {
       indices = row::KeptTopKOp::create(*this, indicesType, kept.getX(), kept.getValue(),

@@ -34,6 +34,21 @@ Vals RowEvaluator::sweep(Value matrix, function_ref<void(Val, Val)> body) {
                    [&](Val column) { body(element(matrix, column), column); });
 }
 
+ColumnRange RowEvaluator::range(Value matrix, Value starts, Value lengths) {
+  Type i64 = e.getI64Type();
+  const Val width = kernel.widthOf(matrix).to(i64);
+  auto clipped = [&](Val index) {
+    return select(~index.isNegative(), min(index, width), 0).to(e.getI32Type());
+  };
+  const Val start = starts ? scalar(starts).signedTo(i64) : e.constant(i64, 0);
+  if (!lengths)
+    return {clipped(start), width.to(e.getI32Type())};
+  const Val given = scalar(lengths).signedTo(i64);
+  const Val end = start + select(~given.isNegative(), given, 0);
+  // From a start that is not negative, the sum is right as unsigned.
+  return {clipped(start), clipped(select(start.isNegative(), end, min(end, width)))};
+}
+
 Val RowEvaluator::define(Value matrix) {
   if (!matrix)
     return {};

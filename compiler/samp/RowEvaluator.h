@@ -31,6 +31,9 @@ public:
   Vals swept(mlir::Operation *op);
   /// A sweep over a matrix. Its body, given each value and column, feeds accumulators.
   Vals sweep(mlir::Value matrix, llvm::function_ref<void(Val value, Val column)> body);
+  /// The columns of a matrix from this row's start on, for its length, clipped to the row. Either
+  /// operand may be absent.
+  ColumnRange range(mlir::Value matrix, mlir::Value starts, mlir::Value lengths);
   /// A matrix's row as a `row.define`. It does not exist for an operand that is absent.
   Val define(mlir::Value matrix);
   /// The evaluator of the row of `table` that this row's value of `slot` names.

@@ -40,14 +40,14 @@ class Row_KeptOp<string mnemonic> : Row_Op<mnemonic, [Pure]> {
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
 }
 
-def Row_KeepOp : Row_KeptOp<"keep"> { let summary = "x, with -inf after such an end"; }
+def Row_UpToEndOp : Row_KeptOp<"up_to_end"> { let summary = "x, with -inf after such an end"; }
 
 def Row_KeptTopKOp : Row_KeptOp<"kept_top_k"> {
-  let summary = "The indices of the top 64, at most, of what `row.keep` gives";
+  let summary = "The indices of the top 64, at most, of what `row.up_to_end` gives";
 }
 
 def Row_ListedCountOp : Row_Op<"listed_count", [Pure, AttrSizedOperandSegments]> {
-  let summary = "`count_ge` of x or of what `row.keep` gives, from the best entries if they suffice";
+  let summary = "`count_ge` of x or of what `row.up_to_end` gives, from the best entries if they suffice";
   let arguments = (ins 2DTensorOf<[F32, F16, BF16]>:$x, AnyRankedTensor:$bound,
                        Optional<1DTensorOf<[F32]>>:$value, Optional<1DTensorOf<[I32]>>:$limit);
   let results = (outs 1DTensorOf<[I32, I64]>:$counts);

@@ -73,12 +73,12 @@ struct Known {
   Program program;
 };
 
-jit::GrowingList<Known> &bucketOf(const Key &key) {
-  constexpr int kBits = 10;
-  // Never destroyed: other threads and static destructors may still launch while the process exits.
-  static auto &buckets = *new std::array<jit::GrowingList<Known>, size_t{1} << kBits>;
-  return buckets[key.hash() >> (64 - kBits)];
-}
+constexpr int kBucketBits = 10;
+/// Made on loading, so that no fork finds it half made. Never destroyed: other threads and static
+/// destructors may still launch while the process exits.
+auto &buckets = *new std::array<jit::GrowingList<Known>, size_t{1} << kBucketBits>;
+
+jit::GrowingList<Known> &bucketOf(const Key &key) { return buckets[key.hash() >> (64 - kBucketBits)]; }
 
 /// As "x: bf16 [?, 128256] -> values: ...".
 std::string describe(const Signature &signature) {

@@ -62,7 +62,7 @@ Value Builder::list(Array ids) {
 Value Builder::flatList(Value ids, int64_t rows) {
   const Array &flat = ids->expected;
   const Array each = reference::tabulate(Array::matrix(flat.dtype(), rows, flat.rows()),
-                                         [&](int64_t, int64_t col) { return flat.real(col); });
+                                         [&](int64_t, int64_t col) { return flat.integer(col); });
   return emitNamed("per_column", {{"", ids}}, "", {each}, /*hasDynamicWidth=*/true)[0];
 }
 

@@ -17,10 +17,12 @@ func.func @computed(%ids: tensor<?x?xi32>) -> tensor<?x8xi32> {
 
 // -----
 
-func.func @cast_to_static(%ids: tensor<?x?xi32>) -> tensor<?x8xi64> {
-  // expected-error @+1 {{expected an operand with a static number of columns}}
-  %y = arith.extsi %ids : tensor<?x?xi32> to tensor<?x8xi64>
-  return %y : tensor<?x8xi64>
+func.func @cast(%ids: tensor<?x?xi32>) -> tensor<?xi64> {
+  // expected-error @+1 {{with a static number of columns}}
+  %y = arith.extsi %ids : tensor<?x?xi32> to tensor<?x?xi64>
+  %zero = arith.constant 0 : i64
+  %zeros = samp.splat %zero : (i64) -> tensor<?xi64>
+  return %zeros : tensor<?xi64>
 }
 
 // -----
