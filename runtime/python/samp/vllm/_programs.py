@@ -1,0 +1,359 @@
+"""vLLM's formulas in vLLM's order, as programs. Nothing here imports it."""
+
+import enum
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import samp
+
+_FLOATS = ("temperature", "top_p", "min_p", "repetition", "frequency", "presence")
+_INTEGERS = (
+    "top_k",
+    "allowed_count",
+    "bias_count",
+    "stop_count",
+    "min_length",
+    # A grammar may leave nothing but stop tokens, which then override min_tokens.
+    "may_stop_early",
+    "chosen_count",
+    "prefill_length",
+)
+SETTINGS = np.dtype(
+    [("seed", "i8"), *[(each, "f4") for each in _FLOATS], *[(each, "i4") for each in _INTEGERS]]
+)
+
+# vLLM reads a kept set that is longer than this list from the bits.
+MOST_LISTED_KEPT = 256
+
+
+class Rows(NamedTuple):
+    """Where the rows of logits come from."""
+
+    slot: Any
+    # How many rows of the same request come first.
+    drafts_before: Any
+    # Each row's place among the step's tokens, which have the other two.
+    index: Any
+    positions: Any
+    input_ids: Any
+
+
+class Tables(NamedTuple):
+    """Each has a row for every slot. The first three are views of the same SETTINGS."""
+
+    integers: Any
+    floats: Any
+    seeds: Any
+    output_counts: Any
+    prompt_bits: Any
+    allowed_ids: Any
+    bias_ids: Any
+    biases: Any
+    stop_ids: Any
+    # Those of `logprob_token_ids`.
+    chosen_ids: Any
+
+
+class Server(NamedTuple):
+    """What is fixed at start-up."""
+
+    max_drafts: int
+    scores_processed: bool
+    normalizes: bool
+    returns_mask: bool
+    counts_nans: bool
+
+    @property
+    def shows_filtered(self) -> bool:
+        return self.scores_processed or self.returns_mask
+
+
+class Edits(enum.IntEnum):
+    """Each includes those before it."""
+
+    NONE = 0
+    PENALTIES = 1
+    LISTS = 2
+
+
+class Form(NamedTuple):
+    """What a batch needs. Each form has kernels of its own."""
+
+    edits: Edits
+    filters: bool = True
+    # How many of the best tokens get a score, if any token does.
+    top: int | None = None
+    has_chosen_ids: bool = False
+
+
+class Mask(NamedTuple):
+    kept_ids: Any
+    kept_bits: Any
+    kept_count: Any
+
+
+class Step(NamedTuple):
+    tokens: Any
+    num_sampled: Any
+    num_rejected: Any
+    num_nans: Any
+    scores: samp.Logprobs | None
+    mask: Mask | None
+
+
+class Verdict(NamedTuple):
+    tokens: Any
+    num_sampled: Any
+    num_rejected: Any
+
+
+class Batch:
+    """Takes Rows and then Tables, since a traced function's arguments cannot nest."""
+
+    def __init__(self, arguments: tuple[Any, ...]) -> None:
+        count = len(Rows._fields)
+        self.rows, self.tables = Rows(*arguments[:count]), Tables(*arguments[count:])
+        self.position = self.rows.positions[self.rows.index]
+
+    def setting(self, name: str, slot: Any = None) -> Any:
+        table = self.tables.floats if name in _FLOATS else self.tables.integers
+        column = 2 + (*_FLOATS, *_INTEGERS).index(name)
+        return table[self.rows.slot if slot is None else slot][:, column]
+
+    def filters(self, slot: Any = None) -> dict[str, Any]:
+        return {name: self.setting(name, slot) for name in ("top_k", "top_p", "min_p")}
+
+
+def fit(x: Any, cols: int) -> Any:
+    """Cut, or filled up with zeros."""
+    missing = cols - int(x.shape[1])
+    if missing > 0:
+        return samp.cat([x, x.new_zeros((x.shape[0], missing))], 1)
+    return x[:, :cols] if missing else x
+
+
+def _is_listed(table: Any, slot: Any, count: Any, cols: int) -> Any:
+    # A list whose width is known takes less shared memory.
+    return samp.occurrences(fit(table[slot], int(table.shape[1])), cols, lengths=count) > 0
+
+
+def _apply_lists(x: Any, batch: Batch, *, may_stop_early: bool) -> Any:
+    tables, slot, cols = batch.tables, batch.rows.slot, int(x.shape[1])
+    count = batch.setting("allowed_count")
+    is_allowed = _is_listed(tables.allowed_ids, slot, count, cols) | (count == 0)[:, None]
+    x = samp.where(is_allowed, x, -math.inf)
+    count = batch.setting("bias_count")
+    x = samp.add_at(x, tables.bias_ids[slot], tables.biases[slot], lengths=count)
+
+    is_early = batch.position + 1 < batch.setting("min_length")
+    count = samp.where(is_early, batch.setting("stop_count"), 0)
+    held_back = samp.where(_is_listed(tables.stop_ids, slot, count, cols), -math.inf, x)
+    if not may_stop_early:
+        return held_back
+    must_stop = (batch.setting("may_stop_early") != 0) & (held_back.amax(-1) == -math.inf)
+    return samp.where(must_stop[:, None] & x.isfinite(), x, held_back)
+
+
+def _apply_penalties(x: Any, batch: Batch, max_drafts: int) -> Any:
+    rows, tables, cols = batch.rows, batch.tables, int(x.shape[1])
+    repetition, frequency, presence = map(batch.setting, ("repetition", "frequency", "presence"))
+    is_penalised = (repetition != 1) | (frequency != 0) | (presence != 0)
+    # Slot -1 reads nothing of a table.
+    slot = samp.where(is_penalised, rows.slot, -1)
+    counts = fit(tables.output_counts[slot], cols)
+    if max_drafts:
+        drafts = [rows.input_ids[rows.index - back][:, None] for back in range(max_drafts)]
+        lengths = samp.where(is_penalised, rows.drafts_before, 0)
+        counts = counts + samp.occurrences(samp.cat(drafts, 1), cols, lengths=lengths)
+    in_prompt = samp.unpack_bits(fit(tables.prompt_bits[slot], -(-cols // 32)), cols)
+    factor = samp.where(x > 0, (1 / repetition)[:, None], repetition[:, None])
+    x = samp.where(in_prompt | (counts > 0), x * factor, x)
+    return x - frequency[:, None] * counts - samp.where(counts > 0, presence[:, None], 0)
+
+
+def apply_edits(logits: Any, batch: Batch, edits: Edits, max_drafts: int) -> Any:
+    if edits == Edits.NONE:
+        return logits
+    x = logits.float()
+    if edits == Edits.LISTS:
+        x = _apply_lists(x, batch, may_stop_early=False)
+    return _apply_penalties(x, batch, max_drafts)
+
+
+def _filtered(x: Any, batch: Batch) -> Any:
+    temperature = batch.setting("temperature")
+    scaled = x.float() / samp.where(temperature == 0, 1, temperature)[:, None]
+    return samp.truncate(scaled, **batch.filters())
+
+
+def _draw(x: Any, batch: Batch, server: Server, *, filters: bool) -> tuple[Any, Any]:
+    """The tokens, and the filtered logits if the server shows anything of them."""
+    seed, temperature = batch.tables.seeds[batch.rows.slot], batch.setting("temperature")
+    if filters and server.shows_filtered:
+        # Two searches could disagree at the very edge, and report a token as not kept.
+        x = _filtered(x, batch)
+        is_random = (temperature != 0).float()
+        return samp.sample(x, seed, batch.position, temperature=is_random).tokens, x
+    options = batch.filters() if filters else {}
+    return samp.sample(x, seed, batch.position, temperature=temperature, **options).tokens, None
+
+
+def _scores(x: Any, tokens: Any, top: int, normalize: bool, chosen: Any, count: Any, k: Any) -> Any:
+    """A row with `chosen` ids has those in place of its best k. Unused columns are id 0 at -inf."""
+    best = samp.gather_logprobs(x, tokens, top, normalize=normalize)
+    if chosen is None:
+        return best
+    width = max(top, int(chosen.shape[1]))
+    has_chosen = count > 0
+    ids = samp.where(has_chosen[:, None], fit(chosen, width), fit(best.ids[:, 1:], width))
+    is_used = samp.arange(1 + width) <= samp.where(has_chosen, count, k)[:, None]
+    ids = samp.where(is_used, samp.cat([tokens[:, None], ids], 1), 0)
+    values = samp.gather(samp.log_softmax(x) if normalize else x, ids).float()
+    return samp.Logprobs(ids, samp.where(is_used, values, -math.inf), best.ranks)
+
+
+def _mask(filtered: Any, num_sampled: Any) -> Mask:
+    cols = int(filtered.shape[1])
+    words = -(-cols // 32)
+    is_kept = filtered.isfinite()
+    rising = samp.where(is_kept, -samp.arange(cols).float(), -math.inf)
+    ids = samp.topk(rising, min(cols, MOST_LISTED_KEPT), index_type="i32").indices
+    bits = fit(is_kept.int(), 32 * words) << (samp.arange(32 * words).int() & 31)
+    packed = bits.view(-1, words, 32).sum(-1, dtype="int32")
+    return Mask(ids, packed, is_kept.sum(-1, dtype="int32") * num_sampled)
+
+
+@samp.jit
+def step(logits: Any, given: Any, k: Any, *arguments: Any, server: Server, form: Form) -> Step:
+    """Draws a token for each row, unless they are `given`, and describes it."""
+    batch = Batch(arguments)
+    x = apply_edits(logits, batch, form.edits, server.max_drafts)
+    if given is None:
+        tokens, filtered = _draw(x, batch, server, filters=form.filters)
+    else:
+        tokens, filtered = given, _filtered(x, batch)
+    # Only the last chunk of a prompt gives a token.
+    num_sampled = (batch.position + 1 >= batch.setting("prefill_length")).int()
+
+    scores = None
+    if form.top is not None:
+        scored = filtered if server.scores_processed else logits
+        chosen = batch.tables.chosen_ids[batch.rows.slot] if form.has_chosen_ids else None
+        count = batch.setting("chosen_count")
+        scores = _scores(scored, tokens, form.top, server.normalizes, chosen, count, k)
+    return Step(
+        tokens[:, None],
+        num_sampled,
+        num_sampled * 0,
+        logits.isnan().sum(-1, dtype="int32") if server.counts_nans else None,
+        scores,
+        _mask(filtered, num_sampled) if server.returns_mask else None,
+    )
+
+
+# The stages of a step that vLLM's own code has a part in.
+
+
+@samp.jit
+def edit(logits: Any, *arguments: Any, server: Server) -> Any:
+    batch = Batch(arguments)
+    x = _apply_lists(logits.float(), batch, may_stop_early=True)
+    return _apply_penalties(x, batch, server.max_drafts)
+
+
+@samp.jit
+def draw(edited: Any, *arguments: Any, server: Server) -> tuple[Any, Any]:
+    return _draw(edited, Batch(arguments), server, filters=True)
+
+
+@samp.jit
+def score(
+    x: Any, tokens: Any, k: Any, slot: Any, chosen: Any, counts: Any, *, top: int, normalize: bool
+) -> Any:
+    if chosen is None:
+        return _scores(x, tokens, top, normalize, None, None, k)
+    return _scores(x, tokens, top, normalize, chosen[slot], counts[slot], k)
+
+
+# Verification. A request has a row for each draft and one more; Each has its `number` in
+# the batch and its `slot`, and `bounds` says where their rows start and end.
+
+
+class _Requests:
+    def __init__(self, number: Any, slot: Any, bounds: Any, batch: Batch) -> None:
+        self.start, self.end = bounds[number], bounds[number + 1]
+        self.index = batch.rows.index[self.start]
+        self.position = batch.rows.positions[self.index]
+        self.prefill_length = batch.setting("prefill_length", slot)
+
+    def verdict(self, tokens: Any, count: Any) -> Verdict:
+        rows = self.end - self.start
+        has_ended_prefill = self.position + rows >= self.prefill_length
+        counts = [samp.where(has_ended_prefill, each, 0).int() for each in (count, rows - count)]
+        return Verdict(tokens.long(), *counts)
+
+
+@samp.jit
+def accept(
+    drawn: Any, number: Any, slot: Any, bounds: Any, *arguments: Any, server: Server
+) -> Verdict:
+    """Keeps the tokens drawn for the rows for as long as the drafts foresaw them."""
+    batch = Batch(arguments)
+    requests, places = _Requests(number, slot, bounds, batch), range(server.max_drafts + 1)
+    tokens = samp.cat([drawn[requests.start + each] for each in places], 1)
+    input_ids = batch.rows.input_ids
+    drafts = samp.cat([input_ids[requests.index + (each + 1)][:, None] for each in places], 1)
+    # A step that starts within the prompt has only placeholders for drafts.
+    has_drafts = requests.position >= requests.prefill_length
+    last = samp.where(has_drafts, requests.end - requests.start - 1, 0)
+    place = samp.arange(len(places))
+    last = ((tokens != drafts) | (place >= last[:, None])).float().argmax(-1)
+    return requests.verdict(samp.where(place <= last[:, None], tokens, -1), last + 1)
+
+
+@samp.jit
+def reject(
+    logits: Any,
+    draft_logits: Any,
+    cache_rows: Any,
+    row_number: Any,
+    number: Any,
+    slot: Any,
+    bounds: Any,
+    *arguments: Any,
+    server: Server,
+    edits: Edits,
+) -> Verdict:
+    """For drafts that were drawn from `draft_logits`, which has `max_drafts` rows for each slot."""
+    batch = Batch(arguments)
+    rows, requests = batch.rows, _Requests(number, slot, bounds, batch)
+    cache_row = rows.slot if cache_rows is None else cache_rows[rows.slot]
+    is_last = rows.drafts_before[row_number + 1] == 0
+    is_placeholder = batch.position - rows.drafts_before < batch.setting("prefill_length")
+    has_draft = ~is_last & ~is_placeholder & (cache_row >= 0)
+    source = samp.where(has_draft, cache_row * server.max_drafts + rows.drafts_before, -1)
+    # A row with no draft gets a draw and ends the request, so no bonus is ever taken.
+    tokens = samp.reject_random(
+        samp.where(has_draft, rows.input_ids[rows.index + 1], -1),
+        apply_edits(logits, batch, edits, server.max_drafts),
+        slot,
+        requests.end,
+        batch.tables.seeds[slot],
+        requests.position,
+        max_draft=server.max_drafts + 1,
+        draft_logits=fit(
+            draft_logits[source], min(int(logits.shape[1]), int(draft_logits.shape[1]))
+        ),
+        temperature=batch.setting("temperature", slot),
+        **batch.filters(slot),
+    ).tokens[:, :-1]
+    return requests.verdict(tokens, (tokens >= 0).sum(-1))
+
+
+@samp.jit
+def token_of_each_row(tokens: Any, number: Any, bounds: Any, drafts_before: Any) -> Any:
+    """Rows past a request's last token get token 0."""
+    request = samp.expand(number, bounds[number + 1], num_tokens=drafts_before.shape[0])
+    return samp.gather(tokens[request], drafts_before).clamp_min(0)

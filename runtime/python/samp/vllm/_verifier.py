@@ -1,0 +1,156 @@
+"""vLLM's verifier of drafts, without its f32 copy of the logits."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from vllm.v1.worker.gpu.sample.logits_processor.interface import LogitsContext
+from vllm.v1.worker.gpu.sample.output import SamplerOutput
+from vllm.v1.worker.gpu.spec_decode.rejection_sampler import RejectionSampler
+
+from samp.vllm import _programs
+from samp.vllm._programs import Edits, Form, Mask, Rows, Verdict
+from samp.vllm._sampler import FusedSampler, mask_tensors, rows_of
+from samp.vllm._scorer import as_tensors
+
+
+class Requests(NamedTuple):
+    number: Any
+    slot: Any
+    bounds: Any
+
+
+def _token_of_each_row(tokens: Any, requests: Requests, rows: Rows) -> partial[Any]:
+    arguments = tokens, requests.number, requests.bounds, rows.drafts_before
+    return partial(_programs.token_of_each_row, *arguments)
+
+
+class FusedVerifier(RejectionSampler):  # type: ignore[misc]
+    """Greedy drafts are compared with what the sampler draws, so they never change the text."""
+
+    def __init__(self, original: Any, sampler: FusedSampler, draft_logits: Any) -> None:
+        self.__dict__.update(vars(original))
+        self.sampler = sampler
+        sampler.call_sources.insert(0, partial(self._calls, draft_logits))
+
+    def __call__(self, logits: Any, input_batch: Any, draft_logits: Any = None) -> Any:
+        sampler, batch = self.sampler, input_batch
+        sampler.warm_up(logits)
+        form, k, columns = sampler.plan(
+            sampler.settings.needs(batch.idx_mapping_np), batch.idx_mapping_np
+        )
+        if form is None:
+            return super().__call__(logits, batch, draft_logits)
+
+        rows, requests = rows_of(batch), self._requests(batch.idx_mapping, batch.cu_num_logits)
+        if draft_logits is None:
+            step = sampler.step(logits, None, k, rows, form)()
+            verdict = self._accept(step.tokens, requests, rows)()
+        else:
+            verdict = self._reject(logits, draft_logits, requests, rows, form.edits)()
+            describing = self._describing_form(form.top)
+            if describing is None:
+                return SamplerOutput(verdict.tokens, None, None, *verdict[1:])
+            tokens = _token_of_each_row(verdict.tokens, requests, rows)()
+            step = sampler.step(logits, tokens, k, rows, describing)()
+        return SamplerOutput(
+            verdict.tokens,
+            step.scores and as_tensors(step.scores, columns, self._row_bounds(logits, batch)),
+            step.num_nans,
+            verdict.num_sampled,
+            verdict.num_rejected,
+            step.mask
+            and self._masks_by_request(step.mask, verdict, requests.bounds, logits.shape[1]),
+        )
+
+    def _verify(
+        self,
+        logits: Any,
+        draft_logits: Any,
+        draft_sampled: Any,
+        pos: Any,
+        cu_num_logits: Any,
+        idx_mapping: Any,
+        idx_mapping_np: Any,
+        expanded_idx_mapping: Any,
+        expanded_local_pos: Any,
+        seq_lens_upper_bound_np: Any,
+    ) -> tuple[Any, Any, Any]:
+        """In stages. vLLM's `__call__` comes here with as many rows as it has room to copy."""
+        context = LogitsContext(
+            expanded_idx_mapping=expanded_idx_mapping,
+            idx_mapping=idx_mapping,
+            idx_mapping_np=idx_mapping_np,
+            expanded_local_pos=expanded_local_pos,
+            input_ids=draft_sampled,
+            pos=pos,
+            seq_lens_upper_bound_np=seq_lens_upper_bound_np,
+        )
+        sampler, requests = self.sampler, self._requests(idx_mapping, cu_num_logits)
+        edited, rows = sampler.edit(logits, context)
+        if draft_logits is None:
+            drawn, processed = sampler.draw(edited, rows)
+            verdict = self._accept(drawn[:, None], requests, rows)()
+        else:
+            processed = sampler.draw(edited, rows)[1] if sampler.server.shows_filtered else None
+            verdict = self._reject(edited, draft_logits, requests, rows, Edits.NONE)()
+        if sampler.trace_replay_state is not None:
+            sampler.trace_replay_state.apply_trace_to_verified(
+                verdict.tokens, verdict.num_sampled, draft_sampled, cu_num_logits, idx_mapping
+            )
+        return processed, verdict.tokens, verdict.num_sampled
+
+    def _requests(self, slot: Any, bounds: Any) -> Requests:
+        return Requests(self.sampler.numbers(slot.shape[0]), slot, bounds)
+
+    def _accept(self, drawn: Any, requests: Requests, rows: Rows) -> partial[Verdict]:
+        tables, server = self.sampler.settings.tables, self.sampler.server
+        return partial(_programs.accept, drawn, *requests, *rows, *tables, server=server)
+
+    def _reject(
+        self, logits: Any, cache: Any, requests: Requests, rows: Rows, edits: Edits
+    ) -> partial[Verdict]:
+        drafts = cache.values.flatten(0, 1), cache.row_mapping
+        row_number = self.sampler.numbers(logits.shape[0])
+        arguments = logits, *drafts, row_number, *requests, *rows, *self.sampler.settings.tables
+        return partial(_programs.reject, *arguments, server=self.sampler.server, edits=edits)
+
+    def _describing_form(self, top: int | None) -> Form | None:
+        """What tells all that is asked about tokens that are already settled."""
+        if top is not None:
+            return self.sampler.widest_form(top)
+        server = self.sampler.server
+        return Form(Edits.LISTS) if server.returns_mask or server.counts_nans else None
+
+    def _row_bounds(self, logits: Any, batch: Any) -> Any:
+        if logits.shape[0] == batch.num_reqs:
+            return None
+        # Adaptive verification drops rows on the device, and the host's copy is then stale.
+        if self.enable_adaptive_verification:
+            return batch.cu_num_logits.clone()
+        return batch.cu_num_logits_np.tolist()
+
+    def _masks_by_request(self, mask: Mask, verdict: Verdict, bounds: Any, cols: int) -> Any:
+        """vLLM gives every request as many masks as it could have tokens."""
+        place = torch.arange(verdict.tokens.shape[1], device=bounds.device)
+        is_sampled = place < verdict.num_sampled[:, None]
+        row = ((bounds[:-1, None] + place) * is_sampled).flatten()
+        counts = mask.kept_count[row] * is_sampled.flatten()
+        return mask_tensors(Mask(mask.kept_ids[row], mask.kept_bits[row], counts), cols, len(place))
+
+    def _calls(self, cache: Any, logits: Any, rows: Rows) -> Iterator[partial[Any]]:
+        slot = rows.slot
+        requests = self._requests(slot, rows.drafts_before.new_zeros(len(slot) + 1))
+        if cache is None:
+            yield self._accept(slot[:, None], requests, rows)
+            return
+        for edits in reversed(Edits):
+            yield self._reject(logits, cache, requests, rows, edits)
+        edited = logits.new_zeros(logits.shape, dtype=torch.float32)
+        yield self._reject(edited, cache, requests, rows, Edits.NONE)
+        tokens = slot.new_zeros(len(slot), self.sampler.server.max_drafts + 1)
+        yield _token_of_each_row(tokens, requests, rows)
+        for top in None, *self.sampler.scorer.tops:
+            if form := self._describing_form(top):
+                yield self.sampler.step(logits, slot, 0, rows, form)

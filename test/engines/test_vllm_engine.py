@@ -1,0 +1,150 @@
+"""A whole vLLM engine on the CPU, which finds the plugin through its entry point."""
+
+import vllm_setup  # isort: skip
+
+import importlib
+import os
+import subprocess
+import sys
+
+import pytest
+import tomllib
+
+import samp
+import samp.vllm
+
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+
+VOCAB = 1000
+# The longest takes two chunks, and repeats itself so that n-grams foresee something.
+PROMPTS = [[5, 6, 7], [9, 8, 9, 8] * 5, [400, 3, 77, 12, 400]]
+FEW_TOKENS = [8, 9, 10]
+
+
+@pytest.fixture(scope="module")
+def vllm(tmp_path_factory):
+    """With the entry points that installing samp would add, and a platform that needs no GPU."""
+    folder = tmp_path_factory.mktemp("vllm")
+    project = tomllib.loads((vllm_setup.ROOT / "pyproject.toml").read_text())["project"]
+    groups = {**project["entry-points"], "vllm.platform_plugins": {"cpu": "vllm_platform:name"}}
+    lines = [f"[{group}]\n{k} = {v}\n" for group, each in groups.items() for k, v in each.items()]
+    (package := folder / "samp-0.dist-info").mkdir()
+    (package / "METADATA").write_text("Name: samp\nVersion: 0\n")
+    (package / "entry_points.txt").write_text("".join(lines))
+    variables = {
+        **vllm_setup.WITHOUT_GPU,
+        "SAMP_VLLM": "1",
+        "SAMP_CACHE_DIR": str(folder / "samp"),
+        "VLLM_CACHE_ROOT": str(folder / "cache"),
+        "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
+        "VLLM_NO_USAGE_STATS": "1",
+        "VLLM_HOST_IP": "127.0.0.1",
+        "GLOO_SOCKET_IFNAME": "lo",
+        "HF_HUB_OFFLINE": "1",
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(folder)
+        for name, value in variables.items():
+            patch.setenv(name, value)
+        yield importlib.import_module("vllm")
+
+
+@pytest.fixture(scope="module")
+def model(vllm, tmp_path_factory):
+    from vllm.model_executor.models.gpt2 import GPT2LMHeadModel
+
+    # Or vLLM would start another Python to look at the class.
+    vllm.ModelRegistry.register_model("GPT2LMHeadModel", GPT2LMHeadModel)
+    torch.manual_seed(0)
+    sizes = {"n_positions": 64, "n_embd": 32, "n_layer": 1, "n_head": 1, "initializer_range": 0.3}
+    config = transformers.GPT2Config(vocab_size=VOCAB, bos_token_id=0, eos_token_id=0, **sizes)
+    made = transformers.GPT2LMHeadModel(config).eval()
+    made.name_or_path = str(tmp_path_factory.mktemp("model"))
+    made.save_pretrained(made.name_or_path)
+    return made
+
+
+def start(vllm, model, **options):
+    llm = vllm.LLM(
+        model.name_or_path,
+        skip_tokenizer_init=True,
+        dtype="float32",
+        enforce_eager=True,
+        compilation_config={"custom_ops": ["none"]},
+        max_model_len=64,
+        max_num_seqs=4,
+        max_num_batched_tokens=16,
+        kv_cache_memory_bytes=1 << 20,
+        **options,
+    )
+    [runner] = llm.collective_rpc(lambda worker: worker.model_runner)
+    assert type(runner.sampler).__name__ == "FusedSampler"
+    # On a GPU, vLLM always does this at start-up.
+    runner.profile_run()
+    return llm, runner
+
+
+def generate(llm, params):
+    """No kernel may be compiled."""
+    samp.set_strict(True)
+    try:
+        return llm.generate(
+            [{"prompt_token_ids": each} for each in PROMPTS], params, use_tqdm=False
+        )
+    finally:
+        samp.set_strict(False)
+
+
+@pytest.fixture(scope="module")
+def llm(vllm, model):
+    return start(vllm, model)[0]
+
+
+def test_greedy_text_and_logprobs_are_those_of_transformers(vllm, model, llm):
+    params = vllm.SamplingParams(
+        temperature=0, repetition_penalty=1.5, max_tokens=6, logprobs=2, prompt_logprobs=1
+    )
+    for prompt, result in zip(PROMPTS, generate(llm, params), strict=True):
+        [tokens] = model.generate(torch.tensor([prompt]), max_new_tokens=6, repetition_penalty=1.5)
+        assert prompt + list(result.outputs[0].token_ids) == tokens.tolist()
+        expected = model(tokens[None]).logits[0, :-1].log_softmax(-1)
+        found = [*result.prompt_logprobs[1:], *result.outputs[0].logprobs]
+        for token, scores, row in zip(tokens[1:].tolist(), found, expected, strict=True):
+            assert {token, int(row.argmax())} <= scores.keys()
+            for other, score in scores.items():
+                assert score.logprob == pytest.approx(row[other].item(), abs=1e-4)
+                assert score.rank == (row >= row[other]).sum()
+
+
+def test_a_seeded_text_is_the_same_with_speculation(vllm, model, llm):
+    settings = {"temperature": 2, "top_k": 2, "frequency_penalty": 0.1, "max_tokens": 10}
+    params = [
+        vllm.SamplingParams(seed=seed, allowed_token_ids=FEW_TOKENS, **settings)
+        for seed in range(3)
+    ]
+    expected = [each.outputs[0].token_ids for each in generate(llm, params)]
+    ngrams = {
+        "method": "ngram_gpu",
+        "num_speculative_tokens": 2,
+        "prompt_lookup_min": 1,
+        "prompt_lookup_max": 2,
+    }
+    speculating, runner = start(vllm, model, speculative_config=ngrams, disable_log_stats=False)
+    assert type(runner.rejection_sampler).__name__ == "FusedVerifier"
+    assert [each.outputs[0].token_ids for each in generate(speculating, params)] == expected
+    counts = {each.name: getattr(each, "value", None) for each in speculating.get_metrics()}
+    accepted = counts["vllm:spec_decode_num_accepted_tokens"]
+    assert 0 < accepted < counts["vllm:spec_decode_num_draft_tokens"]
+
+
+def test_another_version_is_refused(vllm, monkeypatch):
+    monkeypatch.setattr(vllm, "__version__", "0.36.0")
+    with pytest.raises(RuntimeError, match=r"works with vLLM 0\.35\.x, but this is vLLM 0\.36\.0"):
+        samp.vllm.register()
+
+
+def test_nothing_happens_until_it_is_turned_on():
+    code = "import samp.vllm, sys; samp.vllm.register(); sys.exit('vllm' in sys.modules)"
+    variables = {name: value for name, value in os.environ.items() if name != "SAMP_VLLM"}
+    subprocess.run([sys.executable, "-c", code], env=variables, check=True)

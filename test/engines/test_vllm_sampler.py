@@ -1,0 +1,253 @@
+"""The plugin's sampler and verifier beside vLLM's own classes."""
+
+from vllm_traffic import (  # isort: skip
+    DEVICE,
+    LIKELY,
+    SLOTS,
+    VOCAB,
+    Demote,
+    Model,
+    assert_drawn_from,
+    assert_same_scores,
+    compare_step,
+    grammar_params,
+    make_rig,
+    processed_logits,
+    random_params,
+    run_traffic,
+)
+
+import math
+import random
+
+import pytest
+import torch
+from vllm.sampling_params import SamplingParams
+from vllm.v1.worker.gpu.sample.prompt_logprob import compute_prompt_logprobs_with_chunking
+from vllm_rig import their_logprobs, tokens_of
+
+import samp
+from samp import _engines
+
+PROMPT, FIRST = LIKELY[:4], LIKELY[5]
+# With every edit and score asked for, all batches share one form, which saves compiling.
+EVERYTHING = {"logit_bias": {LIKELY[0]: 1.0}, "logprobs": 7}
+EDITS = {"logit_bias": {LIKELY[1]: 1.0}, "repetition_penalty": 1.1, "frequency_penalty": 0.4}
+FILTERS = {"temperature": 1.3, "top_k": 9, "top_p": 0.95, "min_p": 0.02}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SAMP_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _fresh_start():
+    torch.manual_seed(0)
+    _engines.log_fallback.cache_clear()
+    yield
+    samp.set_strict(False)
+
+
+def start(rig, *params, has_begun=False):
+    """Only a request that has begun its output can have drafts."""
+    requests = [rig.add(each, PROMPT) for each in params]
+    rig.admit()
+    if has_begun:
+        rig.append(requests, FIRST)
+    return requests
+
+
+def fallbacks(caplog):
+    return [each.getMessage() for each in caplog.records if each.name == "samp"]
+
+
+def test_any_mix_of_requests_is_right_and_compiles_nothing():
+    rig = make_rig(warms_up=True)
+    rig.sampler.warm_up(Model(torch.bfloat16).rows)
+    samp.set_strict(True)
+    run_traffic(rig, 40, dtype=torch.bfloat16, stages=0.04)
+
+
+@pytest.mark.parametrize(
+    ("mode", "has_mask"),
+    [("raw_logits", False), ("processed_logits", False), ("processed_logprobs", True)],
+)
+def test_other_modes(mode, has_mask):
+    rig = make_rig(logprobs_mode=mode, return_sampling_mask=has_mask)
+    run_traffic(rig, 12, **EVERYTHING)
+
+
+def test_a_custom_processor_runs_between_penalties_and_temperature(caplog):
+    rig = make_rig(
+        logprobs_mode="processed_logprobs", return_sampling_mask=True, processors=[Demote]
+    )
+    run_traffic(rig, 6, stages=0.3)
+    assert (
+        fallbacks(caplog).count("samp leaves the logits processor Demote to vLLM's own code") == 1
+    )
+
+
+def test_greedy_drafts():
+    rig = make_rig(drafts=3, logprobs_mode="processed_logprobs", return_sampling_mask=True)
+    assert run_traffic(rig, 20, stages=0.04, logprob_token_ids=None, **EVERYTHING) > 10
+
+
+def test_probabilistic_drafts():
+    rig = make_rig(drafts=3, draft_dtype=torch.bfloat16, logprobs_mode="processed_logprobs")
+    assert run_traffic(rig, 20, stages=0.04, **EVERYTHING) > 10
+
+
+def generate(rig, params, length, draft):
+    model, requests = Model(), start(rig, *params)
+    while running := [each for each in requests if len(each.tokens) < length]:
+        batch = rig.batch(
+            running, [draft(requests.index(each), len(each.tokens)) for each in running]
+        )
+        rig.commit(running, batch, rig.ours(model(batch), batch))
+    return [each.tokens[:length] for each in requests]
+
+
+def test_greedy_drafts_do_not_change_a_seeded_text():
+    chance = random.Random(0)
+    fixed = {"temperature": 1.0, "logprobs": None, "logprob_token_ids": None, **EDITS}
+    params = [random_params(chance, seed=seed, **fixed) for seed in range(SLOTS)]
+    texts = generate(make_rig(), params, 24, lambda *_: [])
+    steps = []
+
+    def draft(request, known):
+        steps.append(request)
+        ahead = texts[request][known : known + 3]
+        return [each if chance.random() < 0.8 else chance.choice(LIKELY) for each in ahead]
+
+    assert generate(make_rig(drafts=3), params, 24, draft) == texts
+    assert len(steps) < 12 * SLOTS
+
+
+def many_draws(rig, params, drafts_for):
+    """The tokens of many steps that differ only in their seeds and positions."""
+    found, model = [], Model()
+    requests = start(
+        rig, *[SamplingParams(seed=seed, **params) for seed in range(16)], has_begun=True
+    )
+    for step in range(64):
+        batch = rig.batch(requests, drafts_for(requests))
+        logits = model(batch)
+        batch.positions += 2 * step
+        found += tokens_of(rig.ours(logits, batch))
+    return found
+
+
+def distribution(rig, params, draft):
+    batch = rig.batch(start(rig, SamplingParams(**params), has_begun=True), [draft])
+    return processed_logits(rig, Model()(batch), batch)[-1]
+
+
+@pytest.mark.parametrize("params", [{"temperature": 0.8}, {**EDITS, **FILTERS}])
+def test_draws_have_vllms_distribution(params):
+    rig = make_rig(18)
+    tokens = many_draws(rig, params, lambda _: None)
+    assert_drawn_from(torch.tensor(tokens)[:, 0], distribution(rig, params, []))
+
+
+@pytest.mark.parametrize("draft_dtype", [None, torch.bfloat16])
+def test_verified_tokens_have_vllms_distribution(draft_dtype):
+    rig, params = make_rig(18, drafts=3, draft_dtype=draft_dtype), {**EDITS, **FILTERS}
+    row = Model().row(len(PROMPT), FIRST)
+    best = int(row.argmax())
+    # A drafter that is too sure of the best token.
+    drafter = row.index_add(0, torch.tensor([best], device=DEVICE), row.new_ones(1)).bfloat16()
+
+    def drafts_for(requests):
+        if draft_dtype is None:
+            return [[best]] * len(requests)
+        rig.speculator.draft_logits.values[:, 0] = drafter
+        q = (drafter.float() / params["temperature"]).softmax(-1)
+        return torch.multinomial(q, len(requests), replacement=True)[:, None].tolist()
+
+    tokens = many_draws(rig, params, drafts_for)
+    assert_drawn_from(torch.tensor([each[0] for each in tokens]), distribution(rig, params, []))
+    seconds = [each[1] for each in tokens if each[0] == best and len(each) == 2]
+    assert_drawn_from(torch.tensor(seconds), distribution(rig, params, [best]))
+
+
+@pytest.mark.parametrize("draft_dtype", [None, torch.bfloat16])
+def test_placeholders_are_never_accepted(draft_dtype):
+    rig, model = make_rig(drafts=3, draft_dtype=draft_dtype), Model()
+    requests = start(rig, *[SamplingParams(temperature=0, **EDITS)] * 2)
+    [[first], _] = tokens_of(rig.theirs(model(rig.batch(requests)), rig.batch(requests)))
+    # Right as it is, the first request's draft is in a step that starts within its prompt.
+    batch = rig.batch(requests, [[first], [-1, -1]])
+    assert tokens_of(compare_step(rig, model(batch), batch)) == [[first], [first]]
+
+
+def test_a_grammar_that_leaves_only_stop_tokens_overrides_min_tokens():
+    rig, stop = make_rig(), LIKELY[2]
+    settings = {"temperature": 0, "min_tokens": 3, "stop_token_ids": [stop]}
+    batch = rig.batch(start(rig, grammar_params(**settings), grammar_params(**settings)))
+    logits = torch.full((2, VOCAB), -math.inf, device=DEVICE)
+    logits[:, stop], logits[1, 77] = 5, 1
+    assert tokens_of(compare_step(rig, logits, batch)) == [[stop], [77]]
+
+
+def test_a_trace_is_replayed_and_scored(caplog):
+    rig = make_rig(enable_trace_replay=True)
+    batch = rig.batch(start(rig, SamplingParams(trace_decode_token_ids=[500, 501], logprobs=2)))
+    assert tokens_of(compare_step(rig, Model()(batch), batch)) == [[500]]
+    assert fallbacks(caplog) == ["samp leaves trace replay to vLLM's own code"]
+
+
+def test_nans_are_counted_before_any_edit(monkeypatch):
+    monkeypatch.setenv("VLLM_COMPUTE_NANS_IN_LOGITS", "1")
+    rig = make_rig()
+    batch = rig.batch(start(rig, *[SamplingParams(allowed_token_ids=LIKELY)] * 3))
+    logits = Model()(batch)
+    logits[1, 10:13] = logits[2, -2] = math.nan
+    output = rig.ours(logits, batch)
+    assert output.num_nans.tolist() == [0, 3, 1]
+    assert set(output.sampled_token_ids[:, 0].tolist()) <= set(LIKELY)
+
+
+def test_long_lists_of_logprobs(caplog, monkeypatch):
+    monkeypatch.setattr("samp.vllm._scorer._TOPS", (20, 256))
+    rig = make_rig(max_logprobs=-1)
+    for count, logged in (100, 0), (-1, 1), (-1, 1):
+        batch = rig.batch(start(rig, SamplingParams(logprobs=count), SamplingParams(logprobs=2)))
+        output = compare_step(rig, Model()(batch), batch)
+        assert output.logprobs_tensors.logprobs.shape == (2, 1 + (VOCAB if count < 0 else count))
+        assert len(fallbacks(caplog)) == logged
+
+
+@pytest.mark.parametrize("mode", ["raw_logprobs", "processed_logits"])
+def test_prompt_logprobs(mode):
+    make_rig()
+    logits, tokens = Model().rows[:9], torch.randint(VOCAB, (9,), device=DEVICE)
+    calls = samp.statistics()
+    found = compute_prompt_logprobs_with_chunking(tokens, logits, lambda x: x, 4, mode)
+    assert samp.statistics() != calls
+    with their_logprobs():
+        expected = compute_prompt_logprobs_with_chunking(tokens, logits, lambda x: x, 4, mode)
+    assert_same_scores(found, expected, logits)
+
+
+def test_vllms_own_warm_up_logs_no_fallback(caplog):
+    rig = make_rig()
+    start(rig, SamplingParams.for_sampler_warmup())
+    assert fallbacks(caplog) == []
+    start(rig, *[SamplingParams(_bad_words_token_ids=[[5]])] * 2)
+    assert fallbacks(caplog) == ["samp leaves bad words to vLLM's own code"]
+
+
+def test_what_samp_lacks_stays_with_vllm(caplog):
+    rig = make_rig(drafts=2, method="block")
+    assert rig.rejection_sampler is rig.their_verifier
+    assert rig.sampler is not rig.their_sampler
+    assert run_traffic(rig, 8, temperature=0, logprobs=None, logprob_token_ids=None) > 0
+    rig = make_rig(use_fp64_gumbel=True)
+    assert rig.sampler is rig.their_sampler
+    assert fallbacks(caplog) == [
+        "samp leaves block verification to vLLM's own code",
+        "samp leaves sampling with use_fp64_gumbel to vLLM's own code",
+    ]
