@@ -240,14 +240,18 @@ def test_vllms_own_warm_up_logs_no_fallback(caplog):
     assert fallbacks(caplog) == ["samp leaves bad words to vLLM's own code"]
 
 
-def test_what_samp_lacks_stays_with_vllm(caplog):
+def test_what_samp_lacks_stays_with_vllm(caplog, monkeypatch):
     rig = make_rig(drafts=2, method="block")
     assert rig.rejection_sampler is rig.their_verifier
     assert rig.sampler is not rig.their_sampler
     assert run_traffic(rig, 8, temperature=0, logprobs=None, logprob_token_ids=None) > 0
     rig = make_rig(use_fp64_gumbel=True)
     assert rig.sampler is rig.their_sampler
+    monkeypatch.setenv("VLLM_BATCH_INVARIANT", "1")
+    rig = make_rig()
+    assert rig.sampler is rig.their_sampler
     assert fallbacks(caplog) == [
         "samp leaves block verification to vLLM's own code",
         "samp leaves sampling with use_fp64_gumbel to vLLM's own code",
+        "samp leaves sampling with VLLM_BATCH_INVARIANT to vLLM's own code",
     ]

@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+from vllm import envs
 from vllm.logger import init_logger
 from vllm.platforms import current_platform
 from vllm.v1.worker.gpu.sample.sampler import Sampler
@@ -60,6 +61,9 @@ def _why_not_sampler(sampler: Any, verifier: Any) -> str | None:
         return f"sampling with {type(verifier).__name__}"
     if sampler.use_fp64_gumbel:
         return "sampling with use_fp64_gumbel"
+    # A batch's settings pick the program, and two programs may round a sum differently.
+    if envs.VLLM_BATCH_INVARIANT:
+        return "sampling with VLLM_BATCH_INVARIANT"
     if sampler.req_states.num_speculative_steps > _MOST_DRAFTS:
         return f"sampling with more than {_MOST_DRAFTS} speculative tokens"
     return None

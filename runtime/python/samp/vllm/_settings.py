@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from vllm.v1.worker.gpu.buffer_utils import UvaBufferPool
 
-from samp._engines import MOST_LOGPROBS
 from samp.vllm._programs import SETTINGS, Tables
 
 
@@ -78,13 +77,12 @@ class Settings:
         if row["top_k"] == states.vocab_size:
             row["top_k"] = 0
 
-        logprobs = states.num_logprobs[slot]
         asks = {
             Needs.FILTERS: states.masks_logits(slot),
             Needs.PENALTIES: penalties.use_penalty[slot],
             Needs.LISTS: lists.use_logit_bias[slot],
-            Needs.LOGPROBS: logprobs >= 0 or row["chosen_count"],
-            Needs.STAGES: logprobs > MOST_LOGPROBS or row["may_stop_early"],
+            Needs.LOGPROBS: states.num_logprobs[slot] >= 0 or row["chosen_count"],
+            Needs.STAGES: row["may_stop_early"],
         }
         self._needs[slot] = sum(bit for bit, is_asked in asks.items() if is_asked)
 
