@@ -31,7 +31,7 @@ def is_on(variable: str) -> bool:
 
 
 def check_version(engine: str, found: str, series: str) -> None:
-    """Plugins rely on engines' internals. The series "1.0" admits 1.0.1 and 1.0rc1, but not 1.01."""
+    """Plugins rely on engines' internals. The series "1.0" admits 1.0.1 and 1.0rc1."""
     if not re.match(rf"{re.escape(series)}(?!\d)", found):
         raise RuntimeError(
             f"samp {__version__} works with {engine} {series}.x, but this is {engine} {found}; "

@@ -1,0 +1,33 @@
+"""What the tests of SGLang, Transformers and FastDeploy share."""
+
+import math
+import re
+from pathlib import Path
+
+
+def run_manual(section, **names):
+    """The names after the first snippet in a section of docs/engines.md."""
+    text = (Path(__file__).resolve().parents[2] / "docs" / "engines.md").read_text()
+    exec(re.search(rf"\n## {section}\n.*?```python\n(.*?)```", text, re.DOTALL)[1], names)
+    return names
+
+
+def fallbacks(caplog):
+    return [each.args[0] for each in caplog.records if each.msg.startswith("samp leaves")]
+
+
+def assert_drawn_from(counts, probabilities):
+    """A chi-square test. Both are tensors with an entry for each outcome."""
+    counts, probabilities = counts.double().flatten(), probabilities.double().flatten()
+    assert counts[probabilities == 0].sum() == 0
+    expected = probabilities / probabilities.sum() * counts.sum()
+    rare = expected < 5
+    pairs = list(zip(counts[~rare].tolist(), expected[~rare].tolist(), strict=True))
+    if expected[rare].sum() > 1:
+        pairs.append((counts[rare].sum().item(), expected[rare].sum().item()))
+    freedom = len(pairs) - 1
+    assert freedom > 0
+    statistic = sum((seen - wanted) ** 2 / wanted for seen, wanted in pairs)
+    # Wilson and Hilferty's approximation, at four standard deviations.
+    variance = 2 / (9 * freedom)
+    assert statistic < freedom * (1 - variance + 4 * math.sqrt(variance)) ** 3

@@ -1,0 +1,409 @@
+"""SGLang's own sampler and verifier beside samp's, which its plugin loader puts in place."""
+
+import random
+
+import pytest
+from sglang_support import VOCABULARY, torch
+
+# isort: split
+import sglang
+import sglang_batches as batches
+from checks import assert_drawn_from, fallbacks
+from sglang.kernels.ops.speculative import spec_tree, target_only_sampling
+from sglang.srt import plugins
+from sglang.srt.layers import logprob_processor
+from sglang.srt.layers import sampler as sampler_module
+from sglang.srt.layers.logits_processor import LogitsProcessorOutput
+from sglang.srt.runtime_context import get_exec
+from sglang.srt.speculative import eagle_utils
+from sglang.srt.speculative.adaptive_spec_params import resolve_candidate_steps_from_config
+from sglang_batches import (
+    Batch,
+    call,
+    decode,
+    kept,
+    random_request,
+    request,
+    speculating,
+    trees,
+    verify,
+)
+
+import samp
+from samp import _engines
+
+FILTERS = [
+    {},
+    {"temperature": 0.6, "top_p": 0.8},
+    {"temperature": 1.5, "top_k": 20, "top_p": 0.7, "min_p": 0.05},
+]
+
+
+@pytest.fixture(scope="module")
+def ours():
+    batches.start()
+    return sampler_module.create_sampler()
+
+
+@pytest.fixture
+def theirs(ours):
+    return sampler_module.Sampler()
+
+
+@pytest.fixture(autouse=True)
+def _nothing_compiles_after_start_up(ours):
+    torch.manual_seed(0)
+    _engines.log_fallback.cache_clear()
+    samp.set_strict(True)
+    yield
+    samp.set_strict(False)
+
+
+@pytest.fixture
+def own_verifier(monkeypatch):
+    """SGLang's verifier, with the Triton kernels that it has for other GPUs than NVIDIA's."""
+
+    def run(*arguments):
+        with monkeypatch.context() as patch:
+            patch.setattr(eagle_utils, "_tree_accept", eagle_utils._tree_accept.__wrapped__)
+            return verify(*arguments)
+
+    monkeypatch.setattr(spec_tree, "_is_xpu", True)
+    kernel = target_only_sampling.tree_speculative_sampling_target_only_triton
+    monkeypatch.setattr(eagle_utils, "tree_speculative_sampling_target_only", kernel)
+    return run
+
+
+def logits_of(rows):
+    return 3 * torch.randn(rows, VOCABULARY)
+
+
+def assert_close(found, expected):
+    """SGLang takes the logarithm of a probability, which underflows below that."""
+    torch.testing.assert_close(found.clamp(min=-80), expected.clamp(min=-80), atol=1e-4, rtol=0)
+
+
+def assert_same_logprobs(found, expected):
+    for name in ("top_logprobs", "token_ids_logprobs"):
+        values, ids = (getattr(found, f"next_token_{name}_{each}") for each in ("val", "idx"))
+        wanted, wanted_ids = (getattr(expected, f"next_token_{name}_{e}") for e in ("val", "idx"))
+        assert (values is None) == (wanted is None)
+        for row in range(0 if values is None else len(wanted)):
+            assert_close(values[row], wanted[row])
+            count = int((wanted[row] > -80).sum()) if name == "top_logprobs" else None
+            assert list(ids[row][:count]) == list(wanted_ids[row][:count])
+
+
+def assert_same_masks(found, expected, probabilities):
+    """Rounding in SGLang's running sum drops the least likely tokens, even at a top_p of 1."""
+    assert found.statuses.tolist() == expected.statuses.tolist()
+    for row, each in enumerate(probabilities):
+        ids = [mask.token_ids[row, : mask.lengths[row]] for mask in (found, expected)]
+        assert ids[0][each[ids[0]] > 1e-6].tolist() == ids[1][each[ids[1]] > 1e-6].tolist()
+    if expected.support_logprobs is not None:
+        assert_close(found.support_logprobs.exp(), expected.support_logprobs.exp())
+
+
+def assert_same_step(ours, theirs, fields, logits, **keywords):
+    tokens, found = call(ours, fields, logits, **keywords)
+    own_tokens, expected = call(theirs, fields, logits, **keywords)
+    info = fields.sampling_info
+    assert tokens.dtype == own_tokens.dtype
+    assert tokens[info.top_ks == 1].tolist() == own_tokens[info.top_ks == 1].tolist()
+    assert (kept(logits, info).gather(1, tokens.long()[:, None]) > 0).all()
+    assert_same_logprobs(found, expected)
+    if expected.sampling_mask_output is not None:
+        unfiltered = (logits / info.temperatures).softmax(-1)[info.sampling_mask_batch_indices]
+        assert_same_masks(found.sampling_mask_output, expected.sampling_mask_output, unfiltered)
+    if fields.return_logprob:
+        fields.token_ids_logprobs = tokens[:, None].tolist()
+        _, expected = call(theirs, fields, logits, **keywords)
+        wanted = torch.cat(expected.next_token_token_ids_logprobs_val)
+        assert_close(found.next_token_logprobs, wanted)
+
+
+def test_the_plugin_replaces_the_sampler(ours):
+    assert type(ours).__module__.startswith("samp.sglang")
+
+
+@pytest.mark.parametrize(
+    ("variable", "version", "message"),
+    [
+        (
+            "1",
+            "1.1.0",
+            f"samp {samp.__version__} works with SGLang 1.0.x, but this is SGLang 1.1.0",
+        ),
+        ("1", "0.5.9", "but this is SGLang 0.5.9"),
+        ("yes", "1.0.1", "SAMP_SGLANG: expected 1 or 0, got 'yes'"),
+    ],
+)
+def test_start_up_is_refused(monkeypatch, variable, version, message):
+    monkeypatch.setenv("SAMP_SGLANG", variable)
+    monkeypatch.setattr(sglang, "__version__", version)
+    monkeypatch.setattr(plugins, "_plugins_loaded", False)
+    with pytest.raises(SystemExit, match=message):
+        plugins.load_plugins()
+
+
+def test_nothing_changes_without_the_variable(monkeypatch):
+    monkeypatch.delenv("SAMP_SGLANG")
+    monkeypatch.setattr(sglang, "__version__", "9")
+    monkeypatch.setattr(plugins, "_plugins_loaded", False)
+    monkeypatch.setattr(plugins.HookRegistry, "_hooks", {})
+    plugins.load_plugins()
+    assert not plugins.HookRegistry._hooks
+
+
+def test_another_backend_keeps_its_sampler(caplog):
+    class Custom(sampler_module.Sampler):
+        pass
+
+    sampler_module.register_sampler_backend("custom", Custom)
+    assert type(sampler_module.create_sampler("custom")) is Custom
+    assert fallbacks(caplog) == ["sampling with Custom"]
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"temperature": 0}, {"top_k": -1, "top_p": 1, "min_p": 0}]
+)
+def test_requests_join_and_leave(ours, theirs, settings):
+    generator, batch = random.Random(1), Batch()
+    for _ in range(25):
+        for each in [each for each in batch.requests if generator.random() < 0.4]:
+            batch.leave(each)
+        count = generator.choice([1, 1, 2, 6])
+        batch.join([random_request(generator.choice, **settings) for _ in range(count)])
+        fields = batch.fields()
+        tokens, output = decode(ours, fields, logits_of(len(batch.requests)))
+        assert_same_step(ours, theirs, fields, output.next_token_logits)
+        for each, token in zip(batch.requests, tokens.tolist(), strict=True):
+            each.output_ids.append(token)
+
+
+@pytest.mark.parametrize("settings", FILTERS)
+def test_draws_have_sglangs_distribution(ours, settings):
+    fields = Batch([request(settings) for _ in range(200)]).fields()
+    logits = logits_of(1).expand(200, -1) / 2
+    tokens = torch.cat([call(ours, fields, logits)[0] for _ in range(5)])
+    assert_drawn_from(tokens.bincount(minlength=VOCABULARY), kept(logits, fields.sampling_info)[0])
+
+
+@pytest.mark.parametrize("settings", FILTERS)
+def test_a_seed_gives_the_same_tokens_in_any_batch(ours, settings):
+    choose, drawn = random.Random(2).choice, set()
+    logits = logits_of(4) / 3
+    for position in range(8):
+        alone = Batch([request(settings | {"sampling_seed": 11})])
+        [token] = call(ours, alone.fields(torch.tensor([position])), logits[:1])[0].tolist()
+        alone.join([random_request(choose) for _ in range(3)])
+        assert call(ours, alone.fields(torch.full((4,), position)), logits)[0][0] == token
+        drawn.add(token)
+    assert len(drawn) > 2
+
+
+def test_a_greedy_batch_never_picks_a_nan(ours):
+    logits = logits_of(1)
+    logits[0, 5], logits[0, 8] = float("nan"), 99
+    assert call(ours, Batch([request({"temperature": 0})]).fields(), logits)[0].tolist() == [8]
+
+
+def test_an_idle_batch(ours):
+    assert call(ours, Batch().fields(), logits_of(0))[0].shape == (0,)
+
+
+def with_logprobs(k=3):
+    options = {"return_logprob": True, "top_logprobs_num": k, "token_ids_logprob": [4]}
+    return Batch([request(each, **options) for each in [*FILTERS, {"temperature": 0}]]).fields()
+
+
+def test_logprobs_from_before_a_watermark(ours, theirs):
+    assert_same_step(ours, theirs, with_logprobs(), logits_of(4), logprob_logits=logits_of(4))
+
+
+@pytest.mark.parametrize("k", [3, 40])
+def test_original_logprobs(ours, theirs, monkeypatch, k):
+    monkeypatch.setattr(sampler_module, "SGLANG_RETURN_ORIGINAL_LOGPROB", True)
+    samp.set_strict(False)
+    assert_same_step(ours, theirs, with_logprobs(k), logits_of(4))
+
+
+def test_deterministic_logprobs_are_sglangs_to_the_bit(ours, caplog):
+    with get_exec().deterministic.override(enable_deterministic_inference=True):
+        logits, theirs = logits_of(4), sampler_module.Sampler()
+        outputs = [call(each, with_logprobs(), logits)[1] for each in (theirs, ours, ours)]
+    assert torch.equal(*[torch.stack(e.next_token_top_logprobs_val) for e in outputs[:2]])
+    assert fallbacks(caplog) == ["log-probabilities in deterministic inference"]
+
+
+def test_too_many_logprobs_fall_back(ours, theirs, caplog):
+    samp.set_strict(False)
+    fields = with_logprobs(4097)
+    assert_same_step(ours, theirs, fields, torch.randperm(4 * 4100).view(4, -1) / 1000)
+    assert fallbacks(caplog) == ["more than 4096 log-probabilities"]
+
+
+def test_on_policy_sampling_falls_back(ours, caplog):
+    with get_exec().deterministic.override(rl_on_policy_target="fsdp"):
+        samplers = type(ours)(), sampler_module.Sampler()
+    logits, results = logits_of(4), []
+    for each in samplers:
+        torch.manual_seed(1)
+        tokens, output = call(each, with_logprobs(), logits)
+        results.append((tokens.tolist(), output.next_token_logprobs.tolist()))
+    assert results[0] == results[1]
+    assert fallbacks(caplog) == ["sampling under --rl-on-policy-target"]
+
+
+# Verification
+
+TREE = [-1, 0, 0, 1, 1, 2]
+CHAIN = [-1, 0, 1]
+
+
+def narrow_logits(*rows):
+    """Only three tokens are likely, so that drafts are often right."""
+    logits = torch.randn(*rows, VOCABULARY) - 30
+    logits[..., :3] = torch.randn(*rows, 3) / 2
+    return logits
+
+
+def test_greedy_verification(own_verifier):
+    generator, lengths = random.Random(3), set()
+    with speculating(nodes=6, steps=2):
+        for count in (1, 7, 30):
+            parents = [[-1, 0, 0, *generator.choices(range(3), k=3)] for _ in range(count)]
+            fields = Batch([request({"temperature": 0}) for _ in range(count)]).fields()
+            tree = trees(parents, torch.randint(3, (count, 6)), fields.seq_lens, 2)
+            logits = narrow_logits(count * 6)
+            found, expected = verify(tree, fields, logits), own_verifier(tree, fields, logits)
+            assert [each.tolist() for each in found] == [each.tolist() for each in expected]
+            lengths |= set((found[1] >= 0).sum(-1).tolist())
+    assert lengths == {1, 2, 3}
+
+
+def outcomes(tokens):
+    """Counts of the first two new tokens, where 3 stands for no second one."""
+    return (tokens[:, 0] * 4 + tokens[:, 1] % 4).bincount(minlength=12).view(3, 4)
+
+
+def tree_outcomes(probabilities):
+    """For TREE with the drafts 0 and 1 at the root's children."""
+    expected = torch.zeros(3, 4)
+    expected[:2, :3] = probabilities[0, :2, None] * probabilities[1:3, :3]
+    expected[2, 3] = probabilities[0, 2]
+    return expected
+
+
+@pytest.mark.parametrize(
+    "settings", [{"temperature": 0.8}, {"top_k": 3, "top_p": 0.7, "min_p": 0.2}]
+)
+def test_random_verification(own_verifier, settings):
+    count, logits = 150, narrow_logits(6)
+    fields = Batch([request(settings) for _ in range(count)]).fields()
+    draft = torch.tensor([9, 0, 1, 0, 2, 1]).repeat(count, 1)
+    arguments = trees([TREE] * count, draft, fields.seq_lens, 2), fields, logits.repeat(count, 1)
+    expected = tree_outcomes(kept(logits, Batch([request(settings) for _ in TREE]).info()))
+    with speculating(nodes=6, steps=2):
+        assert_drawn_from(sum(outcomes(verify(*arguments)[0]) for _ in range(3)), expected)
+        # Its filters need a GPU.
+        if not fields.sampling_info.facts.truncates:
+            assert_drawn_from(outcomes(own_verifier(*arguments)[0]), expected)
+
+
+@pytest.mark.parametrize("settings", [{"temperature": 0.8}, {"top_k": 2, "min_p": 0.1}])
+def test_rejection_sampling(own_verifier, settings):
+    count, logits = 200, narrow_logits(3)
+    fields = Batch([request(settings) for _ in range(count)]).fields()
+    p = kept(logits, Batch([request(settings) for _ in CHAIN]).info())[:, :3]
+    q = narrow_logits(2).softmax(-1)
+    accepted = torch.minimum(p[0], q[0, :3])
+    expected = torch.cat([accepted[:, None] * p[1], (p[0] - accepted)[:, None]], 1)
+
+    def draw(verifier):
+        draft = torch.cat([q[:1], q]).multinomial(count, replacement=True).T.contiguous()
+        tree = trees([CHAIN] * count, draft, fields.seq_lens, 2, q.repeat(count, 1, 1))
+        tokens, path = verifier(tree, fields, logits.repeat(count, 1))
+        went_on = tokens[:, 1:] >= 0
+        assert torch.equal(tokens[:, :2][went_on], draft[:, 1:][went_on].int())
+        assert torch.equal(path[path >= 0], tree.retrieve_index[path >= 0].int())
+        return outcomes(tokens)
+
+    with speculating(nodes=3, steps=2, speculative_use_rejection_sampling=True):
+        assert_drawn_from(sum(draw(verify) for _ in range(3)), expected)
+        if not fields.sampling_info.facts.truncates:
+            assert_drawn_from(draw(own_verifier), expected)
+
+
+def test_the_inputs_of_sglangs_graphs():
+    """They have no positions, and an empty tensor for min_p."""
+    fields = Batch([request({"top_k": 2}) for _ in range(40)]).fields()
+    tree = trees([CHAIN] * 40, torch.zeros((40, 3), dtype=torch.int64), fields.seq_lens, 2)
+    tree.positions, fields.sampling_info.min_ps = None, torch.empty(0)
+    logits = -torch.arange(VOCABULARY).repeat(120, 1) / 100
+    with speculating(nodes=3, steps=2):
+        assert verify(tree, fields, logits)[0].unique().tolist() == [-1, 0, 1]
+
+
+def test_adaptive_speculation_compiles_nothing():
+    fields = Batch([request({"temperature": 0})]).fields()
+    with speculating(nodes=4, steps=3, speculative_adaptive=True):
+        for steps in resolve_candidate_steps_from_config():
+            draft = torch.zeros((1, steps + 1), dtype=torch.int64)
+            tree = trees([range(-1, steps)], draft, fields.seq_lens, steps)
+            tokens, _ = verify(tree, fields, torch.zeros(steps + 1, VOCABULARY))
+            assert tokens.tolist() == draft.tolist()
+
+
+def test_a_seed_gives_the_same_tokens_with_speculation(ours):
+    seeded = [each | {"sampling_seed": i} for i, each in enumerate([*FILTERS, {"top_k": 1}] * 4)]
+    count = len(seeded)
+    logits, batch = narrow_logits(count, 6), Batch([request(each) for each in seeded])
+    fields = batch.fields()
+    tree = trees([TREE] * count, torch.randint(3, (count, 6)), fields.seq_lens, 2)
+    with speculating(nodes=6, steps=2):
+        tokens, path = verify(tree, fields, logits.flatten(0, 1))
+    for depth in range(3):
+        reached = path[:, depth] >= 0
+        rows = logits.flatten(0, 1)[path[:, depth]]
+        decoded = call(ours, batch.fields(fields.positions + depth), rows)[0]
+        assert reached.any()
+        assert torch.equal(tokens[reached, depth], decoded[reached])
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({"speculative_accept_threshold_single": 0.1}, "verification with acceptance thresholds"),
+        (
+            {
+                "speculative_use_block_verification": True,
+                "speculative_use_rejection_sampling": True,
+            },
+            "block verification",
+        ),
+    ],
+)
+def test_other_verification_falls_back(own_verifier, caplog, settings, reason):
+    fields, logits = Batch([request({}) for _ in range(3)]).fields(), narrow_logits(9)
+    q = narrow_logits(3, 2).softmax(-1)
+    tree, results = trees([CHAIN] * 3, torch.randint(3, (3, 3)), fields.seq_lens, 2, q), []
+    with speculating(nodes=3, steps=2, **settings):
+        for verifier in verify, verify, own_verifier:
+            torch.manual_seed(1)
+            results.append(verifier(tree, fields, logits)[0].tolist())
+    assert results[0] == results[2]
+    assert fallbacks(caplog) == [reason]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_logprobs_of_accepted_drafts(seed):
+    choose = random.Random(seed).choice
+    fields = Batch([random_request(choose) for _ in range(1 + seed)]).fields()
+    logits = logits_of(3 * (1 + seed))
+    tokens = torch.randint(VOCABULARY, (len(logits),), dtype=torch.int32)
+    found, expected = LogitsProcessorOutput(None), LogitsProcessorOutput(None)
+    logprob_processor.compute_spec_logprobs(fields, found, logits, tokens, 3)
+    logprob_processor.compute_spec_logprobs.__wrapped__(fields, expected, logits, tokens, 3)
+    assert_close(found.next_token_logprobs, expected.next_token_logprobs)
+    assert_same_logprobs(found, expected)

@@ -1,0 +1,115 @@
+"""A whole SGLang server on the CPU, started as a user would, with requests over HTTP."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from sglang_support import FOLDER, SERVER_ARGUMENTS, save_model, torch
+
+import samp
+
+PROMPT = [5, 17, 60]
+LOG = FOLDER / "server.log"
+
+
+@pytest.fixture(scope="module")
+def model():
+    return save_model()
+
+
+@pytest.fixture(scope="module")
+def generate(model):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    arguments = SERVER_ARGUMENTS | {"host": "127.0.0.1", "port": port}
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in arguments.items()]
+    command = [sys.executable, "-m", "sglang.launch_server", "--skip-server-warmup", *flags]
+    without_proxies = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def post(settings, **options):
+        settings = {"max_new_tokens": 12, "ignore_eos": True} | settings
+        body = json.dumps({"input_ids": PROMPT, "sampling_params": settings, **options}).encode()
+        url, headers = f"http://127.0.0.1:{port}/generate", {"Content-Type": "application/json"}
+        with without_proxies.open(urllib.request.Request(url, body, headers), timeout=120) as reply:
+            return json.load(reply)
+
+    with LOG.open("w") as log:
+        server = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+    try:
+        deadline = time.monotonic() + 600
+        while "Uvicorn running" not in LOG.read_text():
+            assert server.poll() is None, LOG.read_text()
+            assert time.monotonic() < deadline, LOG.read_text()
+            time.sleep(0.5)
+        yield post
+    finally:
+        if server.poll() is None:
+            os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
+
+
+def logits_along(model, tokens):
+    with torch.no_grad():
+        return model(torch.tensor([PROMPT + tokens])).logits[0, len(PROMPT) - 1 : -1]
+
+
+def test_the_server_warms_samp_up(generate):
+    assert LOG.read_text().count("samp compiled") == 1
+
+
+def test_greedy_tokens_are_the_models(generate, model):
+    tokens = generate({"temperature": 0})["output_ids"]
+    assert tokens == logits_along(model, tokens).argmax(-1).tolist()
+
+
+def test_mixed_requests_at_once(generate, model):
+    def check(number):
+        temperature, k = [1.0, 0.7, 2.0][number % 3], [0, 2, 2, 40][number % 4]
+        reply = generate(
+            {"temperature": temperature, "top_k": 4, "max_new_tokens": 4 + number},
+            return_logprob=True,
+            top_logprobs_num=k,
+            token_ids_logprob=[3, 8] if number % 2 else None,
+            return_sampling_mask=number == 5,
+        )
+        tokens, meta = reply["output_ids"], reply["meta_info"]
+        expected = (logits_along(model, tokens) / temperature).log_softmax(-1)
+        assert len(tokens) == 4 + number
+        for step, token in enumerate(tokens):
+            best = expected[step].argsort(descending=True).tolist()
+            top = meta["output_top_logprobs"][step] if k else []
+            listed = meta["output_token_ids_logprobs"][step] if number % 2 else []
+            entries = [meta["output_token_logprobs"][step], *top, *listed]
+            assert [each[1] for each in entries] == [token, *best[:k], *[3, 8] * (number % 2)]
+            for value, each, _ in entries:
+                assert value == pytest.approx(expected[step, each].item(), abs=1e-4)
+            assert token in best[:4]
+            if number == 5:
+                assert meta["output_token_sampling_mask"][step] == best[:4]
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(check, range(12)))
+
+
+def test_a_seeded_request_gets_samps_tokens(generate, model):
+    tokens = generate({"temperature": 2.0, "top_p": 0.9, "sampling_seed": 7})["output_ids"]
+    positions = torch.arange(len(tokens)) + len(PROMPT) - 1
+    expected = samp.sample(logits_along(model, tokens) / 2, 7, positions, top_p=0.9, joint=True)
+    assert tokens == expected.tokens.tolist()
+
+
+def test_sglangs_own_stages_come_first(generate, model):
+    settings = {"temperature": 0, "logit_bias": {"9": 100}, "frequency_penalty": 2}
+    assert generate(settings)["output_ids"] == [9] * 12
+    tokens = generate(settings | {"logit_bias": None})["output_ids"]
+    logits = logits_along(model, tokens)
+    for step, token in enumerate(tokens):
+        logits[step + 1 :, token] -= 2
+    assert tokens == logits.argmax(-1).tolist() != generate({"temperature": 0})["output_ids"]
