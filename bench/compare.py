@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import sampc_bench
-from comparison import cases, records, report, summary
+from comparison import cases, records, report, suites, summary
 from comparison.cases import Case
 from comparison.records import Record
 from comparison.workers import WorkerError, Workers
@@ -41,7 +41,7 @@ def pattern(text: str) -> re.Pattern[str]:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--suite", nargs="+", choices=cases.SUITES, default=["targets"], help="default: targets")
+    add("--suite", nargs="+", choices=suites.SUITES, default=["targets"], help="default: targets")
     add(
         "--match",
         type=pattern,
@@ -132,7 +132,7 @@ def main() -> int:
     chosen = [
         case
         for suite in dict.fromkeys(arguments.suite)
-        for case in cases.part_of(cases.SUITES[suite](), *arguments.part)
+        for case in cases.part_of(suites.SUITES[suite](), *arguments.part)
         if arguments.match.search(case.name)
     ]
     if not chosen:

@@ -1,10 +1,9 @@
-"""The workloads of each suite."""
+"""What a workload is, and those of the suites for single ops."""
 
 import dataclasses
 import itertools
 import random
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import targets
@@ -12,6 +11,8 @@ import targets
 ELEMENT_BYTES = {"f32": 4, "f16": 2, "bf16": 2, "i32": 4}
 TEMPERATURE = 0.8
 GPT2_COLS = 50257
+# Of the Qwen models.
+VOCABULARY = 151936
 # Shorter rows hold a router's scores, not a vocabulary's logits.
 SMALLEST_VOCABULARY = 32000
 # What stays in an H100's 50 MB of L2.
@@ -68,6 +69,27 @@ class Case:
         return int(self.setting("top_k"))
 
     @property
+    def temperature(self) -> float:
+        return 0 if "greedy" in self.variant else self.setting("t", TEMPERATURE)
+
+    @property
+    def min_p(self) -> float:
+        return self.setting("min_p")
+
+    @property
+    def logprobs(self) -> int:
+        return int(self.setting("logprobs"))
+
+    @property
+    def length(self) -> int:
+        """The columns that count."""
+        return int(self.setting("length", self.cols))
+
+    @property
+    def is_real(self) -> bool:
+        return "real" in self.variant
+
+    @property
     def top_p(self) -> float:
         return self.setting("top_p", 1)
 
@@ -86,7 +108,7 @@ class Case:
     @property
     def input_bytes(self) -> int:
         """The size of the operand that dominates the traffic: the logits, if there are any."""
-        elements = self.rows if self.op == "expand" else self.tokens * max(self.cols, 1)
+        elements = self.rows if self.op == "expand" else self.tokens * max(self.length, 1)
         return elements * ELEMENT_BYTES[self.dtype]
 
 
@@ -141,15 +163,6 @@ def scaling_cases() -> list[Case]:
         for op, dtype in (("reject_greedy", "i32"), ("expand", "f32"))
         for rows in (1000, 10000, 100000)
     ]
-
-
-SUITES: dict[str, Callable[[], list[Case]]] = {
-    "targets": target_cases,
-    "gpt2": gpt2_cases,
-    "warm": warm_cases,
-    "grid": grid_cases,
-    "scaling": scaling_cases,
-}
 
 
 def part_of(cases: list[Case], number: int, parts: int) -> list[Case]:

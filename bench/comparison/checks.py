@@ -1,11 +1,12 @@
 """Checks a route's result on a problem's first input, against a reference that no route shares."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+import engine_workloads
 import torch
 
-from comparison.cases import TEMPERATURE
+from comparison.cases import Case
 from comparison.problem import UNSORTED, Problem, Route
 
 # Keeps the float64 temporaries of a reference small.
@@ -15,6 +16,8 @@ LOGPROB_TOLERANCE = 1e-3
 TOP_P_SLACK = 1e-3
 DRAWS = 512
 SAMPLED_ROWS = 128
+# The sweep has hundreds of cells, and its checks look at fewer rows and draws of each.
+SWEEP_ROWS = 16
 # A correct sampler exceeds this bound on the Kolmogorov-Smirnov statistic once in a million runs.
 KS_BOUND = 2.7
 
@@ -106,19 +109,112 @@ def _reject_greedy(problem: Problem, x: torch.Tensor) -> Check:
     return _exactly("tokens", x, torch.tensor(rows, device=x.device))
 
 
+def _log_sums(x: torch.Tensor) -> torch.Tensor:
+    return _by_chunks(lambda rows: rows.double().logsumexp(-1, keepdim=True), x)
+
+
+def _require_near(name: str, result: torch.Tensor, expected: torch.Tensor) -> None:
+    _require_shape(name, result, *expected.shape)
+    error = float((result - expected).abs().max())
+    _require(error <= LOGPROB_TOLERANCE, f"{name}: off by {error:.2g}")
+
+
+def _logprobs_check(x: torch.Tensor, k: int) -> Callable[..., None]:
+    best, log_sums = _best_values(x, k), _log_sums(x)
+
+    def check(tokens: torch.Tensor, results: Sequence[torch.Tensor], route: Route) -> None:
+        ids, logprobs, ranks = results
+        _require_equal("given tokens", ids[:, 0], tokens)
+        _require_top(x, ids[:, 1:], best, in_order=route.caveat != UNSORTED)
+        _require_near("logprobs", logprobs, x.gather(1, ids.long()) - log_sums)
+        _require_equal("ranks", ranks, _count_ge(x, x.gather(1, tokens[:, None].long())))
+
+    return check
+
+
 def _gather_logprobs(problem: Problem, x: torch.Tensor) -> Check:
-    best = _best_values(x, problem.case.k)
-    log_sum = _by_chunks(lambda rows: rows.double().logsumexp(-1, keepdim=True), x)
-    expected_ranks = _count_ge(x, x.gather(1, problem.tokens[:, None]))
+    check = _logprobs_check(x, problem.case.k)
+    return lambda route: check(problem.tokens, route.call(x), route)
+
+
+def _some_rows(case: Case, x: torch.Tensor) -> torch.Tensor:
+    most = SWEEP_ROWS if case.suite == "cliffs" else SAMPLED_ROWS
+    count = min(case.rows, most, max(1, CHUNK_ELEMENTS // case.cols))
+    return torch.linspace(case.rows - 1, 0, count, device=x.device).long()
+
+
+def _argmax(problem: Problem, x: torch.Tensor) -> Check:
+    best = x.amax(-1, keepdim=True)
+    return lambda route: _require_top(x, route.call(x)[:, None], best, in_order=True)
+
+
+def _log_softmax(problem: Problem, x: torch.Tensor) -> Check:
+    rows = _some_rows(problem.case, x)
+    expected = x[rows] - _log_sums(x[rows])
+    return lambda route: _require_near("logprobs", route.call(x)[rows], expected)
+
+
+def _indexer(problem: Problem, x: torch.Tensor) -> Check:
+    """A row shorter than k is filled up with -1, in any places."""
+    case = problem.case
+    inside = x[:, : case.length]
+    best = inside.topk(min(case.k, case.length)).values
 
     def check(route: Route) -> None:
-        ids, logprobs, ranks = route.call(x)
-        _require_equal("given tokens", ids[:, 0], problem.tokens)
-        _require_top(x, ids[:, 1:], best, in_order=route.caveat != UNSORTED)
-        _require_shape("logprobs", logprobs, *ids.shape)
-        error = float((logprobs - (x.gather(1, ids.long()) - log_sum)).abs().max())
-        _require(error <= LOGPROB_TOLERANCE, f"logprobs: off by {error:.2g}")
-        _require_equal("ranks", ranks, expected_ranks)
+        ids = route.call(x)
+        _require_shape("indices", ids, case.rows, case.k)
+        ids = ids.sort(descending=True).values
+        _require((ids[:, case.length :] == -1).all(), "indices: not filled up with -1")
+        _require_top(inside, ids[:, : case.length], best, in_order=False)
+
+    return check
+
+
+def _router(problem: Problem, x: torch.Tensor) -> Check:
+    def check(route: Route) -> None:
+        weights, experts = route.call(x)
+        _require_columns("experts", experts, x)
+        order = (x.float().sigmoid() + problem.bias).gather(1, experts.long()).argsort(descending=True)
+        try:
+            in_order = weights.gather(1, order), experts.gather(1, order)
+            engine_workloads.check_routes(x, problem.bias, *in_order)
+        except AssertionError as error:
+            raise WrongResultError(error) from None
+
+    return check
+
+
+class _Filtered:
+    """The float64 distribution of some rows after min-p, top-k and top-p, best token first."""
+
+    def __init__(self, case: Case, x: torch.Tensor) -> None:
+        self.rows = _some_rows(case, x)
+        self.values, self.order = x[self.rows].sort(descending=True, stable=True)
+        mass = (self.values[:, : case.top_k or None].double() / case.temperature).softmax(-1)
+        relative = mass / mass[:, :1]
+        mass = mass * (relative >= case.min_p)
+        self.mass = mass / mass.sum(-1, keepdim=True)
+        self.before = self.mass.cumsum(-1) - self.mass
+        self._case, self._relative = case, relative
+
+    def kept(self, slack: float) -> torch.Tensor:
+        likely = self._relative >= self._case.min_p * (1 - slack)
+        return likely & (self.before < self._case.top_p + slack)
+
+    def count(self, slack: float) -> torch.Tensor:
+        return self.kept(slack).sum(-1, keepdim=True)
+
+
+def _truncate(problem: Problem, x: torch.Tensor) -> Check:
+    filtered = _Filtered(problem.case, x)
+    fewest, most = filtered.count(-TOP_P_SLACK), filtered.count(TOP_P_SLACK)
+
+    def check(route: Route) -> None:
+        y = route.call(x)[filtered.rows].gather(1, filtered.order)
+        count = (y > -math.inf).sum(-1, keepdim=True)
+        _require(((fewest <= count) & (count <= most)).all(), "y: keeps too many or too few")
+        is_dropped = torch.arange(x.shape[1], device=x.device) >= count
+        _require_equal("y", y, filtered.values.masked_fill(is_dropped, -math.inf))
 
     return check
 
@@ -126,24 +222,26 @@ def _gather_logprobs(problem: Problem, x: torch.Tensor) -> Check:
 def _sample(problem: Problem, x: torch.Tensor) -> Check:
     """Tokens must pass the filters, and their places in the cumulative mass must be uniform."""
     case = problem.case
-    count = min(case.rows, SAMPLED_ROWS, max(1, CHUNK_ELEMENTS // case.cols))
-    rows = torch.linspace(case.rows - 1, 0, count, device=x.device).long()
-    values, order = x[rows].sort(descending=True, stable=True)
-    place_of_token = order.argsort()
-    mass = (values[:, : case.top_k or None].double() / TEMPERATURE).softmax(-1)
-    before = mass.cumsum(-1) - mass
-    last_allowed = (before < case.top_p + TOP_P_SLACK).sum(-1, keepdim=True) - 1
+    if case.temperature == 0:
+        return _argmax(problem, x)
+    filtered = _Filtered(case, x)
+    rows, values, mass, before = filtered.rows, filtered.values, filtered.mass, filtered.before
+    columns = torch.arange(case.cols, device=x.device).expand_as(values)
+    place_of_token = torch.empty_like(filtered.order).scatter_(1, filtered.order, columns)
+    last_allowed = filtered.count(TOP_P_SLACK) - 1
     lowest_allowed = values.gather(1, last_allowed)
-    kept_mass = (mass * (before < case.top_p)).sum(-1, keepdim=True)
+    kept_mass = (mass * filtered.kept(0)).sum(-1, keepdim=True)
+    draws = math.ceil((SWEEP_ROWS if case.suite == "cliffs" else DRAWS) / len(rows))
+    check_logprobs = _logprobs_check(x, case.logprobs) if case.logprobs else None
 
     def draw(route: Route) -> torch.Tensor:
         problem.next_draw()
-        tokens = route.call(x)
+        tokens = route.call(x)[0] if check_logprobs else route.call(x)
         _require_shape("tokens", tokens, case.rows)
         return tokens.clone()
 
     def check(route: Route) -> None:
-        tokens = torch.stack([draw(route) for _ in range(math.ceil(DRAWS / count))], 1).long()
+        tokens = torch.stack([draw(route) for _ in range(draws)], 1).long()
         _require_columns("tokens", tokens, x)
         places = place_of_token.gather(1, tokens[rows])
         _require((values.gather(1, places) >= lowest_allowed).all(), "tokens: outside the filters")
@@ -153,6 +251,9 @@ def _sample(problem: Problem, x: torch.Tensor) -> Check:
         ideal = (torch.arange(len(uniform), device=x.device) + 0.5) / len(uniform)
         statistic = float((uniform - ideal).abs().max()) * math.sqrt(len(uniform))
         _require(statistic <= KS_BOUND, f"tokens: wrong distribution, KS statistic {statistic:.1f}")
+        if check_logprobs:
+            drawn, *logprobs = route.call(x)
+            check_logprobs(drawn, logprobs, route)
 
     return check
 
@@ -164,4 +265,9 @@ _CHECKS: dict[str, Callable[[Problem, torch.Tensor], Check]] = {
     "reject_greedy": _reject_greedy,
     "gather_logprobs": _gather_logprobs,
     "sample": _sample,
+    "argmax": _argmax,
+    "log_softmax": _log_softmax,
+    "truncate": _truncate,
+    "indexer": _indexer,
+    "router": _router,
 }

@@ -11,10 +11,9 @@ import sampc_bench
 import torch
 
 from comparison.cases import Case
+from comparison.pool import COPY_ALIGNMENT, Pool
 
 GPT2_LOGITS = sampc_bench.ROOT / "examples" / "gpt2" / "logits.npy"
-# Each copy starts where PyTorch would allocate it; torch.compile clones a misaligned input.
-COPY_ALIGNMENT = 512
 MATCHING_DRAFTS = 0.8
 PLAIN_VOCABULARY = 32000
 UNSORTED = "unsorted"
@@ -24,7 +23,7 @@ UNSORTED = "unsorted"
 class Route:
     """`call` takes one of a problem's inputs, and returns what samp's op does.
 
-    For `sample` that is the tokens alone. Any integer type will do for ids and counts.
+    For `sample` that is all but `valid`. Any integer type will do for ids and counts.
     """
 
     peer: str
@@ -36,16 +35,19 @@ class Route:
 class Problem:
     """`inputs` holds copies of the largest operand, in the order that timing visits them."""
 
-    def __init__(self, case: Case, device: str, *, rotate: bool) -> None:
+    def __init__(self, case: Case, device: str, *, rotate: bool, pool: Pool | None = None, most_copies: int | None = None) -> None:
         self.case = case
         self.device = device
         self._random = torch.Generator(device).manual_seed(0)
         calls = math.ceil(graph_timing.ROTATION_BYTES / case.input_bytes) if rotate else 1
-        calls = min(calls, graph_timing.MAX_COPIES)
+        calls = min(calls, most_copies or graph_timing.MAX_COPIES)
         copies = calls if case.cols and case.suite != "warm" else 1
 
-        if case.cols:
-            logits = self._logits(copies)
+        if pool:
+            logits = pool.logits(case, copies)
+        elif case.cols:
+            own = self._logits(copies)
+            logits = list(own)
         match case.op:
             case "count_ge":
                 self.y = logits[0].gather(1, self._ids(case.cols, case.rows, 1).long())
@@ -55,8 +57,12 @@ class Problem:
                 self.seed = self._ids(2**31 - 1, case.rows).long()
                 self.position = torch.zeros_like(self.seed)
                 self.draws = 0
+            case "indexer":
+                self.lengths = self.per_row(case.length, torch.int32)
+            case "router":
+                self.bias = torch.randn(case.cols, device=device, generator=self._random) / 10
             case "reject_greedy" if case.cols:
-                self.draft = self._accepted_draft(logits)
+                self.draft = self._accepted_draft(own)
             case "reject_greedy":
                 self.draft = self._ids(PLAIN_VOCABULARY, case.tokens)
         if case.max_draft:
@@ -64,13 +70,16 @@ class Problem:
             counts = torch.arange(1, case.rows + 1, dtype=torch.int32, device=device)
             self.offsets = counts * case.max_draft
 
-        distinct = list(logits) if case.cols else [self._small_input()]
+        distinct = logits if case.cols else [self._small_input()]
         self.inputs: list[torch.Tensor] = distinct * (calls // copies)
 
     def next_draw(self) -> None:
         """Moves every sampler on to new random numbers."""
         self.draws += 1
         self.position += 1
+
+    def per_row(self, value: float, dtype: torch.dtype = torch.float32) -> torch.Tensor:
+        return torch.full((self.case.rows,), value, dtype=dtype, device=self.device)
 
     def _ids(self, end: int, *shape: int) -> torch.Tensor:
         return torch.randint(
