@@ -1,16 +1,16 @@
-"""Checks and times samp beside the read floor, PyTorch, torch.compile, Triton and FlashInfer."""
+"""Checks and times samp beside the read floor, PyTorch, Triton, FlashInfer, SGLang and vLLM."""
 
 import argparse
 import contextlib
 import os
 import re
+import subprocess
 import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
-import sampc_bench
-from comparison import cases, records, report, suites, summary
+from comparison import cases, cliffs, options, records, report, suites, summary
 from comparison.cases import Case
 from comparison.records import Record
 from comparison.workers import WorkerError, Workers
@@ -31,33 +31,13 @@ def part(text: str) -> tuple[int, int]:
     return int(found[1]), int(found[2])
 
 
-def pattern(text: str) -> re.Pattern[str]:
-    try:
-        return re.compile(text)
-    except re.error as error:
-        raise argparse.ArgumentTypeError(f"{text!r}: {error}") from None
-
-
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--suite", nargs="+", choices=suites.SUITES, default=["targets"], help="default: targets")
-    add(
-        "--match",
-        type=pattern,
-        default="",
-        metavar="REGEX",
-        help="run only workloads that match, by names such as 'topk 64 128256 bf16 k=8'",
-    )
+    options.add_shared(parser, "comparison")
     add("--part", type=part, default=(1, 1), metavar="I/N", help="run one of N parts of each suite")
     add("--peers", nargs="*", choices=records.PEERS, default=records.PEERS, help="default: all")
-    add(
-        "--out",
-        type=Path,
-        default=sampc_bench.ROOT / "build" / "comparison",
-        metavar="FOLDER",
-        help="default: build/comparison",
-    )
     add(
         "--jobs",
         type=positive,
@@ -75,6 +55,18 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def logits_file(given: Path | None, folder: Path) -> Path:
+    """Records the logits here if need be, or else every process would run the model."""
+    if given and not given.is_file():
+        raise FileNotFoundError(f"{given} does not exist")
+    path = given or folder / "real_logits.npy"
+    if not path.is_file():
+        script = Path(__file__).with_name("real_logits.py")
+        if subprocess.run([sys.executable, script, path], check=False).returncode:
+            raise OSError("real_logits.py failed; pass --logits")
+    return path
+
+
 def run(chosen: Sequence[Case], arguments: argparse.Namespace) -> list[Record]:
     start = time.monotonic()
 
@@ -85,8 +77,11 @@ def run(chosen: Sequence[Case], arguments: argparse.Namespace) -> list[Record]:
         )
 
     def peers_of(case: Case) -> list[str]:
-        others = [] if case.suite == "scaling" else arguments.peers
-        return [records.FLOOR, records.SAMP, *dict.fromkeys(others)]
+        others = [peer for peer in suites.peers_of(case.suite) if peer in arguments.peers]
+        return [records.FLOOR, records.SAMP, *others]
+
+    if any(case.is_real for case in chosen):
+        os.environ[options.LOGITS_VARIABLE] = str(logits_file(arguments.logits, arguments.out))
 
     number, parts = arguments.part
     suffix = f"-{number}of{parts}" if parts > 1 else ""
@@ -129,12 +124,12 @@ def write_reports(results: Sequence[Record], folder: Path) -> None:
 
 def main() -> int:
     arguments = parse_arguments()
-    chosen = [
+    chosen = cliffs.with_baselines(
         case
         for suite in dict.fromkeys(arguments.suite)
         for case in cases.part_of(suites.SUITES[suite](), *arguments.part)
         if arguments.match.search(case.name)
-    ]
+    )
     if not chosen:
         sys.exit("no workload matches")
     try:

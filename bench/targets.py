@@ -1,4 +1,4 @@
-"""Times the workloads of targets.tsv, and compares each with the time required on an H100."""
+"""Times the workloads of targets.tsv through `sampc bench`, beside the read floor."""
 
 import argparse
 import csv
@@ -9,16 +9,7 @@ from pathlib import Path
 
 import sampc_bench
 
-COLUMNS = [
-    "workload",
-    "time_us",
-    "floor_us",
-    "required_us",
-    "over_required",
-    "yardstick_us",
-    "first_launch_ms",
-    "schedule",
-]
+COLUMNS = ["workload", "time_us", "floor_us", "first_launch_ms", "schedule"]
 # What a word of the variant adds to the command line. Words with a value are handled in place.
 VARIANT_WORDS = {
     "unsorted": ["--sorted=false"],
@@ -27,7 +18,6 @@ VARIANT_WORDS = {
 }
 # The settings that are operands. Any other is an attribute.
 PARAMETERS = {"top_k", "top_p", "min_p"}
-FLOOR_MULTIPLE = 1.5
 
 
 @dataclass(frozen=True)
@@ -37,9 +27,6 @@ class Workload:
     cols: str
     dtype: str
     variant: str
-    # None if the goal is FLOOR_MULTIPLE times the floor of the same run.
-    required_us: float | None
-    has_yardstick: bool
 
     @property
     def name(self) -> str:
@@ -69,26 +56,16 @@ class Workload:
         return words
 
 
-RELATIVE_WORKLOADS = [
-    Workload("reject_random", "64", "128256", "f32", variant, None, has_yardstick=False)
+# compare.py has no routes for these, so they are not in targets.tsv.
+UNCOMPARED_WORKLOADS = [
+    Workload("reject_random", "64", "128256", "f32", variant)
     for variant in ("S=4", "S=4 draft_probs")
 ]
 
 
 def read_workloads() -> list[Workload]:
     with Path(__file__).with_name("targets.tsv").open(newline="") as file:
-        return [
-            Workload(
-                line["op"],
-                line["rows"],
-                line["cols"],
-                line["dtype"],
-                line["variant"],
-                float(line["required_us"]),
-                has_yardstick=bool(line["yardstick_us"]),
-            )
-            for line in csv.DictReader(file, delimiter="\t")
-        ]
+        return [Workload(**line) for line in csv.DictReader(file, delimiter="\t")]
 
 
 def matching(workloads: list[Workload], patterns: list[re.Pattern[str]]) -> list[Workload]:
@@ -101,19 +78,6 @@ def matching(workloads: list[Workload], patterns: list[re.Pattern[str]]) -> list
     if not found:
         sys.exit("no workload matches")
     return found
-
-
-def time_yardstick(library: Path, workload: Workload) -> float:
-    import yardstick  # Here, so that the rest needs no PyTorch.
-
-    return yardstick.best_microseconds(
-        library,
-        int(workload.rows),
-        int(workload.cols),
-        workload.dtype,
-        int(workload.settings["k"]),
-        logprobs=workload.op == "gather_logprobs",
-    )
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -129,19 +93,15 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--device", default="cuda", help="as for sampc bench (default: cuda)")
     parser.add_argument("--data", help="as for sampc bench")
     parser.add_argument("--schedule", action="append", default=[], help="as for sampc bench")
-    parser.add_argument(
-        "--yardstick", type=Path, metavar="LIBRARY", help="also time this; see yardstick.py"
-    )
     arguments = parser.parse_args()
-    for path in arguments.sampc, arguments.yardstick:
-        if path and not path.is_file():
-            parser.error(f"{path} does not exist")
+    if not arguments.sampc.is_file():
+        parser.error(f"{arguments.sampc} does not exist")
     return arguments
 
 
 def main() -> int:
     arguments = parse_arguments()
-    workloads = matching(read_workloads() + RELATIVE_WORKLOADS, arguments.patterns)
+    workloads = matching(read_workloads() + UNCOMPARED_WORKLOADS, arguments.patterns)
     flags = ["--device", arguments.device, *(f"--schedule={text}" for text in arguments.schedule)]
     if arguments.data:
         flags += ["--data", arguments.data]
@@ -159,19 +119,12 @@ def main() -> int:
             table.note(workload.name, str(error))
             failed = True
             continue
-        yardstick_us: float | str = "-"
-        if arguments.yardstick and workload.has_yardstick:
-            yardstick_us = time_yardstick(arguments.yardstick, workload)
         for each in measurements:
             devices.add(each.device)
-            required_us = workload.required_us or FLOOR_MULTIPLE * each.floor_us
             table.add(
                 workload.name,
                 each.time_us,
                 each.floor_us,
-                required_us,
-                each.time_us / required_us,
-                yardstick_us,
                 f"{each.first_launch_ms:.0f}",
                 each.schedule,
             )

@@ -5,6 +5,7 @@ import itertools
 import random
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import targets
 
@@ -40,6 +41,17 @@ SCALING_SHAPES = (
 )
 
 
+class Router(NamedTuple):
+    groups: int
+    kept: int
+    k: int
+    scale: float
+
+
+# DeepSeek-V3's.
+ROUTER = Router(groups=8, kept=4, k=8, scale=2.5)
+
+
 @dataclass(frozen=True)
 class Case:
     """`rows` counts requests if the op takes drafts, and `cols` is 0 if it reads no logits."""
@@ -71,6 +83,10 @@ class Case:
     @property
     def temperature(self) -> float:
         return 0 if "greedy" in self.variant else self.setting("t", TEMPERATURE)
+
+    @property
+    def is_greedy(self) -> bool:
+        return self.op == "argmax" or self.temperature == 0
 
     @property
     def min_p(self) -> float:
@@ -114,11 +130,6 @@ class Case:
 
 def target_case(line: targets.Workload) -> Case:
     return Case("targets", line.op, int(line.rows), int(line.cols or 0), line.dtype, line.variant)
-
-
-def required_microseconds() -> dict[Case, float]:
-    lines = targets.read_workloads()
-    return {target_case(line): line.required_us for line in lines if line.required_us}
 
 
 def target_cases() -> list[Case]:

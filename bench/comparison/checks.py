@@ -174,7 +174,9 @@ def _router(problem: Problem, x: torch.Tensor) -> Check:
     def check(route: Route) -> None:
         weights, experts = route.call(x)
         _require_columns("experts", experts, x)
-        order = (x.float().sigmoid() + problem.bias).gather(1, experts.long()).argsort(descending=True)
+        order = (
+            (x.float().sigmoid() + problem.bias).gather(1, experts.long()).argsort(descending=True)
+        )
         try:
             in_order = weights.gather(1, order), experts.gather(1, order)
             engine_workloads.check_routes(x, problem.bias, *in_order)
@@ -222,7 +224,7 @@ def _truncate(problem: Problem, x: torch.Tensor) -> Check:
 def _sample(problem: Problem, x: torch.Tensor) -> Check:
     """Tokens must pass the filters, and their places in the cumulative mass must be uniform."""
     case = problem.case
-    if case.temperature == 0:
+    if case.is_greedy:
         return _argmax(problem, x)
     filtered = _Filtered(case, x)
     rows, values, mass, before = filtered.rows, filtered.values, filtered.mass, filtered.before

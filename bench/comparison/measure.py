@@ -4,16 +4,21 @@ import contextlib
 import dataclasses
 import gc
 import importlib
+import os
 import sys
 from collections.abc import Collection, Iterator
+from pathlib import Path
 
 import graph_timing
 import torch
 
 from comparison import checks, records
 from comparison.cases import Case
+from comparison.options import LOGITS_VARIABLE
+from comparison.pool import Pool
 from comparison.problem import Problem, Route
 from comparison.records import Record
+from comparison.suites import ENGINE_SUITES
 from comparison.workers import Attempt, describe
 
 DEVICE = "cuda"
@@ -24,6 +29,8 @@ MODULES = {
     records.COMPILED: "torch_routes",
     records.TRITON: "triton_routes",
     records.FLASHINFER: "flashinfer_routes",
+    records.SGLANG: "sglang_routes",
+    records.VLLM: "vllm_routes",
 }
 # Each failed import would otherwise be repeated for every workload.
 _import_errors: dict[str, Exception] = {}
@@ -38,7 +45,7 @@ def start() -> None:
 def warm_up(case: Case, peers: Collection[str]) -> None:
     """Calls every route once, which compiles it. `measure` meets any error again and records it."""
     with contextlib.suppress(Exception):
-        problem = Problem(case, DEVICE, rotate=False)
+        problem = _problem(case, rotate=False)
         for peer in peers:
             with contextlib.suppress(Exception):
                 for route in routes_of(peer, problem):
@@ -56,7 +63,7 @@ def measure(
     case: Case, peers: Collection[str], done: Collection[str]
 ) -> Iterator[Attempt | Record]:
     """Skips the routes whose labels are in `done`. An error that escapes ends the process."""
-    problem = Problem(case, DEVICE, rotate=True)
+    problem = _problem(case, rotate=True)
     check = checks.check_for(problem)
     for peer in peers:
         try:
@@ -84,6 +91,12 @@ def routes_of(peer: str, problem: Problem) -> list[Route]:
     return [route for route in module.routes(problem) if route.peer == peer]
 
 
+def _problem(case: Case, *, rotate: bool) -> Problem:
+    path = os.environ.get(LOGITS_VARIABLE)
+    pool = Pool(DEVICE, Path(path) if path else None) if case.suite in ENGINE_SUITES else None
+    return Problem(case, DEVICE, rotate=rotate, pool=pool)
+
+
 def _measure_route(record: Record, route: Route, problem: Problem, check: checks.Check) -> Record:
     try:
         if route.peer != records.FLOOR:
@@ -107,6 +120,6 @@ def _peak_bytes(route: Route, x: torch.Tensor) -> int:
 
 
 def _setup() -> str:
-    names = "samp", "torch", "triton", "flashinfer"
+    names = "samp", "torch", "triton", "flashinfer", "sglang", "vllm"
     versions = (f"{name} {sys.modules[name].__version__}" for name in names if name in sys.modules)
     return ", ".join([torch.cuda.get_device_name(), *versions])

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import sampc_bench
 
+# How compare.py tells its processes the value of --logits.
+LOGITS_VARIABLE = "SAMP_BENCH_LOGITS"
+
 
 def pattern(text: str) -> re.Pattern[str]:
     try:

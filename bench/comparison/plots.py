@@ -1,15 +1,16 @@
 """Draws one suite's results. Each peer appears with its fastest route."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from comparison import records
+from comparison import cliffs, records
 from comparison.cases import Case
-from comparison.summary import Cell
+from comparison.summary import Cell, samp_times
 
 # The markers tell the series apart without colour.
 STYLES = {
@@ -18,6 +19,8 @@ STYLES = {
     records.COMPILED: {"color": "#cc79a7", "marker": "^"},
     records.TRITON: {"color": "#009e73", "marker": "s"},
     records.FLASHINFER: {"color": "#d55e00", "marker": "D"},
+    records.SGLANG: {"color": "#56b4e9", "marker": "P"},
+    records.VLLM: {"color": "#000000", "marker": "x"},
     records.SAMP: {"color": "#0072b2", "marker": "o"},
 }
 PANEL_COLUMNS = 4
@@ -72,11 +75,42 @@ def time_against_batch(cells: Sequence[Cell], title: str) -> Figure | None:
     return figure
 
 
+def sweep(cells: Sequence[Cell], title: str) -> Figure | None:
+    panels = cliffs.panels(samp_times(cells))
+    if not panels:
+        return None
+    columns = min(PANEL_COLUMNS, len(panels))
+    rows = math.ceil(len(panels) / columns)
+    figure = Figure(figsize=(max(8, 4 * columns), 3.2 * rows + 0.5), layout="constrained")
+    for i, (panel, curves) in enumerate(panels.items()):
+        axes = figure.add_subplot(rows, columns, i + 1)
+        first = next(iter(curves))
+        # Values are evenly spaced, since they crowd where a cliff is likely.
+        places = {x: place for place, x in enumerate(first.points)}
+        for (curve, heights), marker in zip(curves.items(), itertools.cycle("osv^Dx")):
+            style = {"marker": marker, "markersize": 3, "label": curve.label}
+            line = "--" if "flat" in curve.label else "-"
+            axes.plot([places[x] for x in heights], list(heights.values()), line, **style)
+        axes.set_xticks(range(len(places)), list(map(str, places)), rotation=90, fontsize=7)
+        axes.set_title(panel, fontsize=9)
+        if first.is_ratio:
+            axes.set(ylabel="ratio to the baseline", ylim=(0, None))
+        else:
+            axes.set(ylabel="time (us)", yscale="log")
+        axes.grid(alpha=0.3)
+        axes.legend(fontsize=6, ncols=2 if first.is_ratio else 1)
+    figure.suptitle(f"{title}\nThe baseline is {cliffs.BASELINE} on the same rows")
+    return figure
+
+
 def draw(suite: str, cells: Sequence[Cell], folder: Path) -> None:
     cards = {each.setup.split(",")[0] for cell in cells for each in cell.results if each.setup}
     title = f"Suite {suite} on {' and '.join(sorted(cards))}"
-    for name, plot in ("roofline", roofline), ("batch", time_against_batch):
-        path = folder / f"{suite}-{name}.png"
+    plots = (
+        {"": sweep} if suite == "cliffs" else {"-roofline": roofline, "-batch": time_against_batch}
+    )
+    for suffix, plot in plots.items():
+        path = folder / f"{suite}{suffix}.png"
         path.unlink(missing_ok=True)
         if figure := plot(cells, title):
             figure.savefig(path, dpi=110)

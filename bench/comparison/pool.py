@@ -19,7 +19,7 @@ class Pool:
 
     def __init__(self, device: str, real: Path | None) -> None:
         self._device = device
-        self._real_rows = functools.cache(lambda cols: real_logits.load(real, cols).to(device))
+        self._real = real
         self._memory: dict[tuple[str, int], torch.Tensor] = {}
 
     def logits(self, case: Case, copies: int) -> list[torch.Tensor]:
@@ -40,14 +40,22 @@ class Pool:
             # With room to spare, since most workloads need about as much.
             elements += graph_timing.ROTATION_BYTES // dtype.itemsize
             if case.is_real:
-                rows, count = self._real_rows(case.cols), math.ceil(elements / case.cols)
-                drawn = torch.randint(len(rows), (count,), generator=torch.Generator().manual_seed(0))
+                rows = _real_rows(self._real, case.cols, self._device)
+                count = math.ceil(elements / case.cols)
+                drawn = torch.randint(
+                    len(rows), (count,), generator=torch.Generator().manual_seed(0)
+                )
                 self._memory[key] = rows[drawn.to(self._device)].to(dtype).flatten()
             else:
                 memory = torch.empty(elements, dtype=dtype, device=self._device)
                 random = torch.Generator(self._device).manual_seed(0)
                 self._memory[key] = memory.normal_(std=3, generator=random)
         return self._memory[key]
+
+
+@functools.cache
+def _real_rows(path: Path | None, cols: int, device: str) -> torch.Tensor:
+    return real_logits.load(path, cols).to(device)
 
 
 def _aligned(elements: int) -> int:

@@ -35,7 +35,15 @@ class Route:
 class Problem:
     """`inputs` holds copies of the largest operand, in the order that timing visits them."""
 
-    def __init__(self, case: Case, device: str, *, rotate: bool, pool: Pool | None = None, most_copies: int | None = None) -> None:
+    def __init__(
+        self,
+        case: Case,
+        device: str,
+        *,
+        rotate: bool,
+        pool: Pool | None = None,
+        most_copies: int | None = None,
+    ) -> None:
         self.case = case
         self.device = device
         self._random = torch.Generator(device).manual_seed(0)

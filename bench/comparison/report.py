@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from comparison import cases, records, summary
+from comparison import cliffs, records, summary
 from comparison.records import FLOOR, PEERS, SAMP, Record
 from comparison.summary import Cell
 
@@ -17,9 +17,15 @@ def render(suite: str, cells: Sequence[Cell]) -> str:
     sections += ["\n".join(f"- {line}" for line in verdicts(suite, cells))]
     if suite == "scaling":
         sections += ["## Ten times the size", _scaling_table(cells)]
+    elif suite == "cliffs":
+        grid = "\n".join(["```", *cliffs.grid(summary.samp_times(cells)), "```"])
+        lone = [cell for cell in cells if cell.case in cliffs.lone_cases()]
+        sections += [f"## Microseconds, or the ratio to `{cliffs.BASELINE}`", grid]
+        sections += ["## Other workloads, in microseconds", _time_table(lone)]
     else:
         sections += ["## Time in microseconds, by each peer's fastest route", _time_table(cells)]
-    sections += ["## Bandwidth and memory", _resource_table(cells)]
+    if suite != "cliffs":
+        sections += ["## Bandwidth and memory", _resource_table(cells)]
     if problems := _problem_rows(results):
         header = ["route", "status", "workloads", "the first", "its message"]
         sections += ["## Routes without a time", _table(header, problems)]
@@ -29,15 +35,10 @@ def render(suite: str, cells: Sequence[Cell]) -> str:
 def verdicts(suite: str, cells: Sequence[Cell]) -> list[str]:
     right = {cell.case: record for cell in cells if (record := cell.fastest(SAMP))}
     lines = [f"samp gives the right result on {len(right)} of {len(cells)} workloads."]
-    required = cases.required_microseconds()
-    if listed := [case for case in right if case in required]:
-        met = sum(right[case].time_us <= required[case] for case in listed)
-        lines.append(f"{met} of {len(listed)} are within the time required on an H100.")
-    rivals: dict[str, Sequence[str]] = {
-        "the fastest peer": PEERS,
-        "the fastest peer besides Triton": [peer for peer in PEERS if peer != records.TRITON],
-        **{peer: [peer] for peer in PEERS},
-    }
+    rivals: dict[str, Sequence[str]] = {"the fastest peer": PEERS}
+    if records.TRITON in _peers_in(cells):
+        rivals["the fastest peer besides Triton"] = [p for p in PEERS if p != records.TRITON]
+    rivals |= {peer: [peer] for peer in PEERS}
     for name, peers in rivals.items():
         if mean := summary.mean_speedup(cells, peers):
             lines.append(f"Geometric mean over {name}: {mean[0]:.2f}x on {mean[1]} workloads.")
@@ -51,6 +52,8 @@ def verdicts(suite: str, cells: Sequence[Cell]) -> list[str]:
             f"{over} of {len(steps)} tenfold steps cost over {summary.SCALING_LIMIT} times the"
             f" time. The worst costs {max(step.ratio for step in steps):.2f} times."
         )
+    if suite == "cliffs":
+        lines += cliffs.worst(summary.samp_times(cells))
     return lines
 
 
@@ -75,29 +78,32 @@ def _time(cell: Cell, peer: str) -> str:
     return next((each.status for each in cell.results if each.peer == peer), "-")
 
 
+def _peers_in(cells: Sequence[Cell]) -> list[str]:
+    present = {record.peer for cell in cells for record in cell.results}
+    return [peer for peer in PEERS if peer in present]
+
+
 def _time_table(cells: Sequence[Cell]) -> str:
-    required = cases.required_microseconds()
-    has_required = any(cell.case in required for cell in cells)
+    shown = FLOOR, SAMP, *_peers_in(cells)
     rows = []
     for cell in cells:
         winner, speedup = cell.fastest(*PEERS), cell.speedup()
-        row = [cell.case.name, *(_time(cell, peer) for peer in (FLOOR, SAMP, *PEERS))]
-        row += [winner.label if winner else "-", f"{speedup:.2f}" if speedup else "-"]
-        if has_required:
-            row.append(f"{required[cell.case]:g}" if cell.case in required else "-")
-        rows.append(row)
-    header = ["workload", FLOOR, SAMP, *PEERS, "fastest peer", "speedup"]
-    table = _table(header + ["required"] * has_required, rows)
+        row = [cell.case.name, *(_time(cell, peer) for peer in shown)]
+        rows.append([*row, winner.label if winner else "-", f"{speedup:.2f}" if speedup else "-"])
+    table = _table(["workload", *shown, "fastest peer", "speedup"], rows)
+    if not any(record.caveat for cell in cells for record in cell.results):
+        return table
     return f"{table}\n\n\\* The route does less work: it leaves the top k unsorted."
 
 
 def _resource_table(cells: Sequence[Cell]) -> str:
     header = ["workload", "floor GB/s", "samp GB/s", "fastest peer GB/s"]
-    header += [f"{peer} MiB" for peer in (SAMP, *PEERS)]
+    shown = SAMP, *_peers_in(cells)
+    header += [f"{peer} MiB" for peer in shown]
     rows = []
     for cell in cells:
         rates = cell.fastest(FLOOR), cell.fastest(SAMP), cell.fastest(*PEERS)
-        peaks = [cell.fastest(peer) for peer in (SAMP, *PEERS)]
+        peaks = [cell.fastest(peer) for peer in shown]
         rows.append(
             [
                 cell.case.name,

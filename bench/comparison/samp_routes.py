@@ -7,6 +7,7 @@ import engine_workloads
 import torch
 
 import samp
+from comparison.cases import ROUTER
 from comparison.problem import Problem, Route
 from comparison.records import SAMP
 from comparison.suites import ENGINE_SUITES
@@ -55,7 +56,7 @@ def _call(problem: Problem) -> Callable[[torch.Tensor], Any]:
         case "indexer":
             return lambda x: indexer(x, problem.lengths, k=case.k)
         case "router":
-            return lambda x: engine_workloads.route(x, problem.bias)
+            return lambda x: engine_workloads.route(x, problem.bias, **ROUTER._asdict())
     raise NotImplementedError(f"the comparison has no workload for {case.op}")
 
 

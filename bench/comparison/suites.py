@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from comparison import cases, cliffs
+from comparison import cases, cliffs, records
 from comparison.cases import VOCABULARY, Case
 
 BATCHES = (1, 32, 256)
@@ -59,3 +59,9 @@ SUITES: dict[str, Callable[[], list[Case]]] = {
     "scaling": cases.scaling_cases,
     **ENGINE_SUITES,
 }
+
+
+def peers_of(suite: str) -> tuple[str, ...]:
+    if suite in ("scaling", "cliffs"):
+        return ()
+    return records.ENGINES if suite in ENGINE_SUITES else records.LIBRARIES

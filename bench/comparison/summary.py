@@ -54,6 +54,10 @@ def cells_of(results: Iterable[Record]) -> list[Cell]:
     return [Cell(case, group) for case, group in records.group_by_case(results).items()]
 
 
+def samp_times(cells: Iterable[Cell]) -> dict[Case, float]:
+    return {cell.case: record.time_us for cell in cells if (record := cell.fastest(SAMP))}
+
+
 def mean_speedup(cells: Iterable[Cell], peers: Collection[str]) -> tuple[float, int] | None:
     """The geometric mean, and how many cells have both times."""
     speedups = [speedup for cell in cells if (speedup := cell.speedup(peers))]

@@ -95,7 +95,7 @@ def test_reports_are_redrawn_without_a_gpu(tmp_path):
     done = run_compare("--report", write(tmp_path / "in.tsv", results), "--out", tmp_path)
     assert done.returncode == 0, done.stderr
     text = (tmp_path / "grid.md").read_text()
-    assert "| 2.0 | - | - | - | 8.0\\* | FlashInfer CUB (unsorted) | 4.00 |" in text
+    assert "| 2.0 | - | 8.0\\* | FlashInfer CUB (unsorted) | 4.00 |" in text
     assert "| Triton | wrong | 1 | topk 8 1000 f32 k=5 | values: 1 differ |" in text
     if "no plots" not in done.stderr:
         assert {path.name for path in tmp_path.glob("*.png")} == {

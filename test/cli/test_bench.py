@@ -56,4 +56,4 @@ def test_the_targets_script_runs_the_lines_that_match(sampc):
         "reject_greedy 256 i32 S=2",
         "expand 2048 f32 S=2",
     ]
-    assert [float(line["required_us"]) for line in lines] == [1.9, 2.0]
+    assert list(lines[0]) == ["workload", "time_us", "floor_us", "first_launch_ms", "schedule"]
