@@ -6,6 +6,10 @@ def SampCheckProgram : Pass<"samp-check-program", "::mlir::func::FuncOp"> {
   let summary = "Reports the first op that is outside the supported subset";
 }
 
+def SampTagRows : Pass<"samp-tag-rows", "::mlir::func::FuncOp"> {
+  let summary = "Keeps equal ops apart that have unrelated row counts";
+}
+
 def SampDecompose : Pass<"samp-decompose", "::mlir::func::FuncOp"> {
   let summary = "Expands composite ops, and moves selection from log-probabilities onto logits";
   let dependentDialects = ["::mlir::arith::ArithDialect", "::samp::row::RowDialect"];
@@ -15,21 +19,22 @@ def SampPartition : Pass<"samp-partition", "::mlir::ModuleOp"> {
   let summary = "Decides which tensors go through memory, and which launch writes each";
   let options = [Option<"fuse", "fuse", "bool", "true", "If false, each op is a launch">];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
-                           "::mlir::scf::SCFDialect", "::samp::row::RowDialect",
-                           "::samp::simt::SimtDialect"];
+                           "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect",
+                           "::samp::row::RowDialect", "::samp::simt::SimtDialect"];
 }
 
 def SampToRow : Pass<"samp-to-row", "::mlir::ModuleOp"> {
   let summary = "Writes each launch's kernel: a sweep for each op, with its producers inlined";
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
-                           "::mlir::scf::SCFDialect", "::samp::row::RowDialect",
-                           "::samp::simt::SimtDialect"];
+                           "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect",
+                           "::samp::row::RowDialect", "::samp::simt::SimtDialect"];
 }
 
 def RowExpandSampler : Pass<"row-expand-sampler", "::mlir::func::FuncOp"> {
   let summary = "Turns the sampler's steps into sweeps, branches and loops";
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
-                           "::mlir::scf::SCFDialect", "::samp::simt::SimtDialect"];
+                           "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect",
+                           "::samp::simt::SimtDialect"];
 }
 
 def RowFuse : Pass<"row-fuse", "::mlir::func::FuncOp"> {
@@ -42,7 +47,7 @@ def RowMergeAccumulators : Pass<"row-merge-accumulators", "::mlir::func::FuncOp"
 }
 
 def RowSizeLists : Pass<"row-size-lists", "::mlir::func::FuncOp"> {
-  let summary = "Shares out the shared memory that a kernel has left among the tables of its lists";
+  let summary = "Shares out the shared memory that a kernel has left among its tables and lists";
 }
 
 def RowSchedule : Pass<"row-schedule", "::mlir::func::FuncOp"> {
@@ -61,7 +66,7 @@ def RowVectorize : Pass<"row-vectorize", "::mlir::func::FuncOp"> {
 }
 
 def RowExpandLookUps : Pass<"row-expand-look-ups", "::mlir::func::FuncOp"> {
-  let summary = "Computes each pack as if no list touched it, and then redoes the lanes that one does";
+  let summary = "Gives a pack that no list touches a plain path, and looks up the marked lanes of others";
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
                            "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
                            "::mlir::vector::VectorDialect"];

@@ -28,6 +28,7 @@ void registerSourceDialects(DialectRegistry &registry) {
     context->loadDialect<ir::SampDialect, arith::ArithDialect>();
     attachTeamReductions(*context);
     attachTeamSelections(*context);
+    attachTeamPrefixes(*context);
     attachTeamLists(*context);
 #define SAMP_MODELS(attach) attach(*context);
 #include "compiler/Models.inc"
@@ -45,8 +46,10 @@ void registerAllDialects(DialectRegistry &registry) {
 // arithmetic across the casts that users wrote.
 void addFusion(OpPassManager &passes, bool fuse) {
   passes.addNestedPass<func::FuncOp>(createSampCheckProgram());
+  passes.addNestedPass<func::FuncOp>(createSampTagRows());
   passes.addPass(createCSEPass());
   passes.addNestedPass<func::FuncOp>(createSampDecompose());
+  passes.addNestedPass<func::FuncOp>(createSampTagRows());
   passes.addPass(createCSEPass());
   passes.addPass(createSampPartition({fuse}));
   passes.addPass(createSampToRow());

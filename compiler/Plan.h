@@ -14,7 +14,10 @@ namespace samp::compiler {
 /// The width of one load, and the alignment that aligned kernels assume.
 inline constexpr int kPackBytes = 16;
 
-/// The most that a dynamic width may be.
+/// Up to here, lanes that share a row beat a block, whose barriers would outweigh the reading.
+inline constexpr int64_t kMaxShortColumns = 1024;
+
+/// The most that a dynamic width may be, unless its argument says otherwise.
 inline constexpr int64_t kMaxDynamicWidth = int64_t{1} << 20;
 
 enum class Role { Input, Output, Scratch };
@@ -33,8 +36,9 @@ struct Buffer {
   bool contiguous = false;
   /// Set for an output that kernels may leave partly untouched: whoever allocates it fills it.
   std::optional<int> fill;
-  /// With `kDynamicCols`: which of `Plan::extents` is its width.
+  /// With `kDynamicCols`: which of `Plan::extents` is its width, and the most that it may be.
   int widthExtent = 0;
+  int64_t maxCols = kMaxDynamicWidth;
 
   [[nodiscard]] bool hasDynamicWidth() const { return cols == kDynamicCols; }
 };

@@ -36,13 +36,15 @@ public:
       function_.get()->setLoc(location_);
   }
 
-  Result<Value> argument(StringRef name, Type type) {
+  Result<Value> argument(StringRef name, Type type, std::optional<int64_t> maxCols) {
     if (Status status = checkTensor(name, type, /*mayHaveDynamicWidth=*/true); !status.ok())
       return status;
     if (name.empty())
       return invalid("expected a name for the argument");
     const unsigned index = function_->getNumArguments();
     (void)function_->insertArgument(index, mlirType(type), nameAttribute(name), location_);
+    if (maxCols)
+      function_->setArgAttr(index, ir::kMaxColumnsAttr, Builder(&context_).getI64IntegerAttr(*maxCols));
     return add(function_->getArgument(index));
   }
 
@@ -325,8 +327,8 @@ void ProgramBuilder::setLocation(std::string_view file, unsigned line) {
   state_->setLocation(file, line);
 }
 
-Result<ProgramBuilder::Value> ProgramBuilder::argument(std::string_view name, Type type) {
-  return state_->argument(name, type);
+Result<ProgramBuilder::Value> ProgramBuilder::argument(std::string_view name, Type type, std::optional<int64_t> maxCols) {
+  return state_->argument(name, type, maxCols);
 }
 
 Result<ProgramBuilder::Value> ProgramBuilder::constant(ops::Scalar value, Type type) {

@@ -62,7 +62,8 @@ public:
   /// Where in the user's source all that follows comes from. Errors start with it.
   void setLocation(std::string_view file, unsigned line);
 
-  Result<Value> argument(std::string_view name, Type type);
+  /// A dynamic width may have a bound other than the usual one.
+  Result<Value> argument(std::string_view name, Type type, std::optional<int64_t> maxCols = {});
   /// A scalar, or a tensor of static rows with one value throughout. Floats round to nearest.
   Result<Value> constant(ops::Scalar value, Type type);
   Result<std::vector<Value>> apply(const Use &use);

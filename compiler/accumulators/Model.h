@@ -6,13 +6,23 @@
 
 namespace samp::compiler {
 
+/// Makes a guarded accumulator work also where another's guard holds, or always if that has none.
+template <class Op>
+void widenGuard(Op op, mlir::Value other) {
+  if (!op.getGuard())
+    return;
+  Emitter e(op->getParentOp());
+  op.getGuardMutable().assign(other ? e(op.getGuard()) | e(other) : e.i1(true));
+}
+
 /// A `Description` derives from this, and has these as static members:
 ///
 ///   AccumulatorTraits traits(Op op);
 ///   std::string describe(Op op, const Plan &plan);
 ///   std::unique_ptr<Accumulator> lower(Op op, const SweepContext &sweep);
 ///
-/// It may replace `answerFor`, which need not know of equal accumulators.
+/// It may replace `answerFor`, which need not know of equal accumulators, and may widen its
+/// op's guard.
 template <class Description, class Op>
 struct AccumulatorModel {
   static Vals answerFor(Op, mlir::Operation *, const Vals &) { return {}; }

@@ -1,7 +1,9 @@
-// `row.prefix`: a radix search, for which threads keep nothing.
+// `row.prefix`: what a thread notes of its own packs. compiler/gpu/TeamPrefix.cpp finds the end.
 
+#include "compiler/Plan.h"
 #include "compiler/accumulators/Model.h"
-#include "compiler/gpu/Merge.h"
+#include "compiler/emit/CandidateList.h"
+#include "compiler/emit/Weights.h"
 #include "compiler/gpu/RadixSearch.h"
 #include "compiler/vector/Selection.h"
 
@@ -10,42 +12,107 @@ using namespace mlir;
 namespace samp::compiler {
 namespace {
 
+/// The state is the weight of the thread's entries above the bracket, and within it.
 class Prefix : public Selection {
 public:
   Prefix(const SweepContext &sweep, row::PrefixOp op)
       : Selection(sweep, op.getValue(), false), op_(op) {}
 
-  Vals merge(const Vals &) override {
-    auto search = row::TeamPrefixOp::create(e_, op_.getAccumulatedTypes(), op_.getTarget(),
-                                            range().begin, range().end, sweep_.map.columns,
-                                            sweep_.map.width, /*smallest=*/false);
-    addVisit(search, op_.getWeights());
-    return e_(search.getResults());
+  [[nodiscard]] Val isActive() const override { return e_(op_.getGuard()); }
+
+  Vals start() override {
+    if (!op_.getList())
+      return {};
+    Type entry = listRanking().type(e_);
+    const SmallVector<Type> types{entry, entry, *op_.getList(),
+                                  simt::sharedArray(e_.getI32Type(), 1)};
+    auto bracket = row::TeamBracketOp::create(e_, types, op_.getTarget(), op_.getWeighing(), Value(),
+                                              Value(), op_.getGuard(), sweep_.map.columns,
+                                              sweep_.map.width, /*smallest=*/false);
+    addVisit(bracket);
+    bracket_ = e_(bracket.getResults());
+    return Vals(2, e_.constant(op_.getTarget().getType(), 0));
   }
 
-  Vals finish(const Vals &merged) override { return {merged[0], reported(merged[1])}; }
+  Vals update(const Vals &state, const Tile &tile) override {
+    if (!op_.getList())
+      return state;
+    const Weighing weighing = Weighing::of(e_, op_);
+    return forPacksReaching(
+        tile, bracket_[0], state, [&](Val values, const Vals &entries, Vals reaching, Vals sums) {
+          for (auto [value, entry, listed] : llvm::zip_equal(values.lanes(), entries, reaching)) {
+            const Val weight = select(listed, weighing.weight(value), 0);
+            const Val isAbove = entry > bracket_[1];
+            sums[0] = sums[0] + select(isAbove, weight, 0);
+            sums[1] = sums[1] + select(~isAbove, weight, 0);
+            listed = both(listed, ~isAbove);
+          }
+          CandidateList{bracket_[2], bracket_[3]}.append(entries, reaching);
+          return sums;
+        });
+  }
+
+  Vals mergeAlone(const Vals &state, const Vals &) override {
+    SmallVector<Type> types = op_.getAccumulatedTypes();
+    if (op_.getList())
+      types.erase(types.end() - 2);
+    auto search = [&] {
+      Vals operands = bracket_;
+      operands.append(state);
+      auto end = row::TeamPrefixOp::create(e_, types, op_.getTarget(), op_.getWeighing(),
+                                           Emitter::raw(operands), range().begin, range().end,
+                                           Value(), sweep_.map.columns, sweep_.map.width,
+                                           /*smallest=*/false);
+      addVisit(end);
+      return e_(end.getResults());
+    };
+    return e_.ifElse(isActive(), search, [&] {
+      return llvm::map_to_vector<4>(types, [&](Type type) { return e_.constant(type, 0); });
+    });
+  }
+
+  Vals finish(const Vals &merged) override {
+    Vals results{merged[0], reported(merged[1]), merged[2]};
+    if (op_.getList())
+      results.append({bracket_[2], merged[3]});
+    return results;
+  }
 
 private:
-  row::PrefixOp op_;
+  mutable row::PrefixOp op_;
+  /// The results of the `row.team_bracket`.
+  Vals bracket_;
 };
-
-Vals search(Team &team, row::TeamPrefixOp op) {
-  const Visitor row(team, op);
-  Emitter &e = row.e;
-  const Val bar = searchByRadix(row, e(op.getTarget()), e(op.getTarget())).entry;
-  // A bar that stopped early may be no float's key: then it is below that of -inf, and reads NaN.
-  const Val value = row.order.value(row.ranking.key(bar)).to(e.getF32Type());
-  return {select(value.equals(value), value, -std::numeric_limits<double>::infinity()),
-          row.ranking.position(bar) + 1};
-}
 
 struct Description : AccumulatorModel<Description, row::PrefixOp> {
   static AccumulatorTraits traits(row::PrefixOp op) {
-    return {.sharedBytes = [](const Schedule &) { return kRadixSearchBytes; },
-            .staysInBlock = true};
+    if (!op.getList())
+      return {.sharedBytes = [](const Schedule &) { return kRadixSearchBytes; },
+              .staysInBlock = true};
+    // The constant stands for three searches, counters, mailboxes and arrays with an entry a warp.
+    const auto list = cast<MemRefType>(*op.getList());
+    const auto bytes = static_cast<int>(list.getDimSize(1) * list.getElementTypeBitWidth() / 8);
+    return {.sharedBytes =
+                [bytes, sum = sharedByReduction(op, op.getWeighing().empty() ? 4 : 8)](
+                    const Schedule &schedule) {
+                  return bytes + 2 * sum(schedule) + 3 * kRadixSearchBytes + 1024;
+                },
+            .skipsPacks = true,
+            .waitsToStart = true};
   }
 
-  static std::string describe(row::PrefixOp op, const Plan &) { return "prefix search"; }
+  static Vals answerFor(row::PrefixOp op, Operation *other, const Vals &own) {
+    auto same = dyn_cast<row::PrefixOp>(other);
+    if (!same || same.getValue() != op.getValue() || same.getTarget() != op.getTarget() ||
+        !llvm::equal(same.getWeighing(), op.getWeighing()) || same.getList() != op.getList())
+      return {};
+    widenGuard(op, same.getGuard());
+    return own;
+  }
+
+  static std::string describe(row::PrefixOp op, const Plan &) {
+    return op.getGuard() ? "the end of a large top_k" : "prefix search";
+  }
 
   static std::unique_ptr<Accumulator> lower(row::PrefixOp op, const SweepContext &sweep) {
     return std::make_unique<Prefix>(sweep, op);
@@ -54,9 +121,6 @@ struct Description : AccumulatorModel<Description, row::PrefixOp> {
 
 } // namespace
 
-void attachPrefix(MLIRContext &context) {
-  Description::attach(context);
-  attachBlockStep<row::TeamPrefixOp, search>(context);
-}
+void attachPrefix(MLIRContext &context) { Description::attach(context); }
 
 } // namespace samp::compiler

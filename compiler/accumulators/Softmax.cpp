@@ -13,7 +13,9 @@ constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
 class SoftmaxSum : public SlottedSum {
 public:
   SoftmaxSum(const SweepContext &sweep, row::SoftmaxOp op)
-      : SlottedSum(sweep, rateOf(sweep.e, sweep.e(op.getScale())), op.getKeepSlots()), op_(op) {}
+      : SlottedSum(sweep, rateOf(sweep.e, sweep.e(op.getScale())), op.getKeepSlots()), op_(op), guard_(e_(op.getGuard())) {}
+
+  [[nodiscard]] Val isActive() const override { return guard_; }
 
   Vals start() override {
     Vals state(op_.getValues() ? 3 : 2, e_.f32(0));
@@ -45,6 +47,7 @@ private:
   }
 
   row::SoftmaxOp op_;
+  Val guard_;
 };
 
 struct Description : AccumulatorModel<Description, row::SoftmaxOp> {
@@ -55,7 +58,12 @@ struct Description : AccumulatorModel<Description, row::SoftmaxOp> {
   }
 
   static Vals answerFor(row::SoftmaxOp op, Operation *other, const Vals &own) {
-    return isPlainLogSum(other, op.getX(), op.getScale()) ? Vals{own[0], own[1]} : Vals();
+    auto sum = dyn_cast<row::SoftmaxOp>(other);
+    if (!sum || sum.getX() != op.getX() || sum.getScale() != op.getScale() || sum.getValues() ||
+        (sum.getKeepSlots() && (!op.getKeepSlots() || op.getValues())))
+      return {};
+    widenGuard(op, sum.getGuard());
+    return Vals(ArrayRef(own).take_front(sum.getKeepSlots() ? 4 : 2));
   }
 
   static std::string describe(row::SoftmaxOp op, const Plan &) {

@@ -15,12 +15,23 @@ namespace {
 
 /// Up to here, few threads have two packs with candidates.
 constexpr int kMaxSparseK = 16;
+constexpr int kMostSiftedByThread = 32;
+
+bool sifts(row::TopKOp op) { return op.getUnsorted() && op.getK() > kMaxThresholdK; }
+
+Vals firstOf(const Vals &buffers) {
+  Emitter &e = buffers[0].emitter();
+  return {loadOwn(buffers[0], e.i32(0)).to(e.getF32Type()), loadOwn(buffers[1], e.i32(0))};
+}
 
 class TopK : public Selection {
 public:
   TopK(const SweepContext &sweep, row::TopKOp op)
       : Selection(sweep, op.getValue(), op.getSmallest()), op_(op),
-        algorithm_(sweep.schedule.algorithmFor(op.getK())) {}
+        algorithm_(sweep.schedule.algorithmFor(op.getK())), isLong_(isLong()),
+        guard_(algorithm_ == row::Algorithm::Threshold ? e_(op.getGuard()) : Val()) {}
+
+  [[nodiscard]] Val isActive() const override { return isLong_; }
 
   Vals start() override {
     if (algorithm_ == row::Algorithm::Estimate)
@@ -47,78 +58,62 @@ public:
     const TileMap &map = sweep_.map;
     const Vals operands = bar_.exists() ? Vals{list_.entries, list_.length} : state;
     auto select = row::TeamTopKOp::create(
-        e_, op_.getAccumulatedTypes(), algorithm_, Emitter::raw(operands), sweep_.base, map.unroll,
-        map.tileMultiple, range().begin, range().end, map.columns, map.width, op_.getSmallest());
+        e_, ArrayRef(op_.getAccumulatedTypes()).take_front(2), algorithm_, Emitter::raw(operands),
+        sweep_.base, map.unroll, map.tileMultiple, isLong_.exists(), range().begin, range().end,
+        both(guard_, isLong_), map.columns, map.width, op_.getSmallest());
     if (algorithm_ != row::Algorithm::Network)
       addVisit(select);
     return e_(select.getResults());
   }
 
-private:
-  [[nodiscard]] Ranking listRanking() const { return Ranking::compact(order_, sweep_.map.columns); }
+  Vals mergeAlone(const Vals &state, const Vals &merged) override {
+    Vals results = merged;
+    if (op_.getGuard())
+      results.append(e_.ifElse(
+          guard_, [&] { return firstOf(merged); }, [&] { return findFirst(state[0]); }));
+    return results;
+  }
 
+private:
   void estimateBar() {
     const TileMap &map = sweep_.map;
     Type entry = listRanking().type(e_);
     const SmallVector<Type> types{
         entry, simt::sharedArray(entry, Estimate(op_.getK(), map.columns).capacity),
         simt::sharedArray(e_.getI32Type(), 1)};
-    auto estimate = row::TeamEstimateOp::create(e_, types, op_.getK(), range().begin, range().end,
+    auto estimate = row::TeamEstimateOp::create(e_, types, op_.getK(), range().begin, range().end, isLong_,
                                                 map.columns, map.width, op_.getSmallest());
     addVisit(estimate);
     bar_ = e_(estimate.getResult(0));
     list_ = {e_(estimate.getResult(1)), e_(estimate.getResult(2))};
   }
 
-  Val mayReachBar(const Pack &pack) {
-    const Val values = pack.valueOf(value_);
-    if (op_.getSmallest())
-      return listRanking().entry(order_.bestKey(values, pack.lanesInRow), pack.firstColumn) >= bar_;
-    // Floats compare in fewer instructions than keys take to build. A NaN on either side passes.
-    const Val best = largestLane(values);
-    const Val barKey = listRanking().key(bar_);
-    const Val barValue = order_.value(barKey);
-    // The bar may have the key of -0, which every zero beats, though it compares equal.
-    const Val canTie = order_.key(barValue).equals(barKey);
-    const Val lastTie = select(canTie, listRanking().position(bar_), sweep_.map.columns);
-    const Val losesTie = both(best.equals(barValue), pack.firstColumn > lastTie);
-    return ~((best < barValue) | losesTie);
+  /// An unsorted selection sifts a short range, and needs nothing of the sweep then.
+  Val isLong() {
+    if (!sifts(op_))
+      return {};
+    if (sweep_.map.columns <= kMaxSiftedColumns)
+      return e_.i1(false);
+    const Val end = sweep_.tiling.endPack();
+    return end - sweep_.tiling.firstPack() > kMaxSiftedColumns / sweep_.map.width;
   }
 
-  /// From the cache if that takes one load, which frees the tile's registers.
-  Val valuesOf(const Tile &tile, Val stream) {
-    if (sweep_.schedule.aligned)
-      return sweep_.reader.revisit(tile.packs.front().index + stream * sweep_.tiling.streamLength())
-          .valueOf(value_);
-    Val values = tile.packs.front().valueOf(value_);
-    for (size_t other = 1; other < tile.packs.size(); ++other)
-      values = select(stream.equals(other), tile.packs[other].valueOf(value_), values);
-    return values;
-  }
-
-  /// Lists the columns that reach the bar. Few packs have any, but nearly every warp has such a
-  /// pack in each stream. So lanes note theirs, and then all take one at a time.
   void filter(const Tile &tile) {
-    Val promising = e_.i32(0);
-    for (auto [stream, pack] : llvm::enumerate(tile.packs)) {
-      const Val reaches = both(mayReachBar(pack), pack.valid);
-      promising = select(reaches, promising | (1 << stream), promising);
-    }
-    e_.forEachBit(promising, [&](Val stream) {
-      const Val values = valuesOf(tile, stream);
-      const Val first = tile.packs.front().firstColumn +
-                        stream * (sweep_.tiling.streamLength() * sweep_.map.width);
-      const bool mayBeCut =
-          llvm::any_of(tile.packs, [](auto &pack) { return pack.lanesInRow.exists(); });
-      Vals entries, passing;
-      for (auto [lane, key] : llvm::enumerate(order_.keys(values))) {
-        const Val column = first + lane;
-        const Val reaches = entries.emplace_back(listRanking().entry(key, column)) >= bar_;
-        passing.push_back(
-            both(reaches, mayBeCut ? sweep_.tiling.holds(column, static_cast<int>(lane)) : Val()));
-      }
-      list_.append(entries, passing);
+    forPacksReaching(tile, bar_, {}, [&](Val, const Vals &entries, const Vals &reaching, Vals none) {
+      list_.append(entries, reaching);
+      return none;
     });
+  }
+
+  /// The first value and its column, from each thread's best pack.
+  Vals findFirst(Val bestPack) {
+    const Val best = e_.make<row::TeamReduceOp>(simt::Combiner::Max, bestPack);
+    Val entry = none(columnRanking(), 1)[0];
+    for (const Val each :
+         columnEntries(sweep_.reader.revisit(packRanking().position(best)), columnRanking()))
+      entry = max(entry, each);
+    return {order_.value(columnRanking().key(entry)).to(e_.getF32Type()),
+            reported(columnRanking().position(entry))};
   }
 
   /// The entries of a thread's two best packs, and perhaps the head of the third's. They nearly
@@ -150,6 +145,9 @@ private:
 
   row::TopKOp op_;
   row::Algorithm algorithm_;
+  Val isLong_;
+  /// Other algorithms fill the buffers anyway.
+  Val guard_;
   Val bar_;
   CandidateList list_;
 };
@@ -171,19 +169,33 @@ int sharedBytes(int k, int64_t columns, int inWarp, const Schedule &schedule) {
 struct Description : AccumulatorModel<Description, row::TopKOp> {
   static AccumulatorTraits traits(row::TopKOp op) {
     const auto k = static_cast<int>(op.getK());
-    return {.sharedBytes = std::bind_front(sharedBytes, k, op.getParentOp().getColumns(),
-                                           sharedByHeldSelection(op)),
-            .k = k};
+    const int64_t columns = op.getParentOp().getColumns();
+    // For sifting, or for the best of the threads' packs.
+    const SharedBytes more = op.getGuard() ? sharedByReduction(op, 8) : [extra = sifts(op) ? 512 : 0](const Schedule &) { return extra; };
+    return {.sharedBytes =
+                [=, inWarp = sharedByHeldSelection(op)](const Schedule &schedule) {
+                  return sharedBytes(k, columns, inWarp, schedule) + more(schedule);
+                },
+            .k = k,
+            .leastThreads = sifts(op) ? powerOfTwoFrom(std::min<int64_t>(columns, kMaxSiftedColumns) / kMostSiftedByThread) : 1};
   }
 
   static Vals answerFor(row::TopKOp op, Operation *other, const Vals &own) {
-    if (auto fewer = dyn_cast<row::TopKOp>(other))
-      if (fewer.getValue() == op.getValue() && fewer.getSmallest() == op.getSmallest() &&
-          fewer.getK() <= op.getK())
-        return own;
-    if (auto first = dyn_cast<row::ArgmaxOp>(other))
-      if (first.getValue() == op.getValue() && !op.getSmallest())
-        return {loadOwn(own[1], own[1].emitter().i32(0))};
+    if (op.getUnsorted())
+      return {};
+    auto first = [&] { return op.getGuard() ? Vals{own[2], own[3]} : firstOf(own); };
+    if (auto fewer = dyn_cast<row::TopKOp>(other);
+        fewer && fewer.getValue() == op.getValue() && fewer.getSmallest() == op.getSmallest() &&
+        fewer.getK() <= op.getK() && !fewer.getUnsorted()) {
+      widenGuard(op, fewer.getGuard());
+      Vals results{own[0], own[1]};
+      if (fewer.getGuard())
+        results.append(first());
+      return results;
+    }
+    if (auto best = dyn_cast<row::ArgmaxOp>(other))
+      if (best.getValue() == op.getValue() && !op.getSmallest())
+        return {first()[1]};
     return {};
   }
 
@@ -192,7 +204,7 @@ struct Description : AccumulatorModel<Description, row::TopKOp> {
   }
 
   static std::unique_ptr<Accumulator> lower(row::TopKOp op, const SweepContext &sweep) {
-    if (std::unique_ptr<Accumulator> held = selectFromHeld(sweep, op))
+    if (std::unique_ptr<Accumulator> held = op.getGuard() ? nullptr : selectFromHeld(sweep, op))
       return held;
     return std::make_unique<TopK>(sweep, op);
   }

@@ -286,13 +286,17 @@ void Emitter::forEach(Val begin, const Operand &end, const Operand &step,
   });
 }
 
-void Emitter::forEachBit(Val bits, function_ref<void(Val)> body) {
-  whileLoop(
-      {bits}, [](const Vals &left) { return left[0].differs(0); },
+Vals Emitter::forEachBit(Val bits, const Vals &state, Step body) {
+  Vals first{bits};
+  first.append(state);
+  const Vals last = whileLoop(
+      first, [](const Vals &left) { return left[0].differs(0); },
       [&](const Vals &left) {
-        body(make<math::CountTrailingZerosOp>(left[0]));
-        return Vals{left[0] & (left[0] - 1)};
+        Vals next = body(make<math::CountTrailingZerosOp>(left[0]), Vals(llvm::drop_begin(left)));
+        next.insert(next.begin(), left[0] & (left[0] - 1));
+        return next;
       });
+  return Vals(llvm::drop_begin(last));
 }
 
 Vals Emitter::whileLoop(const Vals &state, function_ref<Val(const Vals &)> condition,

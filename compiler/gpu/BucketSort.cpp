@@ -33,7 +33,7 @@ struct Division {
 class BucketSort {
 public:
   BucketSort(const SelectContext &context, Val entries, Val count)
-      : team_(context.team), e_(context.e), k_(context.k), entries_(entries), count_(count),
+      : team_(context.team), e_(context.e), k_(context.k), wanted_(context.wanted()), mayFallShort_(context.tiling.range.exists()), entries_(entries), count_(count),
         buckets_(team_.scratch(e_.getI32Type(), std::clamp(4 * powerOfTwoFrom(k_), team_.threads(),
                                                            kScratchBytes / 4))),
         warpTotals_(team_.allocate(e_.getI32Type(), team_.threads() / kWarpSize)),
@@ -84,8 +84,7 @@ private:
   void takeEntries() {
     for (int first = 0; first < sizeOf(entries_); first += team_.threads()) {
       const Val index = team_.thread() + first;
-      // There are k candidates at least.
-      if (first + team_.threads() <= k_)
+      if (first + team_.threads() <= k_ && !mayFallShort_)
         held_.push_back({.entry = entry(index)});
       else
         held_.push_back({.exists = index < count_, .entry = entry(min(index, count_ - 1))});
@@ -204,7 +203,7 @@ private:
       const Val start = lowPart(word);
       return start + (word >> kSizeBit);
     };
-    const Val needed = endOf(wordOf(entry(e_.i32(k_ - 1))));
+    const Val needed = endOf(wordOf(entry(wanted_ - 1)));
     e_.forEach(team_.thread(), needed, team_.threads(), [&](Val position) {
       const Val mine = entry(position);
       const Val word = wordOf(mine);
@@ -224,6 +223,9 @@ private:
   Team &team_;
   Emitter &e_;
   int k_;
+  Val wanted_;
+  /// Whether there may be fewer than k candidates.
+  bool mayFallShort_;
   Val entries_;
   Val count_;
   Val buckets_;

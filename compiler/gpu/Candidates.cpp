@@ -20,6 +20,12 @@ SelectContext::SelectContext(Team &team, row::TeamTopKOp op)
     ranking = Ranking(order, map.columns);
 }
 
+Val SelectContext::wanted() const {
+  if (!tiling.range.exists())
+    return e.i32(k);
+  return min(tiling.range.begin.exists() ? tiling.endColumn() - tiling.range.begin : tiling.endColumn(), k);
+}
+
 Vals SelectContext::writeResults(function_ref<void(Place)> fill) const {
   const Val values = team.allocate(valuesType(op).getElementType(), k);
   const Val indices = team.allocate(e.getI32Type(), k);
@@ -55,14 +61,22 @@ void Candidates::offer(ArrayRef<Column> columns, function_ref<Val(const Column &
   list_.append(entries, passing);
 }
 
-void Candidates::gather(Exchange &exchange) {
-  Team &team = context_.team;
-  Emitter &e = context_.e;
-  const int blocks = team.blocks();
-  if (blocks == 1) {
+void Candidates::gather(Exchange &exchange, Val condition, function_ref<void()> fill) {
+  if (row_.team.blocks() == 1) {
+    row_.e.ifThen(condition, fill);
     exchange.expectBarrier();
     return;
   }
+  total_ = exchange.onlyIf(condition, [&] {
+    fill();
+    return send(exchange);
+  });
+}
+
+Val Candidates::send(Exchange &exchange) {
+  Team &team = row_.team;
+  Emitter &e = row_.e;
+  const int blocks = team.blocks();
   // From all the lengths, each block works out where its entries go.
   const Val lengths = team.allocate(e.getI32Type(), blocks);
   Exchange counting(team, /*toAll=*/true);
@@ -76,12 +90,12 @@ void Candidates::gather(Exchange &exchange) {
   auto sumBelow = [&](const Operand &end) {
     return e.reduce(simt::Combiner::Add, select(team.lane() < end, length, 0), simt::kWarpSize);
   };
-  total_ = sumBelow(blocks);
+  const Val total = sumBelow(blocks);
   const Val earlier = sumBelow(team.block());
 
   // A receiver keeps its own entries in front, and those of the others follow in order.
-  const Val fits = total_ <= list_.capacity();
-  exchange.expect(list_.entries, select(fits, total_ - own, 0));
+  const Val fits = total <= list_.capacity();
+  exchange.expect(list_.entries, select(fits, total - own, 0));
   const int senders = team.threads() / exchange.receivers();
   const Val receiver = team.thread() / senders;
   const Val place = earlier + select(receiver > team.block(), e.load(lengths, receiver), 0);
@@ -90,27 +104,34 @@ void Candidates::gather(Exchange &exchange) {
       exchange.send(e.load(list_.entries, index), list_.entries, place + index, receiver);
     });
   });
+  return total;
 }
 
-Val Candidates::countOrRedo() const {
-  const Val count = total_.exists() ? total_ : context_.e.load(list_.length, 0);
-  if (context_.map.columns <= list_.capacity())
-    return count;
-  const Val usable = count - context_.k <= list_.capacity() - context_.k;
-  return context_.e.ifElse(
-      usable, [&] { return Vals{count}; }, [&] { return Vals{selectByRadix()}; })[0];
+Val Candidates::count() const { return total_.exists() ? total_ : row_.e.load(list_.length, 0); }
+
+Val Candidates::countOrRedo(Val k) const {
+  const Val found = count();
+  if (row_.map.columns <= list_.capacity())
+    return found;
+  const Val spare = found - k;
+  return row_.e.ifElse(
+      spare <= row_.e.i32(list_.capacity()) - k, [&] { return Vals{found}; },
+      [&] { return Vals{selectByRadix(k)}; })[0];
 }
 
-Val Candidates::selectByRadix() const {
-  Emitter &e = context_.e;
-  const Bar bar = searchByRadix(context_, e.i32(context_.k), e.i32(list_.capacity()));
-  context_.team.clear(list_.length);
-  context_.team.blockBarrier();
-  context_.visitAll([&](ArrayRef<Column> columns) {
-    offer(columns, [&](const Column &column) { return column.entry >= bar.entry; });
-  });
-  context_.team.blockBarrier();
+Val Candidates::selectByRadix(Val k) const {
+  const Bar bar = searchByRadix(row_, max(k, 1), row_.e.i32(list_.capacity()));
+  listFrom(bar.entry);
   return bar.reaching;
+}
+
+void Candidates::listFrom(Val bar) const {
+  row_.team.clear(list_.length);
+  row_.team.blockBarrier();
+  row_.visitAll([&](ArrayRef<Column> columns) {
+    offer(columns, [&](const Column &column) { return column.entry >= bar; });
+  });
+  row_.team.blockBarrier();
 }
 
 } // namespace samp::compiler

@@ -17,6 +17,9 @@ public:
   using Place = llvm::function_ref<void(Val entry, Val rank)>;
   Vals writeResults(llvm::function_ref<void(Place)> fill) const;
 
+  /// k, or the columns of a range that has fewer.
+  [[nodiscard]] Val wanted() const;
+
   mutable row::TeamTopKOp op;
   int k;
 };
@@ -31,19 +34,26 @@ Val sampleOf(Val entries, Val count, Val nth, int samples);
 
 class Candidates {
 public:
-  Candidates(const SelectContext &context, CandidateList list) : context_(context), list_(list) {}
+  Candidates(const Visitor &row, CandidateList list) : row_(row), list_(list) {}
 
   /// Adds the columns for which `passes` holds to this block's list.
   void offer(llvm::ArrayRef<Column> columns, llvm::function_ref<Val(const Column &)> passes) const;
-  /// Adds each block's list to those of the exchange's receivers.
-  void gather(Exchange &exchange);
-  /// The number of candidates. If a guess left too few or too many, finds them again by radix.
-  [[nodiscard]] Val countOrRedo() const;
+  /// Adds each block's list to those of the exchange's receivers. If a condition exists, that and
+  /// `fill` happen only where it holds.
+  void gather(Exchange &exchange, Val condition = {}, llvm::function_ref<void()> fill = [] {});
+  /// How many were offered, which may be more than the list holds.
+  [[nodiscard]] Val count() const;
+  /// The same, but if a guess left fewer than k or too many, finds them again by radix.
+  [[nodiscard]] Val countOrRedo(Val k) const;
   /// Fills the list with the first k entries and perhaps more, whatever the row, and counts them.
-  [[nodiscard]] Val selectByRadix() const;
+  [[nodiscard]] Val selectByRadix(Val k) const;
+  /// Fills the list with the entries that reach a bar.
+  void listFrom(Val bar) const;
 
 private:
-  const SelectContext &context_;
+  Val send(Exchange &exchange);
+
+  const Visitor &row_;
   CandidateList list_;
   /// The sum of the blocks' lengths, if there are several.
   Val total_;
@@ -55,6 +65,12 @@ void selectByThreshold(const SelectContext &context, const Candidates &candidate
 
 /// The results of a `row.team_estimate`.
 Vals estimateBar(Team &team, row::TeamEstimateOp op);
+
+/// The results of a `row.team_bracket`.
+Vals guessBracket(Team &team, row::TeamBracketOp op);
+
+/// Places the best k of a short range in the order of their columns.
+void sift(const SelectContext &row, SelectContext::Place place);
 
 /// Places the best k of the first `count` entries at their ranks, for a k above `kMaxThresholdK`.
 void rankByBuckets(const SelectContext &context, Val entries, Val count,

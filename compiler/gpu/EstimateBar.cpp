@@ -111,7 +111,7 @@ Vals estimateBar(Team &team, row::TeamEstimateOp op) {
     isLong = end - row.tiling.firstPack() > estimate.capacity / row.map.width;
   }
   const Val bar =
-      row.e.ifElse(isLong, [&] { return Vals{BarEstimator(row, estimate).run()}; }, takeAll)[0];
+      row.e.ifElse(both(isLong, row.e(op.getGuard())), [&] { return Vals{BarEstimator(row, estimate).run()}; }, takeAll)[0];
   return {bar, list.entries, list.length};
 }
 

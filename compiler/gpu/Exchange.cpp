@@ -1,6 +1,6 @@
 #include "compiler/gpu/Exchange.h"
 
-#include "mlir/Interfaces/LoopLikeInterface.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 
@@ -18,7 +18,7 @@ Exchange::Exchange(Team &team, bool toAll)
     : team_(team), e_(team.emitter()), crossesBlocks_(team.blocks() > 1),
       receivers_(toAll ? team.blocks() : 1) {}
 
-void Exchange::expect(Val array, const Operand &count) {
+void Exchange::open() {
   if (crossesBlocks_ && !mailbox_.exists()) {
     mailbox_ = team_.openMailbox();
     // A slower block may still be using what the last iteration sent it. The barrier fences
@@ -28,6 +28,10 @@ void Exchange::expect(Val array, const Operand &count) {
       simt::ClusterWaitOp::create(e_);
     }
   }
+}
+
+void Exchange::expect(Val array, const Operand &count) {
+  open();
   const Val bytes =
       count.as(e_, e_.getI32Type()) * (array.elementType().getIntOrFloatBitWidth() / 8);
   bytes_ = bytes_.exists() ? bytes_ + bytes : bytes;
@@ -36,6 +40,24 @@ void Exchange::expect(Val array, const Operand &count) {
 void Exchange::expectBarrier() {
   if (!bytes_.exists())
     bytes_ = e_.i32(0);
+}
+
+Val Exchange::onlyIf(Val condition, function_ref<Val()> publish) {
+  if (!condition.exists())
+    return publish();
+  open();
+  expectBarrier();
+  const Val before = bytes_;
+  // Unlike Emitter's, this branch is in its block while it is built, so exchanges see their loops.
+  auto branch = scf::IfOp::create(e_, TypeRange{before.type(), before.type()}, condition, /*withElseRegion=*/true);
+  const OpBuilder::InsertionGuard guard(e_);
+  e_.setInsertionPointToStart(branch.thenBlock());
+  const Val result = publish();
+  scf::YieldOp::create(e_, Emitter::raw({result, bytes_}));
+  e_.setInsertionPointToStart(branch.elseBlock());
+  scf::YieldOp::create(e_, Emitter::raw({e_.i32(0), before}));
+  bytes_ = e_(branch.getResult(1));
+  return e_(branch.getResult(0));
 }
 
 void Exchange::send(Val value, Val array, const Operand &position, const Operand &block) {

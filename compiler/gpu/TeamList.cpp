@@ -31,21 +31,32 @@ public:
 
   void publish(Exchange &exchange) override {
     team_.blockBarrier();
-    const int step = inFlight_ * team_.threads();
-    const size_t parts = first_.size() / inFlight_;
-    e_.forRange(e_(op_.getBegin()), e_(op_.getEnd()), step, first_,
-                [&](Val from, const Vals &entries) {
-                  Vals next = request(from + step);
-                  for (int nth = 0; nth < inFlight_; ++nth)
-                    table_.enter(Vals(ArrayRef(entries).slice(nth * parts, parts)));
-                  return next;
-                });
+    forEachEntry([&](const Vals &entry) { table_.enter(entry); });
+    if (table_.hasCounters()) {
+      team_.blockBarrier();
+      table_.numberMarks(team_.thread(), team_.threads());
+      team_.blockBarrier();
+      e_.ifThen(team_.thread().equals(0), [&] { table_.noteCounters(); });
+      forEachEntry([&](const Vals &entry) { table_.count(entry); });
+    }
     exchange.expectBarrier();
   }
 
   Vals collect() override { return {memory_}; }
 
 private:
+  void forEachEntry(function_ref<void(const Vals &)> take) {
+    const int step = inFlight_ * team_.threads();
+    const size_t parts = first_.size() / inFlight_;
+    e_.forRange(e_(op_.getBegin()), e_(op_.getEnd()), step, first_,
+                [&](Val from, const Vals &entries) {
+                  Vals next = request(from + step);
+                  for (int nth = 0; nth < inFlight_; ++nth)
+                    take(Vals(ArrayRef(entries).slice(nth * parts, parts)));
+                  return next;
+                });
+  }
+
   /// This thread's entries, end to end. Past the list's end their id is -1.
   Vals request(Val from) {
     Vals entries;

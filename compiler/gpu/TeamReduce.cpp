@@ -108,6 +108,21 @@ private:
 
 } // namespace
 
+std::unique_ptr<Merge> makeReduction(Team &team, simt::Combiner combiner, Val value) {
+  return std::make_unique<IntegerMerge>(team, combiner, value);
+}
+
+Val reduceInBlock(Team &team, simt::Combiner combiner, Val value) {
+  const int blocks = team.blocks();
+  team.span(1);
+  IntegerMerge merge(team, combiner, value);
+  Exchange exchange(team, /*toAll=*/false);
+  merge.publish(exchange);
+  exchange.receive();
+  team.span(blocks);
+  return merge.collect()[0];
+}
+
 std::pair<Val, Val> rangeInBlock(Team &team, Val least, Val largest) {
   const int blocks = team.blocks();
   team.span(1);

@@ -1,5 +1,6 @@
 #include "compiler/emit/SortingNetwork.h"
 #include "compiler/gpu/CountingRank.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -41,26 +42,39 @@ private:
 class CandidateMerge : public Merge {
 public:
   CandidateMerge(Team &team, row::TeamTopKOp op)
-      : context_(team, op), algorithm_(op.getAlgorithm()), list_(findList()),
+      : context_(team, op), algorithm_(op.getAlgorithm()), guard_(context_.e(op.getGuard())), list_(findList()),
         candidates_(context_, list_) {}
 
   void publish(Exchange &exchange) override {
-    if (algorithm_ == row::Algorithm::Threshold)
-      selectByThreshold(context_, candidates_);
-    if (algorithm_ != row::Algorithm::Radix)
-      candidates_.gather(exchange);
+    if (algorithm_ != row::Algorithm::Radix && !isNever())
+      candidates_.gather(exchange, guard_, [&] {
+        if (algorithm_ == row::Algorithm::Threshold)
+          selectByThreshold(context_, candidates_);
+      });
   }
 
   Vals collect() override {
-    const Val count = algorithm_ == row::Algorithm::Radix ? candidates_.selectByRadix()
-                                                          : candidates_.countOrRedo();
+    Emitter &e = context_.e;
     return context_.writeResults([&](SelectContext::Place place) {
-      (isFew() ? rankByCounting : rankByBuckets)(context_, list_.entries, count, place);
+      if (!isNever())
+        e.ifThen(guard_, [&] { rank(place); });
+      if (context_.op.getOrSift())
+        e.ifThen(~guard_, [&] { sift(context_, place); });
     });
   }
 
 private:
   [[nodiscard]] bool isFew() const { return context_.k <= kMaxThresholdK; }
+  [[nodiscard]] bool isNever() const { return guard_.exists() && matchPattern(guard_.get(), m_Zero()); }
+
+  void rank(SelectContext::Place place) {
+    const Val k = context_.wanted();
+    const Val count = algorithm_ == row::Algorithm::Radix ? candidates_.selectByRadix(k)
+                                                          : candidates_.countOrRedo(k);
+    context_.e.ifThen(context_.tiling.range.exists() ? count > 0 : Val(), [&] {
+      (isFew() ? rankByCounting : rankByBuckets)(context_, list_.entries, count, place);
+    });
+  }
 
   CandidateList findList() {
     if (algorithm_ == row::Algorithm::Estimate) {
@@ -74,6 +88,7 @@ private:
 
   SelectContext context_;
   row::Algorithm algorithm_;
+  Val guard_;
   CandidateList list_;
   Candidates candidates_;
 };

@@ -42,17 +42,31 @@ SmallVector<Column> Visitor::evaluate(Request request) const {
     const Val index = first + lane;
     Column column{keys[lane], ranking.entry(keys[lane], index)};
     column.inRow = tiling.holds(index, lane);
-    if (Value weights = yield.getWeights())
-      column.weight = e(values.lookupOrDefault(weights)).lane(lane);
     columns.push_back(column);
   }
   return columns;
 }
 
-void Visitor::visitAll(EntryConsumer consume) const {
-  const Val first = team.thread() + tiling.firstPack();
-  e.forEach(first, tiling.endPack(), team.threads(),
-            [&](Val pack) { consume(evaluate(request(pack))); });
+void Visitor::visitAll(EntryConsumer consume, int inFlight) const {
+  const Val end = tiling.endPack();
+  e.forEach(team.thread() + tiling.firstPack(), end, inFlight * team.threads(), [&](Val first) {
+    SmallVector<Request> requests{request(first)};
+    for (int next = 1; next < inFlight; ++next)
+      requests.push_back(request(min(first + next * team.threads(), end - 1)));
+    for (auto [next, each] : llvm::enumerate(requests)) {
+      SmallVector<Column> columns = evaluate(std::move(each));
+      const Val exists = next > 0 ? first + next * team.threads() < end : Val();
+      for (Column &column : columns)
+        column.inRow = both(column.inRow, exists);
+      consume(columns);
+    }
+  });
+}
+
+bool Visitor::isBrief() const {
+  constexpr size_t kMostOps = 32;
+  return region_.front().getOperations().size() <= kMostOps &&
+         llvm::all_of(region_.front(), [](Operation &op) { return op.getNumRegions() == 0; });
 }
 
 } // namespace samp::compiler

@@ -12,7 +12,7 @@ struct Column {
   Val key;
   /// In the visitor's `ranking`.
   Val entry;
-  /// These two exist only if a pack may be partial, and if the region yields weights.
+  /// These two exist only if a pack may be partial, and if a search weighs its entries.
   Val inRow;
   Val weight;
 };
@@ -42,7 +42,9 @@ public:
   [[nodiscard]] llvm::SmallVector<Column> evaluate(Request request) const;
 
   /// Spreads the row's packs over this block's threads, and visits them.
-  void visitAll(EntryConsumer consume) const;
+  void visitAll(EntryConsumer consume, int inFlight = 1) const;
+  /// Whether the region is short enough to be written out several times.
+  [[nodiscard]] bool isBrief() const;
 
   Team &team;
   Emitter &e;

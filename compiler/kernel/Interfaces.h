@@ -32,6 +32,12 @@ struct AccumulatorTraits {
   bool staysInBlock = false;
   /// How many entries it selects, if any.
   int64_t k = 0;
+  /// Most packs cost it one comparison.
+  bool skipsPacks = false;
+  /// It needs its operands before the sweep's first loads.
+  bool waitsToStart = false;
+  /// The fewest threads of a block that it works with.
+  int leastThreads = 1;
 };
 
 } // namespace samp::compiler

@@ -38,7 +38,7 @@ KernelTraits KernelTraits::of(func::FuncOp kernel) {
     for (const AccumulatorTraits &accumulator : traitsOf(sweep)) {
       traits.shared.push_back(accumulator.sharedBytes);
       int &least = traits.sweeps.back().leastThreads;
-      least = std::max(least, accumulator.groupSize / packWidth(sweep));
+      least = std::max({least, accumulator.leastThreads, accumulator.groupSize / packWidth(sweep)});
       traits.largestK = std::max(traits.largestK, accumulator.k);
       if (accumulator.k > kMaxThresholdK)
         traits.candidates =

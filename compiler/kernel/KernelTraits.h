@@ -1,11 +1,9 @@
 #pragma once
 
+#include "compiler/Plan.h"
 #include "compiler/kernel/Interfaces.h"
 
 namespace samp::compiler {
-
-/// Up to here, lanes that share a row beat a block, whose barriers would outweigh the reading.
-inline constexpr int64_t kMaxShortColumns = 1024;
 
 /// What schedules depend on, so that choosing one needs no IR.
 struct KernelTraits {
@@ -18,7 +16,7 @@ struct KernelTraits {
     int sumSlots = 0;
     /// The most threads whose lanes each hold whole slots.
     int mostThreads = 0;
-    /// The fewest that hold one of its groups.
+    /// The fewest that its accumulators work with.
     int leastThreads = 1;
     /// The 16-byte loads that one pack takes.
     int loads = 1;

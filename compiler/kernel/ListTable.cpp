@@ -1,5 +1,6 @@
 #include "compiler/kernel/ListTable.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
@@ -15,19 +16,23 @@ constexpr int kMaxProbes = 64;
 constexpr uint32_t kRepeated = 0x80000000;
 /// 2^32 over the golden ratio, and another odd number.
 constexpr uint32_t kSpread = 0x9e3779b9, kStride = 0x85ebca6b;
+/// In the summary, beside the bits of a counter: some count is in the hash table.
+constexpr int kCarried = 64;
+constexpr int kGroup = ListLayout::kGroup;
 
-Val bitOf(Val column) { return column.emitter().i32(1) << (column & 31); }
+Val countBits(Val word) { return word.emitter().make<math::CtPopOp>(word); }
+Val markOf(Val column) { return column.emitter().i32(1) << (column & 31); }
 
 } // namespace
 
 ListLayout ListLayout::of(row::ListOp list) {
-  return {static_cast<int>(list.getWords()), static_cast<int>(list.getPlanes()),
+  return {static_cast<int>(list.getWords()), static_cast<int>(list.getCounters()),
           static_cast<int>(list.getSlots())};
 }
 
 void ListLayout::applyTo(row::ListOp list) const {
   list.setWords(words);
-  list.setPlanes(planes);
+  list.setCounters(counters);
   list.setSlots(slots);
   list.getTable().setType(simt::sharedArray(IntegerType::get(list.getContext(), 32), size()));
 }
@@ -47,14 +52,12 @@ Vals ListTable::entryAt(Val index) const {
 }
 
 /// Lanes past the row's end may ask for any column.
-Val ListTable::wordOf(Val column, int plane) const {
-  const Val word =
-      isExact_ ? min(column >> 5, layout_.words - 1) : (column >> 5) & (layout_.words - 1);
-  return word + plane * layout_.words;
+Val ListTable::wordOf(Val column) const {
+  return isExact_ ? min(column >> 5, layout_.words - 1) : (column >> 5) & (layout_.words - 1);
 }
 
 Val ListTable::marksFrom(Val column) const {
-  const Val word = e_.load(table_, wordOf(column, 0));
+  const Val word = e_.load(table_, wordOf(column));
   return word >> (column & 31);
 }
 
@@ -62,7 +65,7 @@ ListTable::Probe ListTable::probe(Val column, function_ref<Val(Val)> readKey) co
   enum : uint8_t { Hash, Probes, Slot, Key };
   auto matches = [&](Val key) { return (key & ~kRepeated).equals(column + 1); };
   auto visit = [&](Val hash, Val probes) {
-    const Val slot = ((hash >> 16) * layout_.slots >> 16) * 2 + layout_.words * layout_.planes;
+    const Val slot = ((hash >> 16) * layout_.slots >> 16) * 2 + layout_.hash();
     return Vals{hash, probes, slot, readKey(slot)};
   };
   const Val start = (column + 1) * kSpread;
@@ -86,14 +89,7 @@ ListTable::Probe ListTable::claim(Val column) const {
                [&](Val slot) { return e_.atomic(Update::Claim, column + 1, table_, slot); });
 }
 
-/// Adds one to the digit in a plane, and carries into the next, or at last into the hash table.
-void ListTable::count(Val column, int plane) const {
-  if (plane < layout_.planes) {
-    const Val bit = bitOf(column);
-    const Val old = e_.atomic(Update::Xor, bit, table_, wordOf(column, plane));
-    e_.ifThen((old & bit).differs(0), [&] { count(column, plane + 1); });
-    return;
-  }
+void ListTable::countInHash(Val column) const {
   const Probe found = claim(column);
   e_.ifThen(found.matches | found.key.equals(0),
             [&] { e_.atomicAdd(e_.i32(1), table_, found.slot + 1); });
@@ -103,47 +99,127 @@ void ListTable::enter(const Vals &entry) const {
   // As unsigned, a negative id is too large as well.
   e_.ifThen(entry[0] < list_.getColumns(), [&] {
     const Val column = entry[0].to(e_.getI32Type());
-    const Val bit = bitOf(column);
-    const Val old = e_.atomic(Update::Or, bit, table_, wordOf(column, 0));
+    const Val bit = markOf(column);
+    const Val old = e_.atomic(Update::Or, bit, table_, wordOf(column));
     if (list_.hasValues()) {
       const Probe found = claim(column);
       const Val value = entry[1].to(e_.getF32Type()).bitcast(e_.getI32Type());
       e_.ifThen(found.key.equals(0), [&] { e_.store(value, table_, found.slot + 1); });
       e_.ifThen(found.matches,
                 [&] { e_.atomic(Update::Or, e_.i32(kRepeated), table_, found.slot); });
-    } else if (!isExact_ || !list_.getPresenceOnly()) {
+    } else if (!marksSuffice() && !hasCounters()) {
       // A bit of the column's own counts its first entry.
-      e_.ifThen(isExact_ ? (old & bit).differs(0) : Val(), [&] { count(column, 1); });
+      e_.ifThen(isExact_ ? (old & bit).differs(0) : Val(), [&] { countInHash(column); });
     }
   });
 }
 
+/// Groups may be numbered in any order, so a thread takes the next free numbers for all of its own.
+void ListTable::numberMarks(Val thread, int threads) const {
+  auto number = [&](Val first, bool stores) {
+    return e_.forRange(thread, layout_.words / kGroup, threads, {first}, [&](Val group, Vals next) {
+      if (stores)
+        e_.store(next[0], table_, group + layout_.words);
+      for (int word = 0; word < kGroup; ++word)
+        next[0] = next[0] + countBits(e_.load(table_, group * kGroup + word));
+      return next;
+    })[0];
+  };
+  number(e_.atomicAdd(number(e_.i32(0), /*stores=*/false), table_, layout_.summary()), /*stores=*/true);
+}
+
+Val ListTable::bitsOfCounters() const {
+  const Val marked = e_.load(table_, layout_.summary());
+  Val bits = e_.i32(1);
+  for (int more = 2; more <= 32; more *= 2)
+    bits = select(marked <= layout_.counters * (32 / more), e_.i32(more), bits);
+  return bits;
+}
+
+ListTable::Counter ListTable::counterOf(Val column, Val bits) const {
+  const Val own = wordOf(column);
+  const Val first = own & -kGroup;
+  Val number = e_.load(table_, own / kGroup + layout_.words);
+  number = number + countBits(e_.load(table_, own) & (markOf(column) - 1));
+  for (int word = 0; word < kGroup - 1; ++word) {
+    const Val marks = countBits(e_.load(table_, first + word));
+    number = number + select(own % kGroup > word, marks, 0);
+  }
+  const Val place = number * bits;
+  return {min(place >> 5, layout_.counters - 1) + layout_.pool(), place & 31,
+          select(place < layout_.counters * 32, bits, 0)};
+}
+
+void ListTable::noteCounters() const {
+  e_.atomic(Update::Or, bitsOfCounters(), table_, layout_.summary() + 1);
+}
+
+void ListTable::count(const Vals &entry) const {
+  e_.ifThen(entry[0] < list_.getColumns(), [&] {
+    const Val column = entry[0].to(e_.getI32Type());
+    const Counter counter = counterOf(column, bitsOfCounters());
+    const Val length = e_(list_.getEnd()) - e_(list_.getBegin());
+    const Val cannotCarry = bitWidth(length) <= counter.bits;
+    e_.ifThen(cannotCarry, [&] { e_.atomicAdd(e_.i32(1) << counter.offset, table_, counter.word); });
+    // A sum would carry into the neighbour, so this flips one digit after the other.
+    e_.ifThen(~cannotCarry, [&] {
+      enum : uint8_t { Digit, Carries };
+      const Vals last = e_.whileLoop(
+          {e_.i32(0), e_.i1(true)},
+          [&](const Vals &state) { return both(state[Digit] < counter.bits, state[Carries]); },
+          [&](const Vals &state) {
+            const Val bit = e_.i32(1) << (counter.offset + state[Digit]);
+            const Val old = e_.atomic(Update::Xor, bit, table_, counter.word);
+            return Vals{state[Digit] + 1, (old & bit).differs(0)};
+          });
+      e_.ifThen(last[Carries], [&] {
+        e_.atomic(Update::Or, e_.i32(kCarried), table_, layout_.summary() + 1);
+        countInHash(column);
+      });
+    });
+  });
+}
+
+/// Ids are compared several at a time, so that their loads are in flight together.
 Val ListTable::search(Val column, Val sum) const {
-  return e_.forRange(
-      e_(list_.getBegin()), e_(list_.getEnd()), 1, {sum}, [&](Val index, const Vals &state) {
-        const Vals entry = entryAt(index);
-        const Val term = list_.hasValues() ? entry[1].to(e_.getF32Type()) : e_.i32(1);
-        const Val matches = entry[0].equals(column.to(entry[0].type()));
-        return Vals{select(matches, state[0] + term, state[0])};
-      })[0];
+  constexpr int kTogether = 8;
+  const Val end = e_(list_.getEnd());
+  auto matches = [&](Val id) { return id.equals(column.to(id.type())); };
+  return e_.forRange(e_(list_.getBegin()), end, kTogether, {sum}, [&](Val first, const Vals &before) {
+    Val found = e_.i32(0);
+    for (int next = 0; next < kTogether; ++next) {
+      const Val isIt = matches(entryAt(min(first + next, end - 1))[0]);
+      found = select(both(first + next < end, isIt), found | (1 << next), found);
+    }
+    if (!list_.hasValues())
+      return Vals{before[0] + countBits(found)};
+    return e_.forEachBit(found, before, [&](Val next, const Vals &state) {
+      return Vals{state[0] + entryAt(first + next)[1].to(e_.getF32Type())};
+    });
+  })[0];
+}
+
+Val ListTable::withHashed(Val column, Val low, Val bits) const {
+  const Probe found = find(column);
+  // The payload of an empty slot is zero.
+  return e_.ifElse(
+      found.matches | found.key.equals(0),
+      [&] { return Vals{low + (e_.load(table_, found.slot + 1) << bits)}; },
+      [&] { return Vals{search(column, e_.i32(0))}; })[0];
 }
 
 Val ListTable::countOf(Val column) const {
-  if (isExact_ && list_.getPresenceOnly())
+  if (marksSuffice())
     return e_.i32(1);
-  const Probe found = find(column);
+  if (!hasCounters())
+    return withHashed(column, e_.i32(isExact_ ? 1 : 0), e_.i32(0));
+  const Val summary = e_.load(table_, layout_.summary() + 1);
+  const Counter counter = counterOf(column, summary & (kCarried - 1));
+  const Val mask = ((e_.constant(e_.getI64Type(), 1) << counter.bits.to(e_.getI64Type())) - 1).to(e_.getI32Type());
+  const Val low = (e_.load(table_, counter.word) >> counter.offset) & mask;
   return e_.ifElse(
-      found.matches | found.key.equals(0),
-      [&] {
-        // The payload of an empty slot is zero.
-        Val total = e_.load(table_, found.slot + 1);
-        for (int plane = layout_.planes - 1; plane > 0; --plane) {
-          const Val word = e_.load(table_, wordOf(column, plane));
-          total = total * 2 + (word & bitOf(column)).differs(0).to(e_.getI32Type());
-        }
-        return Vals{total + (isExact_ ? 1 : 0)};
-      },
-      [&] { return Vals{search(column, e_.i32(0))}; })[0];
+      summary < kCarried, [&] { return Vals{low}; },
+      [&] { return Vals{withHashed(column, low, counter.bits)}; })[0];
 }
 
 Val ListTable::withValues(Val column, Val x) const {
@@ -156,10 +232,14 @@ Val ListTable::withValues(Val column, Val x) const {
   return select(found.key.differs(0), sum.to(x.type()), x);
 }
 
+Val ListTable::lookUpMarked(Val column, Val x) const {
+  return list_.hasValues() ? withValues(column, x) : x + countOf(column);
+}
+
 Val ListTable::lookUp(Val column, Val x) const {
   return e_.ifElse(
       (marksFrom(column) & 1).differs(0),
-      [&] { return Vals{list_.hasValues() ? withValues(column, x) : x + countOf(column)}; },
+      [&] { return Vals{lookUpMarked(column, x)}; },
       [&] { return Vals{x}; })[0];
 }
 

@@ -2,9 +2,12 @@
 //
 // A bitmap marks the columns that are listed. If the row has more columns than it has bits, they
 // share bits, and a mark is only a hint. What the bitmap cannot tell is in a hash table: a column's
-// value, or its count. Counts first fill further bitmaps, as the digits of a binary number, so that
-// the hash table needs only the most frequent columns. Where that has no room, and for a column
-// with several values, the list itself is searched. So every answer is exact.
+// value, or its count. Where that has no room, and for a column with several values, the list itself
+// is searched. So every answer is exact.
+//
+// A long list has too many ids for that. Its marked columns are numbered instead, and share out a pool
+// of *counters*: the more of them there are, the fewer bits each has. The hash table then takes only
+// what a counter carries over.
 #pragma once
 
 #include "compiler/emit/Emitter.h"
@@ -13,19 +16,28 @@
 namespace samp::compiler {
 
 struct ListLayout {
-  /// Of each bitmap. A power of two, unless each column has a bit of its own.
+  /// Of the bitmap. A power of two, unless each column has a bit of its own.
   int words = 128;
-  int planes = 1;
+  /// In words. Only with a bit for each column.
+  int counters = 0;
   int slots = 256;
 
+  /// The words of the bitmap whose marks are numbered together.
+  static constexpr int kGroup = 4;
+
   /// The smallest that has a bit for each column.
-  static int wordsFor(int64_t columns) { return ceilDiv(columns, 32); }
+  static int wordsFor(int64_t columns) { return ceilDiv(columns, int64_t{32} * kGroup) * kGroup; }
   static ListLayout of(row::ListOp list);
   /// Also sets the type of the table.
   void applyTo(row::ListOp list) const;
 
-  /// In i32s, and a multiple of a wide store.
-  [[nodiscard]] int size() const { return ceilDiv(words * planes + 2 * slots, 4) * 4; }
+  /// Where each part starts, in i32s. After the bitmap comes the first number of each of its groups.
+  [[nodiscard]] int pool() const { return words + (counters > 0 ? words / kGroup : 0); }
+  [[nodiscard]] int hash() const { return pool() + counters; }
+  /// Two words: how many columns are marked, and how the counters turned out.
+  [[nodiscard]] int summary() const { return hash() + 2 * slots; }
+  /// A multiple of a wide store.
+  [[nodiscard]] int size() const { return ceilDiv(summary() + 2, 4) * 4; }
   [[nodiscard]] int bytes() const { return 4 * size(); }
 };
 
@@ -37,11 +49,21 @@ public:
   [[nodiscard]] Vals entryAt(Val index) const;
   /// The table is zero at first. Threads may enter their entries in any order.
   void enter(const Vals &entry) const;
+  /// With counters, these two steps follow, each after a barrier. The second takes every entry again.
+  void numberMarks(Val thread, int threads) const;
+  void count(const Vals &entry) const;
+  /// For one thread, during the second.
+  void noteCounters() const;
+  [[nodiscard]] bool hasCounters() const { return layout_.counters > 0; }
 
   /// The marks of a column, in bit 0, and of those after it up to a multiple of 32.
   [[nodiscard]] Val marksFrom(Val column) const;
   /// The result of a `row.look_up`.
   [[nodiscard]] Val lookUp(Val column, Val x) const;
+  /// The same for a column that is marked.
+  [[nodiscard]] Val lookUpMarked(Val column, Val x) const;
+  /// Whether that is always x + 1.
+  [[nodiscard]] bool marksSuffice() const { return isExact_ && list_.getPresenceOnly(); }
 
 private:
   /// Where a search of the hash table ended, and the key that it saw there.
@@ -52,11 +74,22 @@ private:
     Val matches;
   };
 
-  [[nodiscard]] Val wordOf(Val column, int plane) const;
+  /// Some bits of a word of the pool. A column past the pool's end has none.
+  struct Counter {
+    Val word;
+    Val offset;
+    Val bits;
+  };
+
+  [[nodiscard]] Val wordOf(Val column) const;
+  [[nodiscard]] Counter counterOf(Val column, Val bits) const;
+  [[nodiscard]] Val bitsOfCounters() const;
   [[nodiscard]] Probe probe(Val column, llvm::function_ref<Val(Val slot)> readKey) const;
   [[nodiscard]] Probe find(Val column) const;
   [[nodiscard]] Probe claim(Val column) const;
-  void count(Val column, int plane) const;
+  void countInHash(Val column) const;
+  /// `low` plus the count in the hash table, shifted by `bits`.
+  [[nodiscard]] Val withHashed(Val column, Val low, Val bits) const;
   [[nodiscard]] Val countOf(Val column) const;
   [[nodiscard]] Val withValues(Val column, Val x) const;
   /// Adds to `sum`, in order, what the list has for the column.

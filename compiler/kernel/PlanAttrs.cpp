@@ -22,8 +22,10 @@ Attribute encode(Builder &b, const Buffer &buffer) {
   fields.set("extent", b.getI64IntegerAttr(buffer.extent));
   if (buffer.rank == 2)
     fields.set("cols", b.getI64IntegerAttr(buffer.cols));
-  if (buffer.hasDynamicWidth())
+  if (buffer.hasDynamicWidth()) {
     fields.set("width_extent", b.getI64IntegerAttr(buffer.widthExtent));
+    fields.set("max_cols", b.getI64IntegerAttr(buffer.maxCols));
+  }
   if (buffer.contiguous)
     fields.set("contiguous", b.getUnitAttr());
   if (buffer.fill)
@@ -46,6 +48,8 @@ Buffer decode(DictionaryAttr fields) {
   }
   if (auto width = fields.getAs<IntegerAttr>("width_extent"))
     buffer.widthExtent = static_cast<int>(width.getInt());
+  if (auto most = fields.getAs<IntegerAttr>("max_cols"))
+    buffer.maxCols = most.getInt();
   buffer.contiguous = fields.contains("contiguous");
   if (auto fill = fields.getAs<IntegerAttr>("fill"))
     buffer.fill = static_cast<int>(fill.getInt());

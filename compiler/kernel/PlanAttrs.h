@@ -14,6 +14,8 @@ inline constexpr llvm::StringLiteral kReasonAttr = "row.reason";
 /// On a kernel's argument: its index in `Plan::buffers`, and that the kernel never writes it.
 inline constexpr llvm::StringLiteral kBufferAttr = "row.buffer";
 inline constexpr llvm::StringLiteral kReadOnlyAttr = "row.read_only";
+/// On an argument of a dynamic width: which of the extents that is.
+inline constexpr llvm::StringLiteral kWidthAttr = "row.width";
 
 DType dtypeOf(mlir::Type element);
 

@@ -11,6 +11,10 @@ namespace samp::compiler {
 inline constexpr int kMaxNetworkK = 16;
 /// Above it, the group leaders that bound the k-th value would be too few.
 inline constexpr int kMaxThresholdK = 64;
+/// An unsorted selection sifts a range whose packs have up to this many columns.
+inline constexpr int kMaxSiftedColumns = 8192;
+/// The entries in the list of a `row.prefix`. It has room for any count up to a third of that.
+inline constexpr int kLeastPrefixList = 256, kMostPrefixList = 3072, kListPerCount = 3;
 /// What a block may use on every supported architecture.
 inline constexpr int kMaxSharedBytes = 99 * 1024;
 

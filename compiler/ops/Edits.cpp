@@ -42,16 +42,10 @@ struct List {
       : ids(op.getIds()), starts(op.getStarts()), lengths(op.getLengths()), columns(columnsOf(op)) {
   }
 
-  [[nodiscard]] int64_t longest() const {
-    return ShapedType::isDynamic(columnsOf(ids)) ? ops::kMaxHistory : columnsOf(ids);
-  }
+  [[nodiscard]] int64_t longest() const { return ir::mostColumnsOf(ids); }
   [[nodiscard]] bool isCompared() const {
-    return longest() == 0 || (longest() <= kMaxComparedIds && columns <= kMaxShortColumns);
-  }
-
-  /// The part of the ids that counts.
-  [[nodiscard]] ColumnRange range(RowEvaluator &row) const {
-    return row.range(ids, starts, lengths);
+    return longest() == 0 || (longest() <= kMaxComparedIds && columns <= kMaxShortColumns &&
+                              !ir::hasDynamicWidth(ids));
   }
 };
 
@@ -61,7 +55,7 @@ template <class Op>
 Vals prepare(Op op, RowEvaluator &row) {
   Emitter &e = row.e;
   const List list(op);
-  const ColumnRange range = list.range(row);
+  const ColumnRange range = row.range(list.ids, list.starts, list.lengths);
   auto entryAt = [&](Val index) {
     const Val id = row.element(list.ids, index);
     return Vals{id, list.values ? row.element(list.values, index) : Val()};

@@ -79,10 +79,8 @@ struct Groups {
     const Val buffer = newBuffer(element);
     return row.kernel.loop(row.e.i32(count), {buffer}, [&](Val group, const Vals &kept) {
       const Val first = group * size();
-      const Vals swept = emitSweep(row.e, ir::columnsOf(x),
-                                   [&](Val column) { accumulate(row.element(x, column)); },
-                                   {first, first + size()});
-      swept[0].get().getDefiningOp<row::SweepOp>().setOrAll(false);
+      const Vals swept = emitSweepOver(row.e, ir::columnsOf(x), {first, first + size()},
+                                       [&](Val column) { accumulate(row.element(x, column)); });
       return Vals{
           keep(kept[0], group * k, k, [&](Val rank) { return result(swept, first, rank); })};
     })[0];
@@ -201,7 +199,7 @@ Vals sweepTopk(ir::GroupTopkOp op, RowEvaluator &row) {
     });
   case Method::Team:
     return {groups.keepByTeam(
-        i32, [&](Val value) { row::TopKOp::create(row.e, value, k, !op.getLargest()); },
+        i32, [&](Val value) { row::TopKOp::create(row.e, value, k, !op.getLargest(), /*unsorted=*/false, /*guard=*/Value()); },
         [](const Vals &top, Val first, Val rank) { return loadOwn(top[1], rank) - first; })};
   }
   return {};

@@ -13,7 +13,7 @@ using ir::elementType;
 
 Vals sweepStats(row::SoftmaxStatsOp op, RowEvaluator &row) {
   const Vals sums = row.sweep(op.getX(), [&](Val value, Val) {
-    row::SoftmaxOp::create(row.e, value, Value(), Value(), /*keep_slots=*/false);
+    row::SoftmaxOp::create(row.e, value, Value(), Value(), /*keep_slots=*/false, /*guard=*/Value());
   });
   return {sums[0], row.e.make<math::LogOp>(sums[1])};
 }
@@ -21,7 +21,7 @@ Vals sweepStats(row::SoftmaxStatsOp op, RowEvaluator &row) {
 Vals sweepMean(ir::SoftmaxMeanOp op, RowEvaluator &row) {
   const Vals sums = row.sweep(op.getX(), [&](Val value, Val column) {
     const Val weighed = row.element(op.getValues(), column).to(row.e.getF32Type());
-    row::SoftmaxOp::create(row.e, value, weighed, Value(), /*keep_slots=*/false);
+    row::SoftmaxOp::create(row.e, value, weighed, Value(), /*keep_slots=*/false, /*guard=*/Value());
   });
   return {sums[2] / sums[1]};
 }
@@ -62,7 +62,7 @@ Values gatherLogprobs(ir::GatherLogprobsOp op, Decomposer &b) {
   };
 
   const uint64_t k = op.getK();
-  const Values top = b.topk(logprobs, k, /*largest=*/true, {matrix(k, f32), matrix(k, id)});
+  const Values top = b.topk(logprobs, k, {matrix(k, f32), matrix(k, id)}, {});
   Value chosen = b.gather(logprobs, op.getTokens(), RankedTensorType::get({rows}, f32));
   Value ranks = b.countGe(logprobs, chosen, op.getRanks().getType());
 

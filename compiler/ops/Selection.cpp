@@ -1,5 +1,6 @@
 // `topk`, `argmax`, `max`, `count_ge` and `sum`: one accumulator each.
 
+#include "compiler/kernel/Schedule.h"
 #include "compiler/ops/Model.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -19,53 +20,71 @@ Values noteWidening(arith::ExtFOp op, Decomposer &b) {
 }
 
 Values decomposeTopk(ir::TopkOp op, Decomposer &b) {
-  return b.topk(op.getX(), op.getK(), op.getLargest(), op->getResultTypes(), op.getLengths());
+  return b.topk(op.getX(), op.getK(), op->getResultTypes(),
+                {op.getLargest(), op.getSorted(), op.getLengths(), op.getStarts()});
 }
 
-/// An i32 from 0 to the number of columns. Does not exist without `lengths`.
-Val lengthOf(ir::TopkOp op, RowEvaluator &row) {
-  const Val given = row.scalar(op.getLengths());
-  if (!given.exists())
+/// Does not exist for a whole row of a static width.
+ColumnRange rangeOf(ir::TopkOp op, RowEvaluator &row) {
+  if (!op.getLengths() && !op.getStarts() && !ir::hasDynamicWidth(op.getX()))
     return {};
-  return select(~given.isNegative(), min(given, ir::columnsOf(op.getX())), 0)
-      .to(row.e.getI32Type());
+  const ColumnRange range = row.range(op.getX(), op.getStarts(), op.getLengths());
+  return {op.getStarts() ? range.begin : Val(), range.end};
+}
+
+/// A row may have fewer columns than k.
+int64_t listedBy(ir::TopkOp op) {
+  return std::min(static_cast<int64_t>(op.getK()), ir::mostColumnsOf(op.getX()));
 }
 
 Vals sweepTopk(ir::TopkOp op, RowEvaluator &row) {
-  const auto k = static_cast<uint32_t>(op.getK());
-  const Val length = lengthOf(op, row);
+  const ColumnRange range = rangeOf(op, row);
+  // So that it can share a read of the whole row, columns past the length rank last: they have the
+  // last value, and the highest indices.
+  const bool mayTakeAll = range.exists() && !op.getStarts() && !ir::hasDynamicWidth(op.getX());
   auto body = [&](Val column) {
-    // Columns past the length rank last: they have the last value, and the highest indices.
     const Val value = row.element(op.getX(), column);
-    const Val counts = length.exists() ? column < length : Val();
+    const Val counts = mayTakeAll ? column < range.end : Val();
     row::TopKOp::create(row.e, select(counts, value, op.getLargest() ? -kInfinity : std::nan("")),
-                        k, !op.getLargest());
+                        static_cast<uint32_t>(listedBy(op)), !op.getLargest(),
+                        !op.getSorted() && listedBy(op) > kMaxThresholdK, /*guard=*/Value());
   };
-  return emitSweep(row.e, ir::columnsOf(op.getX()), body,
-                   {.end = length.exists() ? max(length, k) : Val()});
+  return emitSweepOver(row.e, ir::mostColumnsOf(op.getX()), range, body, mayTakeAll);
 }
 
-Val entryOfRank(ir::TopkOp op, RowEvaluator &row, Place at) {
+/// Where the row has no such entry, nothing is read from x.
+Val entryOfRank(ir::TopkOp op, RowEvaluator &row, Place at, Val exists) {
   const Vals buffers = row.swept(op);
-  const Val index = loadOwn(buffers[1], at.column);
+  const Val rank = listedBy(op) < static_cast<int64_t>(op.getK()) ? min(at.column, listedBy(op) - 1) : at.column;
+  const Val index = loadOwn(buffers[1], rank);
   if (at.result == op.getIndices())
     return index.to(ir::elementType(at.result));
   auto stored = row.kernel.program().stored.find(op.getX());
-  if (stored == row.kernel.program().stored.end())
-    return row.element(op.getX(), index);
+  if (stored == row.kernel.program().stored.end()) {
+    // A row of a dynamic width may have no column 0, and only ever holds a copy.
+    if (ir::hasDynamicWidth(op.getX()))
+      return row.e.ifElse(
+          exists, [&] { return Vals{row.element(op.getX(), index)}; },
+          [&] { return Vals{row.e.constant(ir::elementType(at.result), 0)}; })[0];
+    return row.element(op.getX(), select(exists, index, 0));
+  }
   // Only zeros and NaNs lose bits in selection, so only they are worth another trip to memory.
-  const Val canonical = loadOwn(buffers[0], at.column);
-  const Val lossy = row.e.make<arith::CmpFOp>(arith::CmpFPredicate::UEQ, canonical,
-                                              row.e.constant(canonical.type(), 0));
+  const Val canonical = loadOwn(buffers[0], rank);
+  const Val lossy = both(row.e.make<arith::CmpFOp>(arith::CmpFPredicate::UEQ, canonical,
+                                                   row.e.constant(canonical.type(), 0)), exists);
   return select(lossy, row.kernel.load(stored->second, row.index, index, lossy), canonical);
 }
 
 Val selected(ir::TopkOp op, RowEvaluator &row, Place at) {
-  const Val entry = entryOfRank(op, row, at);
-  const Val length = lengthOf(op, row);
-  if (!length.exists())
-    return entry;
-  return select(at.column < length, entry, entry.isFloat() ? Operand(-kInfinity) : Operand(-1));
+  const Operand padding = at.result == op.getIndices() ? Operand(-1) : Operand(-kInfinity);
+  if (listedBy(op) == 0)
+    return row.e.constant(ir::elementType(at.result), padding);
+  const Vals length = row.kernel.outsideSweeps([&] {
+    const ColumnRange range = rangeOf(op, row);
+    return Vals{range.begin.exists() ? range.end - range.begin : range.end};
+  });
+  const Val exists = length[0].exists() ? at.column < length[0] : Val();
+  return select(exists, entryOfRank(op, row, at, exists), padding);
 }
 
 Values decomposeArgmax(ir::ArgmaxOp op, Decomposer &b) {

@@ -50,12 +50,12 @@ Val keptAt(Op op, RowEvaluator &row, Val column) {
   return kept(op, row, row.element(op.getX(), column), column);
 }
 
-Val keep(row::UpToEndOp op, RowEvaluator &row, Place at) { return keptAt(op, row, at.column); }
+Val upToEnd(row::UpToEndOp op, RowEvaluator &row, Place at) { return keptAt(op, row, at.column); }
 
 /// The values and the columns. After fusion these are the start of the sampler's own list.
 Vals listBest(Value x, RowEvaluator &row, int64_t count) {
   return row.sweep(
-      x, [&](Val value, Val) { row::TopKOp::create(row.e, value, count, /*smallest=*/false); });
+      x, [&](Val value, Val) { row::TopKOp::create(row.e, value, count); });
 }
 
 /// The best entries of x that stay above -inf come first. The lowest columns that hold -inf follow,
@@ -124,7 +124,7 @@ Vals countListed(row::ListedCountOp op, RowEvaluator &row) {
 void attachTruncate(MLIRContext &context) {
   attachDecomposition<decompose>(context);
   attachSweep<searchEnd>(context);
-  attachEvaluation<keep>(context);
+  attachEvaluation<upToEnd>(context);
   attachSweep<findTop>(context);
   attachEvaluation<topColumn>(context);
   attachSweep<countListed>(context);

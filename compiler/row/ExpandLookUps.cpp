@@ -1,5 +1,5 @@
-// Lists touch few columns. So a pack is computed as if each look-up gave its x, which usually folds
-// the formula around it away. A loop then computes the marked lanes again, one at a time.
+// Lists touch few columns. A pack without a mark is computed as if each look-up gave its x, which
+// usually folds the formula around it away. In another, each look-up loops over its marked lanes.
 
 #include "compiler/Passes.h"
 #include "compiler/kernel/ListTable.h"
@@ -73,29 +73,22 @@ private:
            matchPattern(sum.getRhs(), m_Constant(&steps)) && !steps.isSplat();
   }
 
-  Val markedLanes() {
-    Val marks = e_.i32(0);
-    for (Operation *op : edited_)
-      if (auto lookUp = dyn_cast<row::LookUpOp>(op))
-        marks = marks |
-                (isOwn(lookUp.getColumn()) ? tableOf(e_, lookUp).marksFrom(e_(sweep_.getColumn()))
-                                           : e_.i32(-1));
+  Val markedLanes(row::LookUpOp op) {
+    const Val marks = isOwn(op.getColumn()) ? tableOf(e_, op).marksFrom(e_(sweep_.getColumn())) : e_.i32(-1);
     return marks & ((1 << width_) - 1);
   }
 
-  /// The arithmetic that leads to `outputs`. Computing it again is cheaper than keeping its packs.
-  SmallVector<Operation *> arithmeticOf(ValueRange outputs) {
-    DenseSet<Value> needed(outputs.begin(), outputs.end());
-    SmallVector<Operation *> ops;
-    for (Operation &op : llvm::reverse(*sweep_.getBody()))
-      if (op.hasTrait<OpTrait::Elementwise>() && isa<VectorType>(op.getResult(0).getType()) &&
-          llvm::any_of(op.getResults(),
-                       [&](Value result) { return needed.contains(result) && !isOwn(result); })) {
-        ops.push_back(&op);
-        needed.insert_range(op.getOperands());
-      }
-    std::ranges::reverse(ops);
-    return ops;
+  Val lookUpLanes(row::LookUpOp op, Val marks, Val columns, Val x) {
+    const ListTable table = tableOf(e_, op);
+    const Val lanes = e_.ascending(e_.i32(0), width_);
+    const bool own = isOwn(op.getColumn());
+    if (own && table.marksSuffice())
+      return x + (marks.splat(width_) & (e_.i32(1).splat(width_) << lanes)).differs(0).to(x.elementType());
+    return e_.forEachBit(marks, {x}, [&](Val lane, const Vals &pack) {
+      const Val found = own ? table.lookUpMarked(lane + e_(sweep_.getColumn()), laneAt(x, lane))
+                            : table.lookUp(laneAt(columns, lane), laneAt(x, lane));
+      return Vals{select(lane.splat(width_).equals(lanes), found.splat(width_), pack[0])};
+    })[0];
   }
 
   /// Mends the edited values that `user` and later ops need. Without one, nothing needs them.
@@ -114,37 +107,31 @@ private:
       for (OpOperand *use : uses)
         use->set(patched[llvm::find(outputs, use->get()) - outputs.begin()]);
     }
-    for (Operation *op : edited_.takeVector())
-      if (auto lookUp = dyn_cast<row::LookUpOp>(op)) {
-        lookUp.replaceAllUsesWith(lookUp.getX());
-        lookUp.erase();
-      }
+    while (!edited_.empty())
+      edited_.pop_back_val()->erase();
   }
 
   Vals patch(ValueRange outputs) {
-    const SmallVector<Operation *> arithmetic = arithmeticOf(outputs);
-    Vals state = e_(outputs);
-    state.push_back(markedLanes());
-    Vals patched = e_.whileLoop(
-        state, [](const Vals &packs) { return packs.back().differs(0); },
-        [&](Vals packs) {
-          const Val marks = packs.pop_back_val();
-          const Val lane = e_.make<math::CountTrailingZerosOp>(marks);
-          Scalarizer scalars(e_, [&](Value input) -> Value {
-            if (isOwn(input))
-              return lane + e_(sweep_.getColumn());
-            return isa<VectorType>(input.getType()) ? laneAt(e_(input), lane).get() : input;
-          });
-          for (Operation *op : arithmetic)
-            scalars.copy(op);
-          const Val isLane = lane.splat(width_).equals(e_.ascending(e_.i32(0), width_));
-          for (auto [pack, output] : llvm::zip_equal(packs, outputs))
-            pack = select(isLane, e_(scalars.scalarOf(output)).splat(width_), pack);
-          packs.push_back(marks & (marks - 1));
-          return packs;
-        });
-    patched.pop_back();
-    return patched;
+    DenseMap<Operation *, Val> marks;
+    Val any = e_.i32(0);
+    for (Operation *op : edited_)
+      if (auto lookUp = dyn_cast<row::LookUpOp>(op))
+        any = (marks[op] = markedLanes(lookUp)) | any;
+    auto compute = [&](bool isMarked) {
+      IRMapping values;
+      for (Operation *op : edited_) {
+        auto lookUp = dyn_cast<row::LookUpOp>(op);
+        if (!lookUp) {
+          e_.clone(*op, values);
+          continue;
+        }
+        const Val x = e_(values.lookupOrDefault(lookUp.getX()));
+        const Val columns = e_(values.lookupOrDefault(lookUp.getColumn()));
+        values.map(lookUp.getY(), (isMarked ? lookUpLanes(lookUp, marks[op], columns, x) : x).get());
+      }
+      return llvm::map_to_vector<4>(outputs, [&](Value each) { return e_(values.lookup(each)); });
+    };
+    return e_.ifElse(any.differs(0), [&] { return compute(true); }, [&] { return compute(false); });
   }
 
   row::SweepOp sweep_;

@@ -17,6 +17,12 @@ std::string withLine(const std::string &what, Operation *op) {
   return place ? llvm::formatv("{0} (line {1})", what, place.getLine()).str() : what;
 }
 
+/// The first few columns of a wide row are no read of it.
+bool isGlance(row::SweepOp sweep, row::LoadOp load) {
+  return sweep.getColumns() <= kMaxThresholdK &&
+         load.getBuffer().getType().getDimSize(1) > kMaxNarrowColumns;
+}
+
 /// Why the sweep at `index` merged with none before it.
 std::string obstacle(ArrayRef<row::SweepOp> sweeps, size_t index) {
   row::SweepOp sweep = sweeps[index];
@@ -48,7 +54,7 @@ KernelReport reportOn(func::FuncOp kernel, const Plan &plan) {
     row::SweepOp sweep = sweeps[index];
     llvm::SetVector<Value> sources;
     for (row::LoadOp load : sweep.getOps<row::LoadOp>())
-      if (isStream(load) && sources.insert(load.getBuffer()))
+      if (isStream(load) && !isGlance(sweep, load) && sources.insert(load.getBuffer()))
         ++report.reads[bufferOf(load.getBuffer()).value_or(0)];
     for (const AccumulatorTraits &accumulator : traitsOf(sweep))
       if (accumulator.k > 0)

@@ -1,4 +1,4 @@
-// A smaller table is slower on long lists, and never wrong.
+// A smaller table, or a shorter list of a `row.prefix`, is slower on some rows and never wrong.
 
 #include "compiler/Passes.h"
 #include "compiler/kernel/KernelTraits.h"
@@ -21,7 +21,8 @@ constexpr int kMaxHashed = 4096;
 constexpr int kBitsPerId = 256;
 /// Below this, shrinking a part gains little.
 constexpr int kSmallBytes = 4096;
-constexpr int kMaxPlanes = 8;
+/// In words. With more, clearing them would cost every row more than they gain on a few.
+constexpr int kMostCounters = 8192;
 
 /// Whether the result of a look-up is only ever told from zero.
 bool asksForPresence(Operation *user) {
@@ -50,33 +51,57 @@ struct Table {
         isLong(op.getLongest() > kMaxHashed) {
     const int64_t ids = std::min(op.getLongest(), op.getColumns());
     layout.words = std::min(exactWords, powerOfTwoFrom(ids * kBitsPerId / 32));
-    layout.slots =
-        needsHash() ? static_cast<int>(std::min<int64_t>(2 * ids + 16, kMaxHashed * 2)) : 0;
+    layout.slots = needsHash() ? static_cast<int>(std::min<int64_t>(2 * ids + 16, kMaxHashed * 2)) : 0;
+    if (isLong && layout.words == exactWords && needsHash() && !op.hasValues()) {
+      layout.counters = static_cast<int>(std::min<int64_t>(ids, kMostCounters));
+      layout.slots = layout.counters < ids ? layout.counters / 8 : 1;
+    }
   }
 
   bool needsHash() { return layout.words < exactWords || !list.getPresenceOnly(); }
+  [[nodiscard]] int counterBytes() const { return 4 * layout.counters; }
   [[nodiscard]] int bitmapBytes() const { return 4 * layout.words; }
   [[nodiscard]] int hashBytes() const { return 8 * layout.slots; }
 
   void foldBitmap() {
     layout.words = powerOfTwoFrom(layout.words) / 2;
     layout.slots = std::max(layout.slots, ListLayout().slots);
+    layout.counters = 0;
+  }
+
+  void trimCounters() {
+    layout.counters = layout.counters * 3 / 4;
+    layout.slots = std::max(layout.counters / 8, ListLayout().slots);
   }
 };
 
+int entryBytes(row::PrefixOp op) {
+  return static_cast<int>(cast<MemRefType>(*op.getList()).getElementTypeBitWidth() / 8);
+}
+
+void resize(row::PrefixOp op, int entries) {
+  op.setList(simt::sharedArray(cast<MemRefType>(*op.getList()).getElementType(), entries));
+  row::SweepOp sweep = op.getParentOp();
+  for (auto [result, type] : llvm::zip_equal(sweep.getResults(), sweep.getAccumulatedTypes()))
+    result.setType(type);
+}
+
 class Sizer {
 public:
-  Sizer(SmallVector<Table> tables, int budget) : tables_(std::move(tables)), budget_(budget) {}
+  Sizer(SmallVector<Table> tables, ArrayRef<row::PrefixOp> prefixes, int budget)
+      : tables_(std::move(tables)), prefixes_(prefixes), budget_(budget) {}
 
   void run() {
     while (spare() < 0)
       if (!shrink())
         break;
-    for (Table &table : tables_)
-      if (table.isLong && table.needsHash())
-        grow(table);
-    for (Table &table : tables_)
+    for (Table &table : tables_) {
+      if (table.isLong && table.needsHash() && table.layout.counters == 0)
+        table.layout.slots = std::clamp(table.layout.slots + (spare() - kPackBytes) / 8, 1, 2 * kMaxHashed);
       table.layout.applyTo(table.list);
+    }
+    for (row::PrefixOp prefix : prefixes_)
+      resize(prefix, listed_);
   }
 
 private:
@@ -84,12 +109,23 @@ private:
     int bytes = budget_;
     for (const Table &table : tables_)
       bytes -= table.layout.bytes();
+    for (row::PrefixOp prefix : prefixes_)
+      bytes -= (listed_ - kLeastPrefixList) * entryBytes(prefix);
     return bytes;
+  }
+
+  bool shortenPrefixLists(int least) {
+    if (listed_ <= least)
+      return false;
+    listed_ -= kLeastPrefixList;
+    return true;
   }
 
   /// Shrinks the largest part that `bytesOf` counts, if that is larger than `least`.
   bool shrinkLargest(function_ref<int(Table &)> bytesOf, int least,
                      function_ref<void(Table &)> shrink) {
+    if (tables_.empty())
+      return false;
     Table &largest = *llvm::max_element(
         tables_, [&](Table &left, Table &right) { return bytesOf(left) < bytesOf(right); });
     if (bytesOf(largest) <= least)
@@ -102,31 +138,28 @@ private:
   bool shrink() {
     auto fold = [](Table &table) { table.foldBitmap(); };
     auto halve = [](Table &table) { table.layout.slots /= 2; };
+    auto trim = [](Table &table) { table.trimCounters(); };
+    auto counters = [](Table &table) { return table.counterBytes(); };
     auto shortBitmap = [](Table &table) { return table.isLong ? 0 : table.bitmapBytes(); };
     auto longHash = [](Table &table) { return table.isLong ? table.hashBytes() : 0; };
     auto countingBitmap = [](Table &table) { return table.needsHash() ? table.bitmapBytes() : 0; };
     const ListLayout least;
     return shrinkLargest(longHash, 4 * kSmallBytes, halve) ||
            shrinkLargest(shortBitmap, kSmallBytes, fold) ||
-           shrinkLargest(longHash, kSmallBytes, halve) ||
+           shrinkLargest(counters, 3 * kSmallBytes, trim) ||
+           shortenPrefixLists(4 * kLeastPrefixList) ||
+           shrinkLargest(counters, kSmallBytes, trim) ||
+           shrinkLargest(longHash, kSmallBytes, halve) || shortenPrefixLists(kLeastPrefixList) ||
            shrinkLargest(countingBitmap, kSmallBytes, fold) ||
            shrinkLargest(std::mem_fn(&Table::bitmapBytes), kSmallBytes, fold) ||
            shrinkLargest(std::mem_fn(&Table::hashBytes), 8 * least.slots, halve) ||
            shrinkLargest(std::mem_fn(&Table::bitmapBytes), 4 * least.words, fold);
   }
 
-  /// Each further plane doubles the count from which a column needs a slot.
-  void grow(Table &table) {
-    const int room = spare() + table.hashBytes() - kPackBytes;
-    if (table.layout.words == table.exactWords)
-      table.layout.planes +=
-          std::clamp((room - 2 * kSmallBytes) / table.bitmapBytes(), 0, kMaxPlanes - 1);
-    const int left = room - (table.layout.planes - 1) * table.bitmapBytes();
-    table.layout.slots =
-        std::clamp(left / 8, 1, 2 * std::min<int>(table.list.getColumns(), kMaxHashed) + 16);
-  }
-
   SmallVector<Table> tables_;
+  ArrayRef<row::PrefixOp> prefixes_;
+  /// The entries of each of their lists.
+  int listed_ = kMostPrefixList;
   int budget_;
 };
 
@@ -143,13 +176,18 @@ struct RowSizeLists : impl::RowSizeListsBase<RowSizeLists> {
       budget += ListLayout::of(list).bytes();
       tables.emplace_back(list);
     }
-    if (tables.empty())
+    SmallVector<row::PrefixOp> prefixes;
+    getOperation().walk([&](row::PrefixOp op) {
+      if (op.getList())
+        prefixes.push_back(op);
+    });
+    if (tables.empty() && prefixes.empty())
       return;
     // What the usual schedules need stays free, as far as the smallest tables leave it.
     const KernelTraits traits = KernelTraits::of(getOperation());
     budget -= std::max(traits.sharedBytes({.team = 256, .cluster = 8, .capacity = 512}),
                        traits.sharedBytes({.team = 1024, .capacity = 512}));
-    Sizer(std::move(tables), budget).run();
+    Sizer(std::move(tables), prefixes, budget).run();
   }
 };
 

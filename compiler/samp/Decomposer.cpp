@@ -82,15 +82,15 @@ Value Decomposer::pickFrom(Value x, TensorType type, Pick pick) {
   return result;
 }
 
-Value Decomposer::padded(Value x, Value lengths) {
-  Value columns = ir::ColumnIndexOp::create(*this, tensorType(x).clone(elementType(lengths)));
-  Value limits = ir::PerRowOp::create(*this, columns.getType(), lengths);
-  Value isBelow = arith::CmpIOp::create(*this, arith::CmpIPredicate::slt, columns, limits);
+Value Decomposer::padded(Value x, Value indices) {
+  Value zero = arith::ConstantOp::create(*this, getZeroAttr(elementType(indices)));
+  Value exists = arith::CmpIOp::create(*this, arith::CmpIPredicate::sge, indices,
+                                       ir::SplatOp::create(*this, indices.getType(), zero));
   Value lowest = arith::ConstantOp::create(*this, getFloatAttr(elementType(x), -kInfinity));
   Value result =
-      arith::SelectOp::create(*this, isBelow, x, ir::SplatOp::create(*this, x.getType(), lowest));
+      arith::SelectOp::create(*this, exists, x, ir::SplatOp::create(*this, x.getType(), lowest));
   if (const Image origin = originOf(x); origin.source) {
-    Value source = padded(origin.source, lengths);
+    Value source = padded(origin.source, indices);
     origins_[result] = {source, origin.logits};
   }
   return result;
@@ -145,31 +145,33 @@ Value Decomposer::countGe(Value x, Value y, Type type) {
   return ir::CountGeOp::create(*this, type, x, y);
 }
 
-Values Decomposer::topk(Value x, uint64_t k, bool largest, TypeRange types, Value lengths) {
+Values Decomposer::topk(Value x, uint64_t k, TypeRange types, const TopkOptions &options) {
+  const bool isRagged = options.lengths || options.starts || ir::hasDynamicWidth(x);
+  const bool isPlain = options.largest && !isRagged;
   auto indicesType = llvm::cast<TensorType>(types[1]);
   Value indices;
   auto select = [&](Value source, TensorType type) -> Value {
     if (auto kept = source.getDefiningOp<row::UpToEndOp>();
-        kept && k > 0 && k <= kMaxThresholdK && largest && !lengths &&
+        kept && k > 0 && k <= kMaxThresholdK && isPlain &&
         ir::columnsOf(source) > kMaxNarrowColumns) {
       indices = row::KeptTopKOp::create(*this, indicesType, kept.getX(), kept.getValue(),
                                         kept.getLimit());
       return ir::GatherOp::create(*this, type, source, indices);
     }
     // One entry needs no list, and so one barrier in place of several.
-    if (k == 1 && largest && !lengths) {
+    if (k == 1 && isPlain) {
       auto one = RankedTensorType::get({indicesType.getDimSize(0)}, indicesType.getElementType());
       indices = ir::PerRowOp::create(*this, indicesType, ir::ArgmaxOp::create(*this, one, source));
       return ir::GatherOp::create(*this, type, source, indices);
     }
     auto top =
-        ir::TopkOp::create(*this, type, indicesType, source, lengths, k, largest, /*sorted=*/true);
+        ir::TopkOp::create(*this, type, indicesType, source, options.lengths, options.starts, k, options.largest, options.sorted);
     indices = top.getIndices();
     return top.getValues();
   };
   Value values = pickFrom(x, llvm::cast<TensorType>(types[0]), select);
   // The op pads its own results, but normalising a row that is NaN undoes that.
-  return {lengths && originOf(x).source ? padded(values, lengths) : values, indices};
+  return {isRagged && originOf(x).source ? padded(values, cast(indices, tensorType(values).clone(indicesType.getElementType()))) : values, indices};
 }
 
 Values Decomposer::expand(Operation *op) {

@@ -39,8 +39,14 @@ public:
   Value gather(Value x, Value ids, TensorType type);
   Value perRow(Value x, TensorType type);
   Value countGe(Value x, Value y, mlir::Type type);
+  struct TopkOptions {
+    bool largest = true;
+    bool sorted = true;
+    Value lengths;
+    Value starts;
+  };
   /// The values and the indices.
-  Values topk(Value x, uint64_t k, bool largest, mlir::TypeRange types, Value lengths = {});
+  Values topk(Value x, uint64_t k, mlir::TypeRange types, const TopkOptions &options);
 
   /// These tokens were drawn, and so are nearly always among the best few of their rows.
   void noteDrawn(Value tokens) { drawn_.insert(tokens); }
@@ -57,8 +63,8 @@ private:
 
   /// The same for the purposes of `countGe`, for which padding does not matter.
   [[nodiscard]] Image originOf(Value x) const;
-  /// A matrix's first `lengths` columns, and -inf after them.
-  Value padded(Value x, Value lengths);
+  /// x, with -inf where the index is negative.
+  Value padded(Value x, Value indices);
 
   llvm::DenseMap<Value, Image> images_;
   /// Tensors whose entries were picked from an image, but that are none as a whole.

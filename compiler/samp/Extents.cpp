@@ -23,7 +23,7 @@ SmallVector<SmallVector<Value>> groupsWithEqualRows(Operation *op) {
 
 } // namespace
 
-FailureOr<Extents> Extents::infer(func::FuncOp function) {
+FailureOr<Extents> Extents::infer(func::FuncOp function, bool mustBeGiven) {
   SmallVector<Value> tensors(function.getArguments());
   llvm::EquivalenceClasses<Value> classes;
   for (Operation &op : function.front()) {
@@ -53,6 +53,8 @@ FailureOr<Extents> Extents::infer(func::FuncOp function) {
     size = rows;
   }
 
+  if (!mustBeGiven)
+    return result;
   DenseSet<int> given;
   for (Value tensor : function.getArguments())
     given.insert(result.of(tensor));

@@ -9,7 +9,7 @@ namespace samp::compiler {
 class Extents {
 public:
   /// Fails, with a diagnostic, if static row counts clash or nothing decides a dynamic one.
-  static mlir::FailureOr<Extents> infer(mlir::func::FuncOp function);
+  static mlir::FailureOr<Extents> infer(mlir::func::FuncOp function, bool mustBeGiven = true);
 
   [[nodiscard]] int of(mlir::Value tensor) const { return extents_.at(tensor); }
   /// For a matrix of a dynamic width.

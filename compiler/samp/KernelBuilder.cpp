@@ -42,7 +42,8 @@ int ProgramState::addBuffer(Value tensor, Role role, std::string name) {
        .rank = static_cast<int>(ir::tensorType(tensor).getRank()),
        .extent = extents.of(tensor),
        .cols = ir::columnsOrDynamic(tensor),
-       .widthExtent = ir::hasDynamicWidth(tensor) ? extents.ofWidth(tensor) : 0});
+       .widthExtent = ir::hasDynamicWidth(tensor) ? extents.ofWidth(tensor) : 0,
+.maxCols = ir::hasDynamicWidth(tensor) ? ir::mostColumnsOf(tensor) : kMaxDynamicWidth});
   return static_cast<int>(plan.buffers.size() - 1);
 }
 
@@ -92,6 +93,9 @@ Val KernelBuilder::argument(int buffer, bool asColumns, bool written) {
         e_.getDictionaryAttr({e_.getNamedAttr(kBufferAttr, e_.getI64IntegerAttr(buffer)),
                               e_.getNamedAttr(kReadOnlyAttr, e_.getUnitAttr())});
     (void)kernel_.insertArgument(position, type, attributes, e_.getLoc());
+    if (type.isDynamicDim(1))
+      kernel_.setArgAttr(position, kWidthAttr,
+                         e_.getI64IntegerAttr(asColumns ? described.extent : described.widthExtent));
     arguments_[key] = kernel_.getArgument(position);
   }
   BlockArgument result = arguments_.at(key);

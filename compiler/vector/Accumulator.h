@@ -35,10 +35,14 @@ public:
 
   /// The thread's state before its first tile.
   virtual Vals start() { return {}; }
+  /// Whether this row's tiles matter to it. Does not exist if they always do.
+  [[nodiscard]] virtual Val isActive() const { return {}; }
   virtual Vals update(const Vals &state, const Tile &tile) { return state; }
   /// Emits the team op that merges the threads' states.
   virtual Vals merge(const Vals &state) { return state; }
-  /// The accumulator's results, from those of `merge`.
+  /// Goes on from there with team ops in branches, which cannot share the sweep's exchange.
+  virtual Vals mergeAlone(const Vals &state, const Vals &merged) { return merged; }
+  /// The accumulator's results, from those of the merges.
   virtual Vals finish(const Vals &merged) { return merged; }
 
 protected:

@@ -4,6 +4,8 @@
 // two, which `row-to-loops` masks even if all their lanes are wanted.
 
 #include "compiler/Passes.h"
+#include "compiler/kernel/PlanAttrs.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "compiler/vector/PackReader.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -48,6 +50,16 @@ Vals shiftWords(Vals words, size_t wordsPerPiece, Val distance, int elementBytes
   return words;
 }
 
+Val columnsOf(Emitter &e, Value buffer) {
+  const auto type = cast<MemRefType>(buffer.getType());
+  if (!type.isDynamicDim(1))
+    return e.i32(type.getDimSize(1));
+  auto kernel = cast<func::FuncOp>(buffer.getParentBlock()->getParentOp());
+  const auto extent = kernel.getArgAttrOfType<IntegerAttr>(cast<BlockArgument>(buffer).getArgNumber(), kWidthAttr);
+  const auto extents = llvm::filter_to_vector(kernel.getArguments(), [](Value each) { return each.getType().isIndex(); });
+  return e(extents[extent.getInt()]).to(e.getI32Type());
+}
+
 /// The last op before which a value can be defined.
 Operation *firstUseOf(Value value) {
   Block *block = value.user_begin()->getBlock();
@@ -68,7 +80,7 @@ public:
         column_(e_(op.getIndices()[1])), width_(static_cast<int>(type_.getNumElements())),
         bytes_(static_cast<int>(type_.getElementTypeBitWidth() / 8)),
         pieceWidth_(static_cast<int>(wideAlignment(type_)) / bytes_),
-        columns_(static_cast<int>(cast<MemRefType>(buffer_.getType()).getDimSize(1))) {
+        columns_(columnsOf(e_, buffer_)) {
     if (op.getAlignment().value_or(0) < wideAlignment(type_))
       findMisalignment();
   }
@@ -80,14 +92,14 @@ public:
 
   void lowerMasked() {
     const Val index = column_.to(e_.getI32Type()) / width_;
-    if (!misalignment_.exists() && columns_ % width_ == 0) {
+    if (!misalignment_.exists() && getConstantIntValue((columns_ % width_).get()) == 0) {
       // Reading the last pack again is cheaper than a branch.
       finish(loadPieces(min(index, columns_ / width_ - 1).toIndex() * width_), {});
       return;
     }
     // The pieces of the first and last whole packs may stick out of the row.
     const int margin = misalignment_.exists() ? 1 : 0;
-    const int interiors = std::max(0, columns_ / width_ - 2 * margin);
+    const Val interiors = max(columns_ / width_, 2 * margin) - 2 * margin;
     const Val isEdge = index - margin >= interiors;
     auto padded = [&](Vals words) {
       words.resize(std::max(wordsOfPieces(), wordsOfElements()), e_.i32(0));
@@ -96,7 +108,7 @@ public:
     // Neither branch uses what it loads, so a warp that takes both waits for memory once. They fill
     // the same registers.
     finish(e_.ifElse(
-               interiors > 0 ? isEdge : Val(), [&] { return padded(loadElements()); },
+               getConstantIntValue(interiors.get()) == 0 ? Val() : isEdge, [&] { return padded(loadElements()); },
                [&] { return padded(wordsOf(loadPieces(column_))); }),
            isEdge);
   }
@@ -190,7 +202,7 @@ private:
   int width_;
   int bytes_;
   int pieceWidth_;
-  int columns_;
+  Val columns_;
   /// Does not exist if it is always 0.
   Val misalignment_;
 };

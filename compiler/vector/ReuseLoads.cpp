@@ -22,7 +22,7 @@ template <class Op>
 void reuse(func::FuncOp kernel, int team) {
   SmallVector<Op> earlier;
   for (Op load : llvm::make_early_inc_range(kernel.getOps<Op>())) {
-    if (simt::isShared(load.getBase()) ||
+    if (simt::isShared(load.getBase()) || load.getMemRefType().isDynamicDim(1) ||
         load.getMemRefType().getDimSize(1) > kMaxHeldColumns * team)
       continue;
     auto *same = llvm::find_if(earlier, [&](Op other) {

@@ -17,15 +17,18 @@ namespace samp::compiler {
 
 namespace {
 
-/// The schedule's depth is for packs of one 16-byte load. Larger ones take as many more registers.
+/// The schedule's depth is for packs of one 16-byte load. Larger ones take as many more registers,
+/// and a sweep that skips most packs has registers to spare.
 int depthFor(row::SweepOp sweep, const Schedule &schedule) {
-  return std::max(1, schedule.depth / loadsPerPack(sweep));
+  const bool skips = llvm::all_of(traitsOf(sweep), std::mem_fn(&AccumulatorTraits::skipsPacks)) &&
+                     schedule.aligned && sweep.getBody()->getOperations().size() <= 4;
+  return std::max(1, std::max(schedule.depth, skips ? 2 : 1) / loadsPerPack(sweep));
 }
 
 /// Edge packs, divisions, edits and the filter of a large k all branch.
 bool needsPinnedLoads(row::SweepOp sweep, const Schedule &schedule) {
   const bool filters = llvm::any_of(traitsOf(sweep), [&](const AccumulatorTraits &each) {
-    return schedule.algorithmFor(each.k) == row::Algorithm::Estimate;
+    return schedule.algorithmFor(each.k) == row::Algorithm::Estimate || each.skipsPacks;
   });
   const bool branches =
       llvm::any_of(*sweep.getBody(), llvm::IsaPred<arith::DivFOp, scf::IfOp, scf::WhileOp>);
@@ -47,6 +50,9 @@ TileMap tileMapFor(row::SweepOp sweep, int threads, int depth) {
     return TileMap::forSlots(map.columns, map.width, threads);
   if (hasFloatSum(sweep))
     return TileMap::forSums(map.columns, map.width, threads);
+  // A list in shared memory is short, and has no loads to keep in flight.
+  if (map.width == 1 && sweep.getEnd() && llvm::all_of(sweep.getOps<row::LoadOp>(), [](row::LoadOp load) { return simt::isShared(load.getBuffer()); }))
+    return map;
   // Any tile will do, so take as few rounds of loads as the depth allows, all equally full.
   const int packs = std::max(map.packs(), 1);
   const int rounds = ceilDiv(packs, int64_t{threads} * kTileUnroll * depth);
@@ -100,10 +106,18 @@ public:
       part.stateSize = initial.size();
       state.append(initial);
     }
-    state = tiling_.range.exists() ? sweepRange(state) : sweepRow(state);
+    const Val isNeeded = parts_.size() == 1 ? parts_.front().accumulator->isActive() : Val();
+    pinsLoads_ |= map_.threads >= simt::kWarpSize && llvm::any_of(parts_, [](Part &part) {
+                    return part.accumulator->isActive().exists();
+                  });
+    state = ifExists(isNeeded, state, [&] {
+      return tiling_.range.exists() ? sweepRange(state) : sweepRow(state);
+    });
 
     for (Part &part : parts_)
       part.merged = part.accumulator->merge(part.stateIn(state));
+    for (Part &part : parts_)
+      part.merged = part.accumulator->mergeAlone(part.stateIn(state), part.merged);
     if (repeated_)
       row::SpanOp::create(e_, /*whole_cluster=*/true);
     if (thenKeepLeader)
@@ -221,8 +235,11 @@ private:
     for (Pack &pack : tile.packs)
       pack = reader_.evaluate(std::move(pack));
     Vals next;
-    for (Part &part : parts_)
-      next.append(part.accumulator->update(part.stateIn(state), tile));
+    for (Part &part : parts_) {
+      const Vals own = part.stateIn(state);
+      next.append(ifExists(part.accumulator->isActive(), own,
+                           [&] { return part.accumulator->update(own, tile); }));
+    }
     return next;
   }
 
@@ -253,6 +270,28 @@ void lowerFill(row::FillOp op, Value member, int threads) {
     memref::StoreOp::create(e, op.getValue(), op.getBuffer(), ValueRange{row, e.index(0)});
   });
   op.erase();
+}
+
+/// Where a cluster has to wait for lists or settings before its first sweep, it asks for the row
+/// meanwhile. It has so few rows that they all stay in the cache.
+void prefetchRow(func::FuncOp kernel, Value member, int threads) {
+  constexpr int kLineBytes = 128, kMostLines = 4;
+  auto sweeps = kernel.getOps<row::SweepOp>();
+  const auto first = llvm::find_if(sweeps, isSplit);
+  if (first == sweeps.end() || (*first).getEnd() || !kernel.getOps<row::ExitIfOp>().empty() ||
+      (kernel.getOps<row::ListOp>().empty() &&
+       llvm::none_of(traitsOf(*first), std::mem_fn(&AccumulatorTraits::waitsToStart))))
+    return;
+  Emitter e(member.getDefiningOp()->getNextNode());
+  for (row::LoadPackOp load : (*first).getOps<row::LoadPackOp>()) {
+    if (!load.getRow().getDefiningOp<row::IndexOp>())
+      continue;
+    const int line = 8 * kLineBytes / static_cast<int>(load.getType().getElementTypeBitWidth());
+    const int64_t end = std::min<int64_t>((*first).getColumns(), int64_t{kMostLines} * threads * line);
+    const Val index = e.make<row::IndexOp>();
+    e.forEach(e(member) * line, end, threads * line,
+              [&](Val column) { simt::PrefetchOp::create(e, load.getBuffer(), index, column); });
+  }
 }
 
 struct RowToLoops : impl::RowToLoopsBase<RowToLoops> {
@@ -290,6 +329,8 @@ struct RowToLoops : impl::RowToLoopsBase<RowToLoops> {
     });
     Emitter e(&body.front());
     Value member = e.make<row::MemberOp>();
+    if (schedule->cluster > 1)
+      prefetchRow(kernel, member, schedule->team * schedule->cluster);
     const bool endsInSweep = isa_and_present<row::SweepOp>(last);
     if (last && !endsInSweep) {
       e.setInsertionPointAfter(last);

@@ -10,11 +10,12 @@ namespace samp::compiler {
 class Selection : public Accumulator {
 public:
   Selection(const SweepContext &sweep, mlir::Value value, bool smallest)
-      : Accumulator(sweep), value_(value), order_(mlir::getElementTypeOrSelf(value), smallest) {}
+      : Accumulator(sweep), value_(value), order_(mlir::getElementTypeOrSelf(value), smallest), smallest_(smallest) {}
 
 protected:
   [[nodiscard]] Ranking packRanking() const { return {order_, sweep_.map.packs()}; }
   [[nodiscard]] Ranking columnRanking() const { return {order_, sweep_.map.columns}; }
+  [[nodiscard]] Ranking listRanking() const { return Ranking::compact(order_, sweep_.map.columns); }
 
   Vals none(const Ranking &ranking, int count) {
     return Vals(count, e_.constant(ranking.type(e_), 0));
@@ -41,15 +42,22 @@ protected:
   }
 
   /// Gives a team op the region that visits a pack.
-  void addVisit(mlir::Operation *op, mlir::Value weights = {}) {
-    const mlir::OpBuilder::InsertionGuard guard(e_);
-    mlir::Block *visit = e_.createBlock(&op->getRegion(0), {}, e_.getI32Type(), e_.getLoc());
-    const Pack pack = sweep_.reader.revisit(e_(visit->getArgument(0)));
-    row::YieldOp::create(e_, pack.valueOf(value_), weights ? pack.valueOf(weights) : Val());
-  }
+  void addVisit(mlir::Operation *op);
+
+  /// A pack's values, their entries in the `listRanking`, whether each reaches the bar, and a state.
+  using PackStep = llvm::function_ref<Vals(Val, const Vals &, Vals, Vals)>;
+  /// Few packs have a column that reaches a bar, but nearly every warp has such a pack in each
+  /// stream. So lanes note theirs, and then all take one at a time.
+  Vals forPacksReaching(const Tile &tile, Val bar, const Vals &state, PackStep step);
 
   mlir::Value value_;
   Order order_;
+
+private:
+  Val mayReach(const Pack &pack, Val bar);
+  Val valuesOf(const Tile &tile, Val stream);
+
+  bool smallest_;
 };
 
 } // namespace samp::compiler

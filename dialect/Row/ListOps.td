@@ -5,10 +5,10 @@ def Row_ListOp : Row_Op<"list"> {
   let description = [{
     Given an index, the body yields an id and perhaps its value. Ids outside the `columns` are
     skipped. The list has `longest` entries at most. The other attributes lay the table out: it has
-    `planes` bitmaps of `words` each, and a hash table of `slots`.
+    a bitmap of `words`, perhaps `counters` words of counts, and a hash table of `slots`.
   }];
   let arguments = (ins I32:$begin, I32:$end, I32Attr:$columns, I32Attr:$longest, I32Attr:$words,
-                       I32Attr:$planes, I32Attr:$slots, UnitAttr:$presence_only);
+                       I32Attr:$counters, I32Attr:$slots, UnitAttr:$presence_only);
   let results = (outs Row_Buffer:$table);
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = "`from` $begin `to` $end attr-dict `:` type($table) $body";

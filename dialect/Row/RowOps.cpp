@@ -133,10 +133,16 @@ LogicalResult GroupTopKOp::verify() {
   return verifyGroups(*this, getSize());
 }
 
+LogicalResult WeighOp::verify() { return verifyWholeRow(*this); }
+
 LogicalResult PrefixOp::verify() {
-  if (!getTarget().getType().isInteger(getWeights() ? 64 : 32))
+  if (!getWeighing().empty() && getWeighing().size() != 3)
+    return emitOpError("expected to weigh by a shift, a rate and the rest");
+  if (!getTarget().getType().isInteger(getWeighing().empty() ? 32 : 64))
     return emitOpError("expected an i64 target with weights, and an i32 without");
-  return success();
+  if (getGuard() && !getList())
+    return emitOpError("expected a list, since it has a guard");
+  return getList() ? verifyWholeRow(*this) : success();
 }
 
 LogicalResult DefineOp::verifyRegions() {
@@ -146,13 +152,6 @@ LogicalResult DefineOp::verifyRegions() {
   auto entry = dyn_cast<EntryOp>(body.back());
   if (!entry || entry.getValue().getType() != getType().getElement())
     return emitOpError("expected its body to end with an entry of ") << getType().getElement();
-  return success();
-}
-
-LogicalResult KeptPrefixOp::verify() {
-  auto statistics = getStatistics().getDefiningOp<StatisticsOp>();
-  if (!statistics || statistics.getListed() != (getTopK() || getTopP() || getMinP()))
-    return emitOpError("expected statistics that are listed if, and only if, it has a filter");
   return success();
 }
 
@@ -166,7 +165,11 @@ LogicalResult TeamSumOp::verify() {
 
 LogicalResult TeamEstimateOp::verifyRegions() { return verifyVisit(*this, 3); }
 
-LogicalResult TeamPrefixOp::verifyRegions() { return verifyVisit(*this, 2); }
+LogicalResult TeamBracketOp::verifyRegions() { return verifyVisit(*this, 4); }
+
+LogicalResult TeamPrefixOp::verifyRegions() {
+  return verifyVisit(*this, getState().empty() ? 3 : 4);
+}
 
 LogicalResult TeamTopKOp::verifyRegions() {
   if (getState().empty() != (getAlgorithm() == Algorithm::Radix))

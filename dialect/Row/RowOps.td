@@ -102,7 +102,7 @@ def Row_SweepOp : Row_Op<"sweep",
 
     `columns` is static, and decides schedules and the width of keys. Of those, the sweep visits the
     ones `from` one up `to` another, which must be in that order and in the row. `argmax` needs one
-    column at least, and `top_k` needs k. With `or_all`, visiting the others too would change no
+    column at least. With `or_all`, visiting the others too would change no
     result. A `base` is added to the columns that accumulators report.
 
     With a `width`, the body works on packs: vectors of that many columns from its argument on.

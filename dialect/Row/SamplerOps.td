@@ -52,31 +52,28 @@ def Row_MaskOp : Row_Op<"mask", [AllTypesMatch<["logits", "allowed"]>]> {
   }];
 }
 
-def Row_StatisticsOp : Row_Op<"statistics"> {
-  let summary = "One pass that weighs a row and its slots, and finds its best entry or a list of them";
+def Row_StatisticsOp : Row_Op<"statistics", [AttrSizedOperandSegments]> {
+  let summary = "One pass that gathers what a row's settings need: masses, best entries, top-k's end";
   let description = [{
     A row is `valid` if it has no NaN and something above -inf. It is `greedy` if its best column is
     all that can be drawn.
   }];
-  let arguments = (ins Row_Values:$logits, Optional<Row_Parameter>:$temperature, UnitAttr:$listed);
+  let arguments = (ins Row_Values:$logits, Optional<Row_Parameter>:$temperature,
+                       Optional<Row_Integer>:$top_k, Optional<Row_Parameter>:$top_p,
+                       Optional<Row_Parameter>:$min_p, UnitAttr:$joint);
   let results = (outs Row_Statistics:$statistics, I1:$valid, I1:$greedy, I32:$best);
   let assemblyFormat = [{
     $logits `:` qualified(type($logits)) (`temperature` $temperature^ `:` type($temperature))?
-    (`listed` $listed^)? attr-dict
+    (`top_k` $top_k^ `:` type($top_k))? (`top_p` $top_p^ `:` type($top_p))?
+    (`min_p` $min_p^ `:` type($min_p))? (`joint` $joint^)? attr-dict
   }];
 }
 
-def Row_KeptPrefixOp : Row_Op<"kept_prefix", [AttrSizedOperandSegments]> {
+def Row_KeptPrefixOp : Row_Op<"kept_prefix"> {
   let summary = "Applies the filters. Its users search for the end only as far as they need to.";
-  let arguments = (ins Row_Statistics:$statistics, Optional<Row_Integer>:$top_k,
-                       Optional<Row_Parameter>:$top_p, Optional<Row_Parameter>:$min_p,
-                       UnitAttr:$joint);
+  let arguments = (ins Row_Statistics:$statistics);
   let results = (outs Row_Kept:$kept);
-  let assemblyFormat = [{
-    $statistics (`top_k` $top_k^ `:` type($top_k))? (`top_p` $top_p^ `:` type($top_p))?
-    (`min_p` $min_p^ `:` type($min_p))? (`joint` $joint^)? attr-dict
-  }];
-  let hasVerifier = 1;
+  let assemblyFormat = "$statistics attr-dict";
 }
 
 def Row_DrawOp : Row_Op<"draw"> {

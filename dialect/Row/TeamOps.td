@@ -46,15 +46,17 @@ def Row_TeamShareOp : Row_Op<"team_share"> {
   let assemblyFormat = "$values attr-dict `:` type($result)";
 }
 
-/// Its region gives the values of one pack, by which it visits the sweep's columns again.
+/// Its region gives the values of one pack, by which it visits the sweep's columns again. If a guard
+/// is false, it does not search.
 class Row_VisitingOp<string mnemonic, dag own, string ownFormat>
     : Row_Op<mnemonic, [AttrSizedOperandSegments]> {
-  let arguments = !con(own, (ins Optional<I32>:$begin, Optional<I32>:$end, I32Attr:$columns,
-                                 I32Attr:$width, UnitAttr:$smallest));
+  let arguments = !con(own, (ins Optional<I32>:$begin, Optional<I32>:$end, Optional<I1>:$guard,
+                                 I32Attr:$columns, I32Attr:$width, UnitAttr:$smallest));
   let results = (outs Variadic<AnyType>:$results);
   let regions = (region MaxSizedRegion<1>:$visit);
   let assemblyFormat = ownFormat # [{
-    (`from` $begin^)? (`to` $end^)? attr-dict `->` type($results) (`visit` $visit^)?
+    (`from` $begin^)? (`to` $end^)? (`if` $guard^)? attr-dict `->` type($results)
+    (`visit` $visit^)?
   }];
   let hasRegionVerifier = 1;
 }
@@ -69,25 +71,40 @@ def Row_TeamEstimateOp : Row_VisitingOp<"team_estimate", (ins I32Attr:$k), ""> {
 def Row_TeamTopKOp : Row_VisitingOp<"team_top_k",
     (ins Row_Algorithm:$algorithm, Variadic<AnyType>:$state, Optional<I32>:$base,
          I32Attr:$unroll,
-         DefaultValuedAttr<ConfinedAttr<I32Attr, [IntPositive]>, "1">:$tile_multiple),
+         DefaultValuedAttr<ConfinedAttr<I32Attr, [IntPositive]>, "1">:$tile_multiple, UnitAttr:$or_sift),
     "$algorithm `(` ($state^ `:` type($state))? `)` (`base` $base^)?"> {
   let summary = "Finishes a `row.top_k`";
   let description = [{
     The state is the thread's k best columns for `network`, its two best packs and perhaps the
     third's head for `threshold`, the block's list and its length for `estimate`, and nothing for
-    `radix`. `unroll` and `tile_multiple` describe the sweep's tiles.
+    `radix`. `unroll` and `tile_multiple` describe the sweep's tiles. With `or_sift`, a false guard
+    means that the range is short, and a block then picks from it in the order of the columns.
   }];
 }
 
-def Row_TeamPrefixOp : Row_VisitingOp<"team_prefix", (ins AnyTypeOf<[I32, I64]>:$target),
-    "`until` $target `:` type($target)"> {
-  let summary = "Finishes a `row.prefix`";
+def Row_TeamBracketOp : Row_VisitingOp<"team_bracket",
+    (ins AnyTypeOf<[I32, I64]>:$target, Variadic<F32>:$weighing),
+    "(`weighing` `(` $weighing^ `)`)? `until` $target `:` type($target)"> {
+  let summary = "A lowest and a highest entry, between which a sample puts the end of a `row.prefix`";
+  let description = [{
+    The other two results are this block's empty list, and its length.
+  }];
 }
 
-def Row_YieldOp : Row_Op<"yield",
-    [Pure, Terminator, ParentOneOf<["TeamEstimateOp", "TeamTopKOp", "TeamPrefixOp"]>]> {
-  let summary = "The values of the visited pack, and any weights";
-  let arguments = (ins FixedVectorOfRankAndType<[1], [F32, F16, BF16]>:$values,
-                       Optional<FixedVectorOfRankAndType<[1], [I64]>>:$weights);
+def Row_TeamPrefixOp : Row_VisitingOp<"team_prefix",
+    (ins AnyTypeOf<[I32, I64]>:$target, Variadic<F32>:$weighing, Variadic<AnyType>:$state),
+    "(`weighing` `(` $weighing^ `)`)? `until` $target `:` type($target) " #
+    "(`after` `(` $state^ `:` type($state) `)`)?"> {
+  let summary = "Finishes a `row.prefix`";
+  let description = [{
+    With a list, the state is the results of `row.team_bracket`, and the thread's counts or weights
+    above the bracket and within it.
+  }];
+}
+
+def Row_YieldOp : Row_Op<"yield", [Pure, Terminator,
+    ParentOneOf<["TeamEstimateOp", "TeamTopKOp", "TeamBracketOp", "TeamPrefixOp"]>]> {
+  let summary = "The values of the visited pack";
+  let arguments = (ins FixedVectorOfRankAndType<[1], [F32, F16, BF16]>:$values);
   let assemblyFormat = "operands attr-dict `:` type(operands)";
 }

@@ -72,6 +72,8 @@ struct Columns {
   bool mayBeDynamic = false;
   /// Whether a call of the op alone does so.
   bool isRunTime = false;
+  /// An input with which a call does so, up to one of a few bounds.
+  std::string_view isRunTimeWith;
 };
 
 struct Shape {

@@ -201,7 +201,7 @@ private:
       return invalid("{0}: expected a divisor of the number of columns, {1}, got {2}", spec.name,
                      whole->second.value, value);
     const auto size = sizes_.find(spec.atMost);
-    if (size == sizes_.end() || input(spec.unless))
+    if (size == sizes_.end() || size->second.value == kDynamicCols || input(spec.unless))
       return value < 0 || value > spec.limit
                  ? invalid("{0}: expected 0 to {1}, got {2}", spec.name, spec.limit, value)
                  : Status();

@@ -14,8 +14,8 @@ def Samp_Dialect : Dialect {
   let summary = "Picking tokens from rows of logits";
   let description = [{
     A program is a `func.func` over tensors of shape `[rows]` or `[rows, columns]`. The rows may be
-    dynamic; the columns are static, but for the lists that `occurrences` reads. Elementwise `arith`
-    and `math` ops mix freely with these.
+    dynamic; the columns are static, but for what `occurrences` and `topk` read. Elementwise
+    `arith` and `math` ops mix freely with these.
 
     `{samp.name = "x"}` names an argument or a result. `samp.version = 1` on the module states the
     version of the format; text without it is version 1.
@@ -102,6 +102,7 @@ class Columns<string kind> : Struct<"Columns"> {
   bit isVocabulary = ?;
   bit mayBeDynamic = ?;
   bit isRunTime = ?;
+  string isRunTimeWith = ?;
 }
 
 def One : Columns<"One">;
@@ -118,6 +119,9 @@ def V : Vocabulary<"V">;
 class OpenSize<string name> : Size<name> { let mayBeDynamic = true; }
 // The same, and a call of the op alone does so: it compiles once for all widths.
 class RunTimeSize<string name> : OpenSize<name> { let isRunTime = true; }
+
+// V, which a call with `lengths` leaves dynamic up to one of a few bounds.
+def OpenVocabulary : Vocabulary<"V"> { let mayBeDynamic = true; let isRunTimeWith = "lengths"; }
 
 class Plus<Size a, int b> : Columns<"Plus"> { let size = a.size; let addend = b; }
 class Times<Size a, Size b> : Columns<"Times"> { let size = a.size; let other = b.size; }

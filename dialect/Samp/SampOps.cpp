@@ -1,5 +1,7 @@
 #include "dialect/Samp/SampOps.h"
 
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
 #include "mlir/IR/Builders.h"
 
 #include "dialect/Samp/SampDialect.cpp.inc"
@@ -82,6 +84,17 @@ void completeOperandSegments(Operation *root) {
   });
 }
 
+int64_t mostColumnsOf(Value tensor) {
+  if (!hasDynamicWidth(tensor))
+    return columnsOf(tensor);
+  if (Operation *view = tensor.getDefiningOp())
+    return hasDynamicWidth(view->getOperand(0)) ? mostColumnsOf(view->getOperand(0)) : ops::kMaxHistory;
+  auto argument = cast<BlockArgument>(tensor);
+  auto most = cast<FunctionOpInterface>(argument.getOwner()->getParentOp())
+                  .getArgAttrOfType<IntegerAttr>(argument.getArgNumber(), kMaxColumnsAttr);
+  return most ? static_cast<int64_t>(most.getValue().getZExtValue()) : ops::kMaxHistory;
+}
+
 Type typeOf(DType dtype, MLIRContext *context) {
   Builder b(context);
   switch (dtype) {
@@ -146,7 +159,13 @@ LogicalResult SampDialect::verifyOperationAttribute(Operation *op, NamedAttribut
 
 LogicalResult SampDialect::verifyRegionArgAttribute(Operation *op, unsigned, unsigned,
                                                     NamedAttribute attribute) {
-  return verifyName(op, attribute);
+  if (attribute.getName() != kMaxColumnsAttr)
+    return verifyName(op, attribute);
+  auto most = dyn_cast<IntegerAttr>(attribute.getValue());
+  if (!most || !most.getType().isInteger(64) || most.getValue().isZero() || most.getValue().ugt(kMaxColumns))
+    return op->emitError("expected samp.max_columns to be 1 to ")
+           << kMaxColumns << ", but got " << attribute.getValue();
+  return success();
 }
 
 LogicalResult SampDialect::verifyRegionResultAttribute(Operation *op, unsigned, unsigned,

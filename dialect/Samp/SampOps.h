@@ -54,6 +54,12 @@ inline bool hasDynamicWidth(mlir::Value value) {
          mlir::ShapedType::isDynamic(columnsOf(value));
 }
 
+/// On an argument of a dynamic width: the most columns that a launch may give it.
+inline constexpr llvm::StringLiteral kMaxColumnsAttr = "samp.max_columns";
+
+/// As `columnsOf`, but the bound of a dynamic width.
+int64_t mostColumnsOf(mlir::Value tensor);
+
 /// As `columnsOf`, for plans and rules, which know no MLIR.
 inline int64_t columnsOrDynamic(mlir::Value tensor) {
   return hasDynamicWidth(tensor) ? kDynamicCols : columnsOf(tensor);
@@ -69,7 +75,7 @@ mlir::LogicalResult verifyTensor(mlir::Operation *op, mlir::Type type, const llv
 
 /// Ends every error about a dynamic width.
 inline constexpr llvm::StringLiteral kDynamicWidthRule =
-    "only a list on its way to the ids of occurrences may have a dynamic width: an argument, or "
+    "only the ids of occurrences and the x of topk may have a dynamic width: an argument, or "
     "take_rows or per_column of one";
 
 /// Text from before an op had two optional operands does not say which operands it gives. Call this

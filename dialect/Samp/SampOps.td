@@ -23,16 +23,17 @@ def Joint : Flag<false, "If true, top_p measures the mass before min_p and top_k
 
 let section = "selection" in {
 
-def Samp_TopkOp : Samp_Op<"topk"> {
+def Samp_TopkOp : Samp_Op<"topk", [AttrSizedOperandSegments]> {
   let summary = "The first k entries of each row";
   let description = [{
-    NaN is above +inf, ties go to the lower index, and values keep their exact bits. With `lengths`
-    a row ends at its length, and the results that it lacks are value -inf and index -1.
+    NaN is above +inf, ties go to the lower index, and values keep their exact bits. Only the columns
+    from `starts` on count, `lengths` of them. Results that a row lacks are value -inf and index -1.
   }];
   let arguments = (ins
-    Logits:$x,
+    In<Floats, Matrix<T, OpenVocabulary>>:$x,
     OptionalIn<Ids, Vector<T>>:$lengths,
-    Count<"How many entries to keep of each row", MaxK, atMost = "V">:$k,
+    OptionalIn<Ids, Vector<T>>:$starts,
+    Count<"How many entries to keep of each row", MaxK, atMost = "V", unless = "lengths">:$k,
     Flag<true, "If false, keep the smallest entries">:$largest,
     Flag<true, "If false, the entries may come in any repeatable order">:$sorted);
   let results = (outs
@@ -40,8 +41,8 @@ def Samp_TopkOp : Samp_Op<"topk"> {
     IndexOut<i64, Matrix<T, Size<"k">>>:$indices);
   let tupleName = "TopK";
   let assemblyFormat = [{
-    $x (`lengths` `=` $lengths^)? `k` `=` $k oilist(`largest` `=` $largest | `sorted` `=` $sorted)
-    attr-dict `:` functional-type(operands, results)
+    $x (`lengths` `=` $lengths^)? (`starts` `=` $starts^)? `k` `=` $k
+    oilist(`largest` `=` $largest | `sorted` `=` $sorted) attr-dict `:` functional-type(operands, results)
   }];
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/bench/Timing.h"
 
+#include "runtime/emulator/Emulator.h"
 #include "runtime/cuda/Graph.h"
 #include "runtime/jit/Counters.h"
 #include "runtime/jit/OnDevice.h"
@@ -95,6 +96,8 @@ Result<DeviceInfo> describe(Device device) {
       },
       [&]() -> Result<DeviceInfo> { return DeviceInfo{"emulator", target}; });
 }
+
+uint64_t emulatedBytesRead() { return emulator::bytesRead(); }
 
 Status copyOnDevice(Device device, void *destination, const void *source, size_t bytes,
                     Stream stream) {

@@ -26,6 +26,9 @@ struct DeviceInfo {
 /// Says why, if the device cannot be used.
 SAMP_API Result<DeviceInfo> describe(Device device);
 
+/// The bytes of global memory that the calling thread's launches on the emulator have read so far.
+SAMP_API uint64_t emulatedBytesRead();
+
 /// Copies within one device, in stream order.
 SAMP_API Status copyOnDevice(Device device, void *destination, const void *source, size_t bytes,
                              Stream stream = nullptr);

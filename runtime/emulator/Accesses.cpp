@@ -9,6 +9,8 @@ namespace {
 using compiler::abi::Access;
 using compiler::abi::Space;
 
+thread_local uint64_t globalBytesRead = 0;
+
 const char *nameOf(Access kind) {
   if (kind == Access::Atomic)
     return "atomic";
@@ -40,7 +42,11 @@ void Cluster::checkAccess(void *address, int32_t bytes, int32_t alignment, Space
     recordShared(*running_->block, sharedOffset(address, bytes, kind), bytes, kind);
   else if (!global_.allows(number, bytes, kind != Access::Read))
     fault(bytes, "-byte ", nameOf(kind), " ", Refusal{&global_, number, bytes});
+  else if (kind == Access::Read)
+    globalBytesRead += bytes;
 }
+
+uint64_t bytesRead() { return globalBytesRead; }
 
 size_t Cluster::sharedOffset(const void *address, int32_t bytes, Access kind) {
   SharedMemory &shared = running_->block->shared;

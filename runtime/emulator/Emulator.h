@@ -46,4 +46,7 @@ private:
   std::unique_ptr<State> state_;
 };
 
+/// The bytes of global memory that the calling thread's launches have read so far.
+uint64_t bytesRead();
+
 } // namespace samp::emulator

@@ -142,8 +142,9 @@ Status Call::bindColumns(size_t index, int64_t cols) {
   if (!buffer.hasDynamicWidth())
     return reject(index, "expected ", buffer.cols, buffer.cols == 1 ? " column" : " columns",
                   ", got ", cols);
-  if (cols < 0 || cols > kMaxDynamicWidth) [[unlikely]]
-    return reject(index, "expected 0 to ", kMaxDynamicWidth, " (2^20) columns, got ", cols);
+  if (cols < 0 || cols > buffer.maxCols) [[unlikely]]
+    return reject(index, "expected 0 to ", buffer.maxCols,
+                  buffer.maxCols == kMaxDynamicWidth ? " (2^20)" : "", " columns, got ", cols);
   extents_[buffer.widthExtent] = cols;
   return {};
 }
@@ -228,6 +229,9 @@ bool Call::isAligned(const compiler::Kernel &kernel, bool anyRows) const {
   uint64_t bits = 0;
   for (const size_t index : kernel.wideBuffers) {
     const Buffer &buffer = plan_.buffers[index];
+    // So that all widths share few kernels: short rows gain little, and the longest are rare.
+    if (buffer.hasDynamicWidth() && (buffer.maxCols <= compiler::kMaxShortColumns || buffer.maxCols > kMaxDynamicWidth))
+      return false;
     bits |= footprints_[index].begin;
     if (buffer.contiguous)
       continue;

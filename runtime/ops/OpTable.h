@@ -16,7 +16,11 @@ struct Signature {
 /// These check the request. Their errors name the operand or attribute at fault.
 SAMP_API Result<Signature> signatureOf(const Request &request);
 
-enum class Rows { Dynamic, StaticWhereKnown };
+/// With `AnyCall`, the program also serves the other widths that calls of the op share it with.
+enum class Rows { Dynamic, StaticWhereKnown, AnyCall };
+
+/// The most columns of an input that such a program takes, if it does not need this very number.
+std::optional<int64_t> widthBound(const Request &request, size_t input);
 
 /// One function, named after the op.
 SAMP_API Result<std::string> programText(const Request &request, Rows rows = Rows::Dynamic);

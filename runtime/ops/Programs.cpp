@@ -1,4 +1,5 @@
 // The signature and the program of one use of a built-in op.
+#include "compiler/Plan.h"
 #include "compiler/ProgramBuilder.h"
 #include "runtime/launch/Errors.h"
 #include "runtime/ops/OpTable.h"
@@ -38,21 +39,35 @@ Result<Signature> signatureOf(const Request &request) {
   return signatureOf(*checked);
 }
 
+std::optional<int64_t> widthBound(const Request &request, size_t input) {
+  const Op &op = *request.op;
+  const std::string_view with = op.inputs[input].shape.columns.isRunTimeWith;
+  const int64_t cols = request.inputs[input]->cols;
+  if (with.empty() || !request.inputs[indexOf(op.inputs, with)] || cols < 1)
+    return std::nullopt;
+  for (const int64_t bound : {compiler::kMaxShortColumns, compiler::kMaxDynamicWidth, kMaxColumns})
+    if (cols <= bound)
+      return bound;
+  return std::nullopt;
+}
+
 Result<std::string> programText(const Request &request, Rows rows) {
   const Result<Signature> signature = signatureOf(request);
   SAMP_TRY(signature);
   const Op &op = *request.op;
   const auto typeOf = [&](const Operand &operand) {
     return ProgramBuilder::Type{operand.dtype, operand.rank,
-                                rows == Rows::Dynamic ? std::nullopt : operand.rows, operand.cols};
+                                rows == Rows::StaticWhereKnown ? operand.rows : std::nullopt, operand.cols};
   };
   ProgramBuilder builder(op.name);
   ProgramBuilder::Use use{.op = op.name, .like = typeOf(signature->outputs.front())};
   for (const Operand &input : signature->inputs) {
     ProgramBuilder::Type type = typeOf(input);
-    if (op.inputs[indexOf(op.inputs, input.name)].shape.columns.isRunTime)
+    const size_t index = indexOf(op.inputs, input.name);
+    const std::optional<int64_t> bound = rows == Rows::AnyCall ? widthBound(request, index) : std::nullopt;
+    if (bound || op.inputs[index].shape.columns.isRunTime)
       type.cols = kDynamicCols;
-    const Result<ProgramBuilder::Value> argument = builder.argument(input.name, type);
+    const Result<ProgramBuilder::Value> argument = builder.argument(input.name, type, bound);
     SAMP_TRY(argument);
     use.operands.emplace_back(input.name, *argument);
   }

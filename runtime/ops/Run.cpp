@@ -57,7 +57,8 @@ Key keyOf(const Request &request) {
   Key key(op);
   for (size_t i = 0; i < op.inputs.size(); ++i) {
     if (const auto &type = request.inputs[i])
-      key.addType(type->dtype, type->rank, op.inputs[i].shape.columns.isRunTime ? 0 : type->cols);
+      key.addType(type->dtype, type->rank,
+                  op.inputs[i].shape.columns.isRunTime ? 0 : widthBound(request, i).value_or(type->cols));
     else
       key.addAbsent();
   }
@@ -104,7 +105,7 @@ Result<const Program *> findProgram(const Request &request, bool mayCompile) {
   SAMP_TRY(signature);
   if (!mayCompile)
     return jit::refuse(request.op->name, describe(*signature) + " with these attributes");
-  const Result<std::string> text = programText(request);
+  const Result<std::string> text = programText(request, Rows::AnyCall);
   SAMP_TRY(text);
   Result<Program> program = Program::compile(*text, {.sourceName = concat(request.op->name)});
   SAMP_TRY(program);

@@ -12,7 +12,7 @@ struct Fields<compiler::Buffer> {
     archive(buffer.name, buffer.role, buffer.dtype, buffer.rank, buffer.extent, buffer.cols,
             buffer.contiguous, buffer.fill);
     if (buffer.hasDynamicWidth())
-      archive(buffer.widthExtent);
+      archive(buffer.widthExtent, buffer.maxCols);
   }
 };
 

@@ -95,9 +95,12 @@ def test_greedy_drafts():
     assert run_traffic(rig, 20, stages=0.04, logprob_token_ids=None, **EVERYTHING) > 10
 
 
-def test_probabilistic_drafts():
-    rig = make_rig(drafts=3, draft_dtype=torch.bfloat16, logprobs_mode="processed_logprobs")
-    assert run_traffic(rig, 20, stages=0.04, **EVERYTHING) > 10
+def test_probabilistic_drafts_are_right_and_compile_nothing():
+    options = {"draft_dtype": torch.bfloat16, "logprobs_mode": "processed_logprobs"}
+    rig = make_rig(drafts=3, warms_up=True, **options)
+    rig.sampler.warm_up(Model().rows)
+    samp.set_strict(True)
+    assert run_traffic(rig, 30, stages=0.04) > 10
 
 
 def generate(rig, params, length, draft):

@@ -35,6 +35,7 @@ add_executable(samp-execution-tests
   ProgramTest.cpp
   RandomProgramTest.cpp
   RangeTest.cpp
+  ReadsTest.cpp
   RejectRandomTest.cpp
   SampleTest.cpp
   SizesTest.cpp

@@ -113,6 +113,15 @@ TEST_P(Edits, ThousandsOfRepeatedTokensAreCountedExactly) {
       checkOccurrences(on.scheduled(schedule), repeatedIds(random, 32000, 1, distinct), 32000);
 }
 
+TEST_P(Edits, CountersShrinkAsMoreTokensAreDistinct) {
+  // Each pair has a width of counter to itself, and a token that overflows it.
+  for (const auto [distinct, repeats] : {std::pair{12000, 70000}, {30000, 300}, {60000, 40}, {140000, 5}}) {
+    const Array ids = reference::tabulate(Array::matrix(I32, 1, distinct + repeats),
+                                          [&](int64_t, int64_t j) { return j < distinct ? j : 77; });
+    EXPECT_EQ(checkOccurrences(on.scheduled("team=256,cluster=1"), ids, 151936).integer(0, 77), repeats + 1);
+  }
+}
+
 TEST_P(Edits, ColumnsThatAreAPowerOfTwoApartStayDistinct) {
   // They share a bit of any folded bitmap, and most hash functions put them together.
   const Array ids = reference::tabulate(Array::matrix(I32, 2, 600), [](int64_t row, int64_t j) {

@@ -137,7 +137,7 @@ Value earlierDrafts(Builder &b, Value draft, const Array &offsets, int64_t cols)
 TEST_P(FusedEdits, APenaltyDemotesADraftAtItsThirdUse) {
   const Array offsets = Array::ids(I32, {3, 5});
   const Value draft = b.input(Array::ids(I32, {1, 1, 1, 1, 1}));
-  const Value x = b.apply("arith.subf", b.input(Array::table(F32, {{0, 4.5, 3, 1}}).repeated(5)),
+  const Value x = b.apply("arith.subf", b.input(Array::table(F32, {5, {0, 4.5, 3, 1}})),
                           earlierDrafts(b, draft, offsets, 4));
   const Array bonus = Array::ids(I32, {70, 71});
   const Array expected = Array::table(I32, {{1, 1, 2, -1}, {1, 1, 71, -1}});

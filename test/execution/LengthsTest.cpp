@@ -1,5 +1,6 @@
-// topk on rows that end early.
+// topk on a part of each row.
 #include "test/execution/support/DeviceTest.h"
+#include "test/execution/support/Edits.h"
 
 namespace samp::test {
 namespace {
@@ -23,6 +24,35 @@ TEST_P(Lengths, EveryEdgeInEveryAlgorithm) {
     // Whatever lies past a row's end beats all before it.
     const Array x = logits(random, floatType(), lengths.rows(), cols, Pattern::Ascending);
     checkTopkWithLengths(on, x, lengths, k);
+  }
+}
+
+TEST_P(Lengths, KMayExceedTheWidth) {
+  const Array x = Array::table(floatType(), {{3, 1, 4, 1, 5}});
+  const Array values = Array::matrix(floatType(), 1, 8);
+  const auto got = on.runOp("topk", {{"", x}, {"lengths =", Array::ids(I32, {5})}}, "k = 8",
+                            {values, values.like(I32)});
+  EXPECT_TRUE(sameBits(got[1], Array::table(I32, {{4, 2, 0, 1, 3, -1, -1, -1}})));
+  for (const int64_t cols : {0, 5, 1500})
+    checkTopkInRange(on, logits(random, floatType(), 2, cols), {}, Array::ids(I32, {cols, 3}), 2048);
+}
+
+TEST_P(Lengths, StartsLeaveTheIndicesAsColumns) {
+  const Array x = Array::table(floatType(), {{9, 9, 9, 1, -kInf, 3, 2, 9}});
+  const Array values = Array::matrix(floatType(), 1, 5);
+  const auto got = on.runOp(
+      "topk", {{"", x}, {"lengths =", Array::ids(I32, {4})}, {"starts =", Array::ids(I32, {3})}},
+      "k = 5", {values, values.like(I32)});
+  EXPECT_TRUE(sameBits(got[1], Array::table(I32, {{5, 6, 3, 4, -1}})));
+}
+
+TEST_P(Lengths, AnUnsortedSelectionTakesTheLowestColumnsOfATie) {
+  for (const int64_t cols : {100, 8192, 8193}) {
+    const Array x = everyPattern(random, floatType(), cols);
+    const TopkOptions options{.largest = cols != 100, .sorted = false};
+    checkTopk(on, x, 65, options);
+    EXPECT_TRUE(sameBits(on.shuffled(random).topk(x, 65, options).indices,
+                         on.topk(x, 65, options).indices));
   }
 }
 
@@ -71,6 +101,19 @@ TEST_P(LengthsRandom, MatchesTheReference) {
   const TopkOptions options{.largest = random.chance(0.6), .sorted = random.chance(0.7)};
   const DType indexType = random.pick(kIdTypes);
   checkTopkWithLengths(on.shuffled(random), x, lengths, k, options, indexType);
+}
+
+TEST_P(LengthsRandom, AnyRangeOfAnyWidth) {
+  const int64_t k = random.sizeUpTo(std::array{16, 64, 300, 3000}.at(number() / 2 % 4));
+  const TopkOptions options{.largest = random.chance(0.7), .sorted = random.chance(0.4)};
+  const Runner shuffled = on.shuffled(random);
+  const DType type = random.pick(kFloatTypes), idType = random.pick(kIdTypes);
+  for (int widths = 0; widths < 3; ++widths) {
+    const int64_t cols = number() % 2 == 0 ? random.sizeUpTo(1024) : random.between(1025, 30000);
+    const Array x = mixedLogits(random, type, 9, cols);
+    checkTopkInRange(shuffled, x, placesIn(random, idType, 9, cols / 2),
+                     placesIn(random, idType, 9, cols), k, options);
+  }
 }
 
 } // namespace

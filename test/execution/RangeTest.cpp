@@ -57,7 +57,7 @@ module attributes {row.program = "range", row.extents = array<i64: -1>, row.buff
 })";
 
 /// A float sum changes how packs are dealt out, so there is a kernel with one and one without.
-Program kernelFor(const Array &x, int64_t k, bool sums) {
+Program kernelFor(const Array &x, int64_t k, bool sums, const std::string &schedule) {
   std::string text(kKernel);
   const std::pair<const char *, std::string> words[] = {
       {"ACCUMULATE",
@@ -71,7 +71,7 @@ Program kernelFor(const Array &x, int64_t k, bool sums) {
       {"K", std::to_string(k)}};
   for (const auto &[word, value] : words)
     text = std::regex_replace(text, std::regex(word), value);
-  return unwrap(bench::withSchedules(unwrap(compiler::Module::fromKernels(text)), true, {}));
+  return unwrap(bench::withSchedules(unwrap(compiler::Module::fromKernels(text)), true, {schedule}));
 }
 
 SAMP_DEVICE_SUITE(Ranges, 24);
@@ -108,11 +108,10 @@ TEST_P(Ranges, EveryAccumulatorSeesItsColumnsAndNoOthers) {
     expected[2].setReal(row, 0, sums ? reference::logSumExp(part).real(0) : 1);
   }
 
-  const Program program = kernelFor(x, k, sums);
   const Runner other = on.shuffled(random);
   SCOPED_TRACE(x.describe() + " " + other.describe());
-  const std::vector<Array> got = on.run(program, {x, bounds}, dirty);
-  const std::vector<Array> again = other.run(program, {x, bounds}, dirty);
+  const std::vector<Array> got = on.run(kernelFor(x, k, sums, on.schedule), {x, bounds}, dirty);
+  const std::vector<Array> again = other.run(kernelFor(x, k, sums, other.schedule), {x, bounds}, dirty);
   for (size_t i = 0; i < got.size(); ++i) {
     EXPECT_TRUE(near(got[i], expected[i], i == 2 ? kLogTolerance : Tolerance())) << "result " << i;
     EXPECT_TRUE(sameValues(again[i], got[i])) << "result " << i;

@@ -143,6 +143,12 @@ TEST_P(Sample, NarrowSeedsAreSignExtended) {
   EXPECT_TRUE(sameBits(sample(on, narrow).tokens, sample(on, wide).tokens));
 }
 
+TEST_P(Sample, TheLogSumBesideATemperaturesHasEveryTile) {
+  // Half a warp of 16-bit packs fills a slot, so these widths fill more slots than they have tiles.
+  for (const int64_t cols : {20000, 50257})
+    checkSample(on, samplingOf(random, logits(random, floatType(), 1, cols), {{.temperature = 0.7}}), 1);
+}
+
 TEST_P(Sample, LogprobsComeFromTheRawLogits) {
   const Array x = mixedLogits(random, floatType(), kSettings.size(), widthFor(number()));
   Sampling in = samplingOf(random, x, everySetting());

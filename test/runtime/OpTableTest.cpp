@@ -101,7 +101,9 @@ TEST(OpTableTest, NoMessagePointsIntoTheProgram) {
       if (program.ok())
         EXPECT_THAT(valueOf(program->explain(Device::emulator())), Not(HasSubstr("(line")));
       else
-        EXPECT_INVALID(program, "expected at least 1 column, got 0");
+        EXPECT_INVALID(program, std::string(op.name) + ": ");
+      if (!program.ok())
+        EXPECT_THAT(program.status().message(), Not(HasSubstr("error:")));
     }
   }
   EXPECT_INVALID(ops::programFor(assumed("argmax", 0)),

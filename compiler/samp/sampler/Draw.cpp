@@ -1,6 +1,7 @@
 #include "compiler/samp/sampler/Draw.h"
 
-#include "mlir/IR/Matchers.h"
+#include "compiler/emit/Order.h"
+#include "compiler/kernel/Schedule.h"
 
 using namespace mlir;
 
@@ -12,10 +13,10 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 class Draw {
 public:
   Draw(const KeptPrefix &kept, Val seed, Val position, Stream stream)
-      : kept_(kept), stats_(kept.statistics), e_(stats_.e), seed_(seed), position_(position),
-        stream_(stream) {}
+      : kept_(kept), stats_(kept.statistics), settings_(stats_.settings), e_(stats_.e), seed_(seed),
+        position_(position), stream_(stream) {}
 
-  [[nodiscard]] Val fromList(const KeptPrefix::Shortlist &list) const {
+  [[nodiscard]] Val fromShortlist(const KeptPrefix::Shortlist &list) const {
     const Val winner = stats_.row.race(stats_.listed, [&](Val rank) {
       const Val logWeight = stats_.row.logWeight(loadOwn(stats_.listValues, rank), stats_.shift());
       const Val score = random().score(logWeight, loadOwn(stats_.listColumns, rank));
@@ -24,62 +25,105 @@ public:
     return loadOwn(stats_.listColumns, winner);
   }
 
-  /// Each round draws from a prefix that holds the kept set, so a draw that is kept has the right
-  /// distribution. The prefix shrinks every round, by half its mass on average.
+  /// Rounds on the row and on a list of it draw the same token.
   [[nodiscard]] Val byRejection(Val listedMass) const {
     if (stats_.listed == 0)
       return stats_.row.draw(stats_.logit, stats_.masses, random());
-    // Counting decides top-k as well, unless top-p needs the mass that it leaves.
-    const Val appliesTopK = kept_.filters.joint ? e_.i1(false) : kept_.usesTopK & kept_.usesTopP;
-    const KeptPrefix::Base start = kept_.base(appliesTopK);
-    const bool counts = !matchPattern(kept_.usesTopK.get(), m_Zero());
-
-    const Val last = e_.i32(stats_.listed - 1);
-
-    enum : uint8_t { Kept, Round, Value, Limit, Masses };
-    Vals first{e_.i1(false), e_.i32(0), start.prefix.value, start.prefix.limit};
-    first.append(start.masses);
-    // A draw is the limit of the prefix above it.
-    return e_.whileLoop(
-        first, [](const Vals &state) { return ~state[Kept]; },
-        [&](const Vals &state) {
-          const Vals masses(llvm::drop_begin(state, Masses));
-          const Val token = stats_.row.draw(Prefix{state[Value], state[Limit]}.keep(stats_.logit),
-                                            masses, random(state[Round]));
-          const Prefix above{stats_.logit(token).to(e_.getF32Type()), token};
-          auto next = [&](Val kept, ArrayRef<Val> nextMasses) {
-            Vals carried{kept, state[Round] + 1, above.value, above.limit};
-            carried.append(nextMasses.begin(), nextMasses.end());
-            return carried;
-          };
-          // Top-k keeps more than the list here, so if top-p does too, a listed token needs no
-          // check.
-          const Val isListed =
-              ~above.holds(loadOwn(stats_.listValues, last), loadOwn(stats_.listColumns, last));
-          const Val certain = isListed & (listedMass < start.target);
-          return e_.ifElse(
-              (kept_.usesTopP | kept_.usesTopK) & ~certain,
-              [&] {
-                Vals ahead = emitSweep(e_, stats_.columns, [&](Val column) {
-                  const Val value = stats_.logit(column);
-                  const Val isAhead = above.holds(value, column);
-                  stats_.row.accumulate(select(isAhead, value, -kInfinity));
-                  if (counts)
-                    row::ReduceOp::create(e_, simt::Combiner::Add, isAhead.to(e_.getI32Type()));
-                });
-                const Val inTopK = counts ? ahead.pop_back_val() < kept_.filters.topK : Val();
-                const Val isBest = ~(ahead[1] > 0);
-                return next(isBest | both(ahead[1] < start.target, inTopK), ahead);
-              },
-              [&] { return next(e_.i1(true), masses); });
-        })[Limit];
+    if (stats_.topKEnd.empty())
+      return fromRow(listedMass);
+    return e_.ifElse(
+        both(stats_.appliesTopK, stats_.topKEnd.back() > 0), [&] { return Vals{fromTopK()}; },
+        [&] { return Vals{fromRow(listedMass)}; })[0];
   }
 
 private:
   [[nodiscard]] Random random(Val round = {}) const { return {seed_, position_, stream_, round}; }
 
+  /// Each round draws from a prefix that holds the kept set, so a draw that is kept has the right
+  /// distribution. The prefix shrinks every round, by half its mass on average. `check` gives the
+  /// masses of the entries ahead of a draw, and then whether it is kept.
+  [[nodiscard]] Val rounds(const Prefix &start, const Vals &masses,
+                           function_ref<Val(const Prefix &, const Vals &, const Random &)> draw,
+                           function_ref<Vals(const Prefix &above, const Vals &)> check) const {
+    enum : uint8_t { Round, Value, Limit, Masses };
+    Vals first{e_.i32(0), start.value, start.limit};
+    first.append(masses);
+    first.push_back(e_.i1(false));
+    // A draw is the limit of the prefix above it.
+    return e_.whileLoop(
+        first, [](const Vals &state) { return ~state.back(); },
+        [&](const Vals &state) {
+          const Vals current(ArrayRef(state).drop_front(Masses).drop_back());
+          const Val token = draw({state[Value], state[Limit]}, current, random(state[Round]));
+          const Prefix above{stats_.logit(token).to(e_.getF32Type()), token};
+          Vals next{state[Round] + 1, above.value, above.limit};
+          next.append(check(above, current));
+          return next;
+        })[Limit];
+  }
+
+  [[nodiscard]] static Val reachesTopP(Val ahead, Val target) {
+    const Val isBest = ~(ahead > 0);
+    return isBest | (ahead < target);
+  }
+
+  [[nodiscard]] Val fromRow(Val listedMass) const {
+    const KeptPrefix::Base start = kept_.base();
+    const Val last = e_.i32(stats_.listed - 1);
+    return rounds(
+        start.prefix, start.masses,
+        [&](const Prefix &prefix, const Vals &masses, const Random &random) {
+          return stats_.row.draw(prefix.keep(stats_.logit), masses, random);
+        },
+        [&](const Prefix &above, const Vals &masses) {
+          // Top-k keeps more than the shortlist here, so if top-p does too, a token on it needs no
+          // check.
+          const Val isOnIt =
+              ~above.holds(loadOwn(stats_.listValues, last), loadOwn(stats_.listColumns, last));
+          const Val certain = both(both(isOnIt, listedMass < start.target), stats_.isListed);
+          return e_.ifElse(
+              (settings_.usesTopP | settings_.usesTopK) & ~certain,
+              [&] {
+                Vals ahead = stats_.row.weigh(stats_.logit, above, stats_.shift());
+                const Val inTopK = ahead.back() < settings_.topK;
+                ahead.back() = both(reachesTopP(ahead[1], start.target), inTopK);
+                return ahead;
+              },
+              [&] {
+                Vals same = masses;
+                same.push_back(e_.i1(true));
+                return same;
+              });
+        });
+  }
+
+  /// For a row whose first sweep has listed all that top-k keeps.
+  [[nodiscard]] Val fromTopK() const {
+    const Order order(stats_.listValues.elementType());
+    const Ranking ranking = Ranking::compact(order, stats_.columns);
+    const ListedRow list{stats_.row, kMostPrefixList, stats_.topKEnd.back(), stats_.shift(),
+                         [&](Val index) {
+                           const Val entry = loadOwn(stats_.topKEnd[3], index);
+                           return Vals{order.value(ranking.key(entry)), ranking.position(entry)};
+                         }};
+    const Prefix start = kept_.beforeTopP();
+    const Vals masses = list.weigh(start);
+    const Val target = settings_.topP * masses[0];
+    return rounds(
+        start, masses,
+        [&](const Prefix &prefix, const Vals &within, const Random &random) {
+          return list.draw(prefix, within, random);
+        },
+        [&](const Prefix &above, const Vals &) {
+          Vals ahead = list.weigh(above);
+          ahead.push_back(reachesTopP(ahead[0], target));
+          return ahead;
+        });
+  }
+
   const KeptPrefix &kept_;
   const Statistics &stats_;
+  const Settings &settings_;
   Emitter &e_;
   Val seed_;
   Val position_;
@@ -91,7 +135,7 @@ private:
 Val drawToken(const KeptPrefix &kept, Val seed, Val position, Stream stream) {
   const Draw draw(kept, seed, position, stream);
   return kept.branchOnShortlist(
-      [&](const KeptPrefix::Shortlist &list) { return Vals{draw.fromList(list)}; },
+      [&](const KeptPrefix::Shortlist &list) { return Vals{draw.fromShortlist(list)}; },
       [&](Val mass) { return Vals{draw.byRejection(mass)}; }, {kept.statistics.e.i32(0)})[0];
 }
 

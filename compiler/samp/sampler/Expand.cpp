@@ -60,9 +60,13 @@ private:
   }
 
   void expand(row::StatisticsOp op) {
+    const Filters filters{e_(op.getTopK()), e_(op.getTopP()), e_(op.getMinP()), op.getJoint()};
+    const bool needsEnd = llvm::any_of(op.getStatistics().getUsers(), [](Operation *kept) {
+      return !llvm::all_of(kept->getUsers(), llvm::IsaPred<row::DrawOp>);
+    });
     auto found = std::make_unique<Statistics>(e_, op.getLogits().getType().getColumns(),
                                               rows_.at(op.getLogits()), e_(op.getTemperature()),
-                                              op.getListed());
+                                              filters, needsEnd);
     op.getValid().replaceAllUsesWith(found->valid);
     op.getGreedy().replaceAllUsesWith(found->greedy);
     op.getBest().replaceAllUsesWith(found->best);
@@ -70,8 +74,7 @@ private:
   }
 
   void expand(row::KeptPrefixOp op) {
-    const Filters filters{e_(op.getTopK()), e_(op.getTopP()), e_(op.getMinP()), op.getJoint()};
-    prefixes_[op] = std::make_unique<KeptPrefix>(*statistics_.at(op.getStatistics()), filters);
+    prefixes_[op] = std::make_unique<KeptPrefix>(*statistics_.at(op.getStatistics()));
   }
 
   void expand(row::DrawOp op) {
@@ -95,7 +98,7 @@ private:
         kept.statistics.greedy,
         [&] {
           return Vals{e_.f32(-std::numeric_limits<double>::infinity()), e_.i32(0),
-                      kept.statistics.total()};
+                      kept.statistics.degenerateMass};
         },
         [&] {
           const KeptPrefix::Exact exact = kept.exact();

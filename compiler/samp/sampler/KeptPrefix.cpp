@@ -1,8 +1,7 @@
 #include "compiler/samp/sampler/KeptPrefix.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "compiler/emit/Weights.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -10,64 +9,26 @@ namespace samp::compiler {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-/// The best entry's weight as an integer. The weights of 2^24 entries still fit 64 bits.
-constexpr double kUnitWeight = 0x1p39;
-constexpr int kAnyColumn = std::numeric_limits<int32_t>::max();
-
-Val asF32(Emitter &e, Val value, double otherwise) {
-  return value.exists() ? value.to(e.getF32Type()) : e.f32(otherwise);
-}
-
-Val integerWeight(Val weight) {
-  Emitter &e = weight.emitter();
-  return e.make<arith::FPToUIOp>(e.getI64Type(), fma(weight, kUnitWeight, 0.5));
-}
 
 } // namespace
 
-Val Prefix::holds(Val logit, Val column) const {
-  const Val wide = logit.to(value.type());
-  const Val ties = both(wide.equals(value), column < limit);
-  return (wide > value) | ties;
-}
-
-Prefix Prefix::intersect(const Prefix &other) const {
-  const Val otherIsShorter = holds(other.value, other.limit);
-  return {select(otherIsShorter, other.value, value), select(otherIsShorter, other.limit, limit)};
-}
-
-LazyRow Prefix::keep(const LazyRow &logit) const {
-  return [logit, prefix = *this](Val column) {
-    const Val entry = logit(column);
-    return select(prefix.holds(entry, column), entry, -kInfinity);
-  };
-}
-
-KeptPrefix::KeptPrefix(const Statistics &statistics, const Filters &given)
-    : statistics(statistics), filters(given), e_(statistics.e) {
-  const Val topK = given.topK.exists() ? given.topK : e_.i32(0);
-  usesTopK = topK.signedTo(e_.getI64Type()) - 1 < statistics.columns - 1;
-  filters.topK = select(usesTopK, topK.to(e_.getI32Type()), kAnyColumn);
-  filters.topP = asF32(e_, given.topP, 1);
-  filters.minP = asF32(e_, given.minP, 0);
-  usesTopP = filters.topP < 1;
-  usesMinP = filters.minP > 0;
-  minP_ = given.minP.exists() ? minPPrefix() : Prefix{e_.f32(-kInfinity), e_.i32(0)};
-}
+KeptPrefix::KeptPrefix(const Statistics &statistics)
+    : statistics(statistics), e_(statistics.e), settings_(statistics.settings),
+      minP_(isNever(settings_.usesMinP) ? Prefix{e_.f32(-kInfinity), e_.i32(0)} : minPPrefix()) {}
 
 Prefix KeptPrefix::minPPrefix() const {
-  const Val logRatio = e_.make<math::LogOp>(min(filters.minP, 1));
-  const Val distance = statistics.scale.exists() ? logRatio / statistics.scale : logRatio;
+  const Val logRatio = e_.make<math::LogOp>(min(settings_.minP, 1));
+  const Val distance = statistics.temperature.scale.exists() ? logRatio / statistics.temperature.scale : logRatio;
   const Val value = statistics.shift() + distance;
   // If the sum was rounded down, a logit equal to it falls short.
   const Val keepsEqual = both(value - statistics.shift() >= distance, value > -kInfinity);
-  return {select(usesMinP, value, -kInfinity),
-          select(usesMinP & keepsEqual, e_.i32(kAnyColumn), 0)};
+  return {select(settings_.usesMinP, value, -kInfinity),
+          select(settings_.usesMinP & keepsEqual, e_.i32(kAnyColumn), 0)};
 }
 
 Val KeptPrefix::passesBeforeTopP(Val rank) const {
   const Val value = loadOwn(statistics.listValues, rank);
-  return both(minP_.holds(value, e_.i32(0)), rank < filters.topK);
+  return both(minP_.holds(value, e_.i32(0)), rank < settings_.topK);
 }
 
 KeptPrefix::Shortlist KeptPrefix::shortlist() const {
@@ -81,10 +42,10 @@ KeptPrefix::Shortlist KeptPrefix::shortlist() const {
   const Val endsEarly = ~passesBeforeTopP(last);
   const Val closed = statistics.listed == statistics.columns
                          ? e_.i1(true)
-                         : endsEarly | (filters.topK <= statistics.listed);
-  const Val ofWholeRow = filters.joint ? e_.i1(true) : ~(usesTopK | usesMinP);
+                         : endsEarly | (settings_.topK <= statistics.listed);
+  const Val ofWholeRow = settings_.joint ? e_.i1(true) : ~(settings_.usesTopK | settings_.usesMinP);
   list.target =
-      select(usesTopP, filters.topP * select(ofWholeRow, statistics.total(), mass), kInfinity);
+      select(settings_.usesTopP, settings_.topP * select(ofWholeRow, statistics.total(), mass), kInfinity);
   list.complete = closed | (ofWholeRow & (mass >= list.target));
   return list;
 }
@@ -105,7 +66,7 @@ Vals KeptPrefix::branchOnShortlist(function_ref<Vals(const Shortlist &)> listed,
     return results;
   };
   Vals results = e_.ifElse(
-      usesTopK | usesTopP | usesMinP,
+      statistics.isListed,
       [&] {
         const Shortlist list = shortlist();
         const Val mass = loadOwn(list.masses, e_.i32(statistics.listed - 1));
@@ -119,35 +80,60 @@ Vals KeptPrefix::branchOnShortlist(function_ref<Vals(const Shortlist &)> listed,
   return e_.ifElse(done, [&] { return results; }, [&] { return unlisted(mass); });
 }
 
-/// Shortens a prefix to the entries that reach a count or a mass, for the rows that need it.
-Prefix KeptPrefix::shorten(const Prefix &prefix, Val when, Val target, bool byMass) const {
-  if (matchPattern(when.get(), m_Zero()))
-    return prefix;
-  const Vals shortened = e_.ifElse(
-      when,
-      [&] {
-        const Vals found = emitSweep(e_, statistics.columns, [&](Val column) {
-          const Val value = statistics.logit(column);
-          row::PrefixOp::create(e_, value, byMass ? integerWeight(statistics.weight(value)) : Val(),
-                                target);
-        });
-        const Prefix shorter = prefix.intersect({found[0], found[1]});
-        return Vals{shorter.value, shorter.limit};
-      },
-      [&] { return Vals{prefix.value, prefix.limit}; });
-  return {shortened[0], shortened[1]};
+Prefix KeptPrefix::beforeTopP() const {
+  const Val applies = statistics.appliesTopK;
+  if (isNever(applies))
+    return minP_;
+  Vals end = statistics.topKEnd;
+  if (end.empty())
+    end = e_.ifElse(
+        applies,
+        [&] {
+          const Vals found = emitSweep(e_, statistics.columns, [&](Val column) {
+            accumulatePrefix(statistics.logit(column), statistics.columns, settings_.topK, {});
+          });
+          return Vals{found[0], found[1]};
+        },
+        [&] { return Vals{minP_.value, minP_.limit}; });
+  return minP_.intersect({end[0], end[1]}, applies);
 }
 
-KeptPrefix::Base KeptPrefix::base(Val appliesTopK) const {
-  Base base{shorten(minP_, appliesTopK, filters.topK, /*byMass=*/false), statistics.masses};
-  const Val shortened = appliesTopK | usesMinP;
-  if (!matchPattern(shortened.get(), m_Zero()))
+KeptPrefix::Base KeptPrefix::base() const {
+  Base base{beforeTopP(), statistics.masses};
+  const Val shortened = statistics.appliesTopK | settings_.usesMinP;
+  if (!isNever(shortened))
     base.masses = e_.ifElse(
-        shortened, [&] { return statistics.row.weigh(base.prefix.keep(statistics.logit)); },
+        shortened,
+        [&] {
+          Vals masses = statistics.row.weigh(statistics.logit, base.prefix, statistics.shift());
+          masses.pop_back();
+          return masses;
+        },
         [&] { return statistics.masses; });
-  const Val whole = filters.joint ? statistics.total() : base.masses[1];
-  base.target = select(usesTopP, filters.topP * whole, kInfinity);
+  const Val whole = settings_.joint ? statistics.total() : base.masses[1];
+  base.target = select(settings_.usesTopP, settings_.topP * whole, kInfinity);
   return base;
+}
+
+KeptPrefix::Exact KeptPrefix::applyTopP(const Base &start) const {
+  const Val mass = start.masses[1];
+  if (isNever(settings_.usesTopP))
+    return {start.prefix, mass};
+  const Vals found = e_.ifElse(
+      start.target < mass,
+      [&] {
+        const Val target = integerWeight(max(start.target, 1 / kUnitWeight));
+        const Vals weighing{statistics.shift(), statistics.row.rate(), mass - start.target};
+        const bool isWhole = isNever(statistics.appliesTopK | settings_.usesMinP);
+        const LazyRow logit = isWhole ? statistics.logit : start.prefix.keep(statistics.logit);
+        const Vals end = emitSweep(e_, statistics.columns, [&](Val column) {
+          accumulatePrefix(logit(column), statistics.columns, target, weighing);
+        });
+        const Prefix kept = start.prefix.intersect({end[0], end[1]});
+        return Vals{kept.value, kept.limit, toFloat(end[2]) * (1 / kUnitWeight)};
+      },
+      [&] { return Vals{start.prefix.value, start.prefix.limit, mass}; });
+  return {{found[0], found[1]}, found[2]};
 }
 
 KeptPrefix::Exact KeptPrefix::exact() const {
@@ -159,16 +145,8 @@ KeptPrefix::Exact KeptPrefix::exact() const {
                 loadOwn(statistics.listColumns, last) + 1, loadOwn(list.masses, last)};
   };
   auto bySearch = [&](Val) {
-    const Base start = base(usesTopK);
-    const Val target = integerWeight(
-        clamp(start.target, 1 / kUnitWeight, static_cast<double>(statistics.columns)));
-    const Prefix kept = shorten(start.prefix, usesTopP, target, /*byMass=*/true);
-    Vals mass{start.masses[1]};
-    if (!matchPattern(usesTopP.get(), m_Zero()))
-      mass = e_.ifElse(
-          usesTopP, [&] { return Vals{statistics.row.weigh(kept.keep(statistics.logit))[1]}; },
-          [&] { return mass; });
-    return Vals{kept.value, kept.limit, mass[0]};
+    const Exact kept = applyTopP(base());
+    return Vals{kept.prefix.value, kept.prefix.limit, kept.mass};
   };
   const Vals found = branchOnShortlist(fromList, bySearch, {e_.f32(0), e_.i32(0), e_.f32(0)});
   return {{found[0], found[1]}, found[2]};

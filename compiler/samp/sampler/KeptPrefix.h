@@ -1,29 +1,10 @@
 // Every filter keeps a prefix of the order. For most rows it ends among the listed entries. For the
-// others, a radix search finds where.
+// others, a `row.prefix` finds where.
 #pragma once
 
 #include "compiler/samp/sampler/Statistics.h"
 
 namespace samp::compiler {
-
-/// The entries above a value, and those equal to it whose column is below a limit.
-struct Prefix {
-  Val value;
-  Val limit;
-
-  [[nodiscard]] Val holds(Val logit, Val column) const;
-  [[nodiscard]] Prefix intersect(const Prefix &other) const;
-  /// The logits, with -inf for those that it does not hold.
-  [[nodiscard]] LazyRow keep(const LazyRow &logit) const;
-};
-
-/// A row's settings. Each may not exist.
-struct Filters {
-  Val topK;
-  Val topP;
-  Val minP;
-  bool joint = false;
-};
 
 class KeptPrefix {
 public:
@@ -50,30 +31,28 @@ public:
     Val mass;
   };
 
-  KeptPrefix(const Statistics &statistics, const Filters &given);
+  explicit KeptPrefix(const Statistics &statistics);
 
   /// Runs `listed` if the shortlist is complete. If not, or if no filter is on, runs `unlisted`
   /// with the list's mass.
   Vals branchOnShortlist(llvm::function_ref<Vals(const Shortlist &)> listed,
                          llvm::function_ref<Vals(Val)> unlisted, const Vals &placeholders) const;
   [[nodiscard]] Val isKept(const Shortlist &list, Val rank) const;
-  /// Applies min-p, and top-k where `appliesTopK` holds.
-  [[nodiscard]] Base base(Val appliesTopK) const;
+  /// What min-p keeps, and top-k where its end has to be known.
+  [[nodiscard]] Prefix beforeTopP() const;
+  [[nodiscard]] Base base() const;
   [[nodiscard]] Exact exact() const;
 
   const Statistics &statistics;
-  /// With the value that turns a filter off where it does not exist.
-  Filters filters;
-  /// Whether each is on for this row.
-  Val usesTopK, usesTopP, usesMinP;
 
 private:
   [[nodiscard]] Prefix minPPrefix() const;
   [[nodiscard]] Shortlist shortlist() const;
   [[nodiscard]] Val passesBeforeTopP(Val rank) const;
-  [[nodiscard]] Prefix shorten(const Prefix &prefix, Val when, Val target, bool byMass) const;
+  [[nodiscard]] Exact applyTopP(const Base &start) const;
 
   Emitter &e_;
+  const Settings &settings_;
   Prefix minP_;
 };
 

@@ -1,7 +1,7 @@
 #include "compiler/samp/sampler/Race.h"
 
 #include "compiler/emit/ShiftedSum.h"
-#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "compiler/emit/Weights.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
@@ -9,6 +9,7 @@ using namespace mlir;
 namespace samp::compiler {
 namespace {
 
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// Up to here, one race over all columns costs less than two.
 constexpr int kMaxDirectColumns = 2048;
 /// Sets slots apart from columns as contenders.
@@ -50,12 +51,26 @@ WeightedRow::WeightedRow(Emitter &e, int64_t columns, Val scale)
 
 bool WeightedRow::hasSlots() const { return columns_ > kMaxDirectColumns; }
 
-void WeightedRow::accumulate(Val logit) const {
-  row::SoftmaxOp::create(e_, logit, Value(), scale_, hasSlots());
+void WeightedRow::accumulate(Val logit, Val guard) const {
+  row::SoftmaxOp::create(e_, logit, Value(), scale_, hasSlots(), guard);
 }
 
-Vals WeightedRow::weigh(const LazyRow &logit) const {
-  return emitSweep(e_, columns_, [&](Val column) { accumulate(logit(column)); });
+Vals WeightedRow::weigh(const LazyRow &logit, const Prefix &prefix, Val shift) const {
+  return emitSweep(e_, columns_, [&](Val column) {
+    const Val value = logit(column);
+    if (hasSlots()) {
+      row::WeighOp::create(e_, value, prefix.value, prefix.limit, shift, rate_);
+      return;
+    }
+    const Val isKept = prefix.holds(value, column);
+    accumulate(select(isKept, value, -kInfinity));
+    row::ReduceOp::create(e_, simt::Combiner::Add, isKept.to(e_.getI32Type()));
+  });
+}
+
+Val WeightedRow::slotOf(Val column) const {
+  const TileMap map = TileMap::forSlots(columns_, kSlotRun / simt::kWarpSize);
+  return column % (map.streamLength() * map.width) / kSlotRun % row::kSumSlots;
 }
 
 Val WeightedRow::logWeight(Val logit, Val shift) const {
@@ -93,9 +108,44 @@ Val WeightedRow::draw(const LazyRow &logit, const Vals &masses, const Random &ra
   return columnOf(race(contenders, [&](Val contender) {
     const Val column = columnOf(contender);
     const Val exists = both(tileOf(contender) < map.tiles(), column < columns_);
-    return select(exists, scoreOf(min(column, columns_ - 1)),
-                  -std::numeric_limits<double>::infinity());
+    return select(exists, scoreOf(min(column, columns_ - 1)), -kInfinity);
   }));
+}
+
+Vals ListedRow::weigh(const Prefix &prefix) const {
+  Emitter &e = length.emitter();
+  const Vals sums = emitSweepOver(e, capacity, {.end = length}, [&](Val index) {
+    const Vals listed = entry(index);
+    const Val mass = exp2(row.logWeight(listed[0], shift));
+    const Val weight = select(prefix.holds(listed[0], listed[1]), integerWeight(mass), 0);
+    row::ReduceOp::create(e, simt::Combiner::Add, weight);
+    row::SlotSumsOp::create(e, weight, row.slotOf(listed[1]));
+  });
+  return {toFloat(sums[0]) * (1 / kUnitWeight), sums[1]};
+}
+
+Val ListedRow::draw(const Prefix &prefix, const Vals &masses, const Random &random) const {
+  Emitter &e = length.emitter();
+  const Val slot = row.race(row::kSumSlots, [&](Val each) {
+    const Val low = toFloat(loadOwn(masses[1], each));
+    const Val sum = fma(toFloat(loadOwn(masses[1], each + row::kSumSlots)), 1 << kLowWeightBits, low);
+    return random.score(log2(sum * (1 / kUnitWeight)), each | kSlotBit);
+  });
+  // The list's order must not decide a tie, so this ranks by score and column.
+  const Order order(e.getF32Type());
+  const Ranking ranking(order, kAnyColumn);
+  return ranking.position(emitSweepOver(e, capacity, {.end = length}, [&](Val index) {
+    const Vals listed = entry(index);
+    const Val races = both(prefix.holds(listed[0], listed[1]), row.slotOf(listed[1]).equals(slot));
+    const Vals standing = e.ifElse(
+        races,
+        [&] {
+          const Val score = random.score(row.logWeight(listed[0], shift), listed[1]);
+          return Vals{ranking.entry(order.key(score), listed[1])};
+        },
+        [&] { return Vals{e.constant(ranking.type(e), 0)}; });
+    row::ReduceOp::create(e, simt::Combiner::Max, standing[0]);
+  })[0]);
 }
 
 } // namespace samp::compiler

@@ -3,7 +3,7 @@
 // searched, so no rounding can pick a token without mass.
 #pragma once
 
-#include "compiler/kernel/Sweeps.h"
+#include "compiler/samp/sampler/Filters.h"
 
 namespace samp::compiler {
 
@@ -31,8 +31,9 @@ public:
 
   /// Adds the accumulator for a row's *masses* to the sweep that is being built. They are its shift
   /// and sum, and for a long row those of its slots.
-  void accumulate(Val logit) const;
-  [[nodiscard]] Vals weigh(const LazyRow &logit) const;
+  void accumulate(Val logit, Val guard = {}) const;
+  /// The masses of a prefix, and then its count. The shift is the row's.
+  [[nodiscard]] Vals weigh(const LazyRow &logit, const Prefix &prefix, Val shift) const;
 
   /// A column. In a long row the slots race first, and then the columns of the winner.
   [[nodiscard]] Val draw(const LazyRow &logit, const Vals &masses, const Random &random) const;
@@ -41,6 +42,8 @@ public:
   [[nodiscard]] Val race(int64_t contenders, llvm::function_ref<Val(Val)> score) const;
   /// log2 of a logit's weight relative to the shift's.
   [[nodiscard]] Val logWeight(Val logit, Val shift) const;
+  [[nodiscard]] Val rate() const { return rate_; }
+  [[nodiscard]] Val slotOf(Val column) const;
 
 private:
   [[nodiscard]] bool hasSlots() const;
@@ -49,6 +52,20 @@ private:
   int columns_;
   Val scale_;
   Val rate_;
+};
+
+/// Some entries of a row that has slots, in any order. Its masses are their sum, and a buffer.
+struct ListedRow {
+  [[nodiscard]] Vals weigh(const Prefix &prefix) const;
+  /// What the row's own draw gives, if the prefix is all listed.
+  [[nodiscard]] Val draw(const Prefix &prefix, const Vals &masses, const Random &random) const;
+
+  const WeightedRow &row;
+  int64_t capacity;
+  Val length;
+  Val shift;
+  /// A value and its column.
+  std::function<Vals(Val index)> entry;
 };
 
 } // namespace samp::compiler

@@ -17,13 +17,12 @@ SamplerSteps::SamplerSteps(Val logits, Val words, Val temperature, const Filters
   Emitter &e = logits.emitter();
   if (words.exists())
     logits = e.make<row::MaskOp>(logits, words);
-  const bool lists = filters.topK.exists() || filters.topP.exists() || filters.minP.exists();
-  auto statistics = row::StatisticsOp::create(e, logits, temperature, lists);
+  auto statistics = row::StatisticsOp::create(e, logits, temperature, filters.topK, filters.topP,
+                                              filters.minP, filters.joint);
   valid = e(statistics.getValid());
   greedy = e(statistics.getGreedy());
   best = e(statistics.getBest());
-  kept = e.make<row::KeptPrefixOp>(statistics.getStatistics(), filters.topK, filters.topP,
-                                   filters.minP, filters.joint);
+  kept = e.make<row::KeptPrefixOp>(statistics.getStatistics());
 }
 
 Val SamplerSteps::draw(Val seed, Val position, Stream stream) const {

@@ -13,7 +13,7 @@ _SCHEMA_TYPES = {"integer": "int?", "flag": "bool", "number": "Scalar?", "rows":
 
 # The inputs that an op gained after its release, which are its last. Saved graphs pass arguments by
 # position, so in its schemas these follow all else, and have defaults.
-_ADDED_INPUTS = {"reject_random": 2}
+_ADDED_INPUTS = {"reject_random": 2, "topk": 1}
 
 
 class Op(Callee):

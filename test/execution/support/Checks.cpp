@@ -54,6 +54,24 @@ void checkTopkWithLengths(const Runner &on, const Array &x, const Array &lengths
              options.sorted);
 }
 
+void checkTopkInRange(const Runner &on, const Array &x, const std::optional<Array> &starts,
+                      const std::optional<Array> &lengths, int64_t k, TopkOptions options) {
+  SCOPED_TRACE(context(on, "topk", x) << "; k " << k << ", sorted " << options.sorted);
+  std::vector<Array> inputs{x};
+  for (const std::optional<Array> &operand : {starts, lengths})
+    if (operand)
+      inputs.push_back(*operand);
+  const Array values = Array::matrix(x.dtype(), x.rows(), k);
+  const auto got = on.run(inputs, {values, values.like(I64)},
+                          [&](Runner::Views in, Runner::Views out, const Launch &launch) {
+                            options.starts = starts ? std::optional(in[1]) : std::nullopt;
+                            options.lengths = lengths ? std::optional(in.back()) : std::nullopt;
+                            return samp::topk(in[0], out[0], out[1], options, launch);
+                          });
+  expectSame({got[0], got[1]}, reference::topk(x, k, options.largest, I64, lengths, starts),
+             options.sorted);
+}
+
 void checkArgmax(const Runner &on, const Array &x, DType indexType) {
   SCOPED_TRACE(context(on, "argmax", x));
   EXPECT_TRUE(sameBits(on.argmax(x, indexType), reference::argmax(x, indexType)));

@@ -9,6 +9,9 @@ void checkTopk(const Runner &on, const Array &x, int64_t k, TopkOptions options 
                DType indexType = I64);
 void checkTopkWithLengths(const Runner &on, const Array &x, const Array &lengths, int64_t k,
                           TopkOptions options = {}, DType indexType = I64);
+/// Through the C++ API, whose kernels take any width. Either operand may be absent.
+void checkTopkInRange(const Runner &on, const Array &x, const std::optional<Array> &starts,
+                      const std::optional<Array> &lengths, int64_t k, TopkOptions options = {});
 void checkArgmax(const Runner &on, const Array &x, DType indexType = I64);
 void checkCountGe(const Runner &on, const Array &x, const Array &y, DType countType = I64);
 void checkRejectGreedy(const Runner &on, const Drafts &drafts, int64_t maxDraft,

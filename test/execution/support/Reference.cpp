@@ -41,7 +41,7 @@ Array reduceRows(const Array &x, DType type, Reduce reduce) {
 } // namespace
 
 Selection topk(const Array &x, int64_t k, bool largest, DType indexType,
-               const std::optional<Array> &lengths) {
+               const std::optional<Array> &lengths, const std::optional<Array> &starts) {
   Selection best{
       tabulate(Array::matrix(x.dtype(), x.rows(), k), [](int64_t, int64_t) { return -kInf; }),
       tabulate(Array::matrix(indexType, x.rows(), k), [](int64_t, int64_t) { return -1; })};
@@ -50,9 +50,12 @@ Selection topk(const Array &x, int64_t k, bool largest, DType indexType,
     const auto ahead = [&](int a, int b) {
       return largest ? above(values[a], values[b]) : above(values[b], values[a]);
     };
-    std::vector<int> order(lengths ? std::clamp<int64_t>(lengths->integer(row), 0, x.cols())
-                                   : x.cols());
-    std::iota(order.begin(), order.end(), 0);
+    std::vector<int> order;
+    const int64_t start = starts ? starts->integer(row) : 0;
+    // Unsigned, since a start may be the lowest integer.
+    for (int64_t col = std::max<int64_t>(start, 0); col < x.cols(); ++col)
+      if (!lengths || std::cmp_less(static_cast<uint64_t>(col) - start, lengths->integer(row)))
+        order.push_back(static_cast<int>(col));
     const int64_t found = std::min(k, std::ssize(order));
     std::partial_sort(order.begin(), order.begin() + found, order.end(),
                       [&](int a, int b) { return ahead(a, b) || (!ahead(b, a) && a < b); });

@@ -43,7 +43,7 @@ struct Logprobs {
 namespace reference {
 
 Selection topk(const Array &x, int64_t k, bool largest = true, DType indexType = I64,
-               const std::optional<Array> &lengths = {});
+               const std::optional<Array> &lengths = {}, const std::optional<Array> &starts = {});
 Array argmax(const Array &x, DType indexType = I64);
 Array countGe(const Array &x, const Array &y, DType countType = I64);
 

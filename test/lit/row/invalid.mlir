@@ -105,7 +105,7 @@ func.func @long_scan(%x: f32) {
 // -----
 
 func.func @cut_target(%x: f32, %target: i64) {
-  row.sweep 8 -> f32, i32 {
+  row.sweep 8 -> f32, i32, i64 {
   ^bb0(%column: i32):
     // expected-error @+1 {{expected an i64 target with weights, and an i32 without}}
     row.prefix %x : f32 until %target : i64
@@ -179,9 +179,11 @@ func.func @scan_of_a_range(%end: i32, %x: f32) {
 
 // -----
 
-func.func @filter_without_a_list(%logits: !row.values<64, f32>, %k: i32) {
-  %statistics:4 = row.statistics %logits : !row.values<64, f32>
-  // expected-error @+1 {{expected statistics that are listed}}
-  row.kept_prefix %statistics#0 top_k %k : i32
+func.func @guard_without_a_list(%x: f32, %k: i32, %on: i1) {
+  row.sweep 8 -> f32, i32, i32 {
+  ^bb0(%column: i32):
+    // expected-error @+1 {{expected a list, since it has a guard}}
+    row.prefix %x : f32 until %k : i32 if %on
+  }
   return
 }

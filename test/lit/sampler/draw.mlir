@@ -38,8 +38,8 @@ func.func @top_p(%x: !row, %row: index, %seed: i64, %p: f32) -> i32 {
     %value = row.load %x[%row, %column] : !row
     row.entry %value : f32
   }
-  %statistics:4 = row.statistics %logits : !logits listed
-  %kept = row.kept_prefix %statistics#0 top_p %p : f32
+  %statistics:4 = row.statistics %logits : !logits top_p %p : f32
+  %kept = row.kept_prefix %statistics#0
   %token = row.draw %kept seed %seed : i64 position %seed : i64 stream 0
   return %token : i32
 }

@@ -3,12 +3,13 @@
 !row = memref<?x8192xf32, strided<[?, 1]>, 1>
 !logits = !row.values<8192, f32>
 
-// The list is tried first. Otherwise one search counts entries, and one weighs them.
+// The first sweep counts for a large top-k. If the list does not do, another weighs for top-p.
 // CHECK-LABEL: @exact
 // CHECK: row.top_k 64
+// CHECK: row.prefix %{{.+}} : f32 until %{{.+}} : i32 list
 // CHECK: scf.if
 // CHECK: row.scan
-// CHECK: row.prefix %{{.+}} : f32 until %{{.+}} : i32
+// CHECK: row.weigh
 // CHECK: row.prefix %{{.+}} : f32 weighing
 // CHECK: math.exp2
 func.func @exact(%x: !row, %row: index, %k: i32, %p: f32, %token: i32) -> f32 {
@@ -17,8 +18,8 @@ func.func @exact(%x: !row, %row: index, %k: i32, %p: f32, %token: i32) -> f32 {
     %value = row.load %x[%row, %column] : !row
     row.entry %value : f32
   }
-  %statistics:4 = row.statistics %logits : !logits listed
-  %kept = row.kept_prefix %statistics#0 top_k %k : i32 top_p %p : f32
+  %statistics:4 = row.statistics %logits : !logits top_k %k : i32 top_p %p : f32
+  %kept = row.kept_prefix %statistics#0
   %all = row.probabilities %kept : !logits
   %y = row.at %all[%token] : !logits
   return %y : f32
@@ -32,8 +33,8 @@ func.func @min_p_needs_no_search(%x: !row, %row: index, %m: f32, %token: i32) ->
     %value = row.load %x[%row, %column] : !row
     row.entry %value : f32
   }
-  %statistics:4 = row.statistics %logits : !logits listed
-  %kept = row.kept_prefix %statistics#0 min_p %m : f32
+  %statistics:4 = row.statistics %logits : !logits min_p %m : f32
+  %kept = row.kept_prefix %statistics#0
   %all = row.probabilities %kept : !logits
   %y = row.at %all[%token] : !logits
   return %y : f32

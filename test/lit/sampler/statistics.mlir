@@ -20,18 +20,20 @@ func.func @best_entry(%x: !row, %row: index) -> (i1, i32) {
   return %valid, %best : i1, i32
 }
 
-// CHECK-LABEL: @listed
+// The row's settings decide which accumulators work.
+// CHECK-LABEL: @filtered
 // CHECK: simt.reciprocal %arg2
-// CHECK: row.sweep 8192
-// CHECK: row.softmax %{{.+}} scale
-// CHECK-NEXT: row.top_k 64
 // CHECK: arith.cmpf olt, %arg2
-func.func @listed(%x: !row, %row: index, %t: f32) -> i1 {
+// CHECK: row.sweep 8192
+// CHECK: row.top_k 64 of %{{.+}} if
+// CHECK-NEXT: row.softmax %{{.+}} scale %{{.+}} keep_slots if
+// CHECK-NEXT: row.prefix {{.*}} list memref<1x256xi64, 3> if
+func.func @filtered(%x: !row, %row: index, %t: f32, %k: i32) -> i1 {
   %logits = row.define !logits {
   ^bb0(%column: i32):
     %value = row.load %x[%row, %column] : !row
     row.entry %value : f32
   }
-  %statistics, %valid, %greedy, %best = row.statistics %logits : !logits temperature %t : f32 listed
+  %statistics, %valid, %greedy, %best = row.statistics %logits : !logits temperature %t : f32 top_k %k : i32
   return %greedy : i1
 }

@@ -1,0 +1,142 @@
+// `row.weigh` and `row.slot_sums`: the masses by slot of a prefix, in a row or in a list.
+
+#include "compiler/accumulators/Model.h"
+#include "compiler/emit/Weights.h"
+#include "compiler/vector/OwnBuffer.h"
+#include "compiler/vector/ShiftedTile.h"
+
+using namespace mlir;
+
+namespace samp::compiler {
+namespace {
+
+using row::kSumSlots;
+
+/// The state is a slot's shift and sum, and then the thread's count.
+class Weigh : public SlottedSum {
+public:
+  Weigh(const SweepContext &sweep, row::WeighOp op)
+      : SlottedSum(sweep, sweep.e(op.getRate()), /*keepsSlots=*/true), op_(op) {}
+
+  Vals start() override { return {e_.f32(kLowestShift), e_.f32(0), e_.i32(0)}; }
+
+  Vals update(const Vals &state, const Tile &tile) override {
+    count_ = state[2];
+    Vals next = SlottedSum::update({state[0], state[1]}, tile);
+    next.push_back(count_);
+    return next;
+  }
+
+  Vals merge(const Vals &state) override {
+    Vals merged = SlottedSum::merge({state[0], state[1]});
+    merged.push_back(e_.make<row::TeamReduceOp>(simt::Combiner::Add, state[2]));
+    return merged;
+  }
+
+  Vals finish(const Vals &merged) override { return merged; }
+
+private:
+  Vals sumTile(const Tile &tile) override {
+    Vals sums;
+    for (const Pack &pack : tile.packs) {
+      const Val values = pack.valueOf(op_.getX());
+      const Val best = largestLane(values).to(e_.getF32Type());
+      const Vals found = e_.ifElse(
+          both(~(best < e_(op_.getValue())), pack.valid), [&] { return sumPack(pack, values); },
+          [&] { return Vals{e_.f32(0), count_}; });
+      sums.push_back(found[0].splat(1));
+      count_ = found[1];
+    }
+    return {e_(op_.getShift()), sumOfPacks(sums)};
+  }
+
+  Vals sumPack(const Pack &pack, Val values) {
+    const Val end = e_(op_.getValue());
+    Val sum = e_.f32(0);
+    Val count = count_;
+    for (int lane = 0; lane < sweep_.map.width; ++lane) {
+      const Val value = values.lane(lane).to(end.type());
+      const Val winsTie = pack.firstColumn + lane < e_(op_.getLimit());
+      const Val ties = both(value.equals(end), winsTie);
+      const Val counts =
+          both((value > end) | ties, pack.lanesInRow.exists() ? pack.lanesInRow.lane(lane) : Val());
+      sum = sum + select(counts, expRelative(value, e_(op_.getShift()), rate_), 0);
+      count = count + counts.to(count.type());
+    }
+    return {sum, count};
+  }
+
+  Vals add(const Vals &left, const Vals &right) override { return {right[0], left[1] + right[1]}; }
+
+  row::WeighOp op_;
+  Val count_;
+};
+
+struct WeighDescription : AccumulatorModel<WeighDescription, row::WeighOp> {
+  static AccumulatorTraits traits(row::WeighOp op) {
+    return {.sharedBytes =
+                [sums = sharedBySums(op, 2, /*keepsSlots=*/true), count = sharedByReduction(op, 4)](
+                    const Schedule &schedule) { return sums(schedule) + count(schedule); },
+            .sumsFloats = true,
+            .keepsSlots = true,
+            .skipsPacks = true};
+  }
+
+  static std::string describe(row::WeighOp, const Plan &) { return "weigh a prefix"; }
+
+  static std::unique_ptr<Accumulator> lower(row::WeighOp op, const SweepContext &sweep) {
+    return std::make_unique<Weigh>(sweep, op);
+  }
+};
+
+class SlotSums : public Accumulator {
+public:
+  SlotSums(const SweepContext &sweep, row::SlotSumsOp op) : Accumulator(sweep), op_(op) {}
+
+  Vals start() override {
+    const Val sums = newBuffer(e_, e_.getI32Type(), int64_t{2} * kSumSlots);
+    e_.forEach(sweep_.member, sizeOf(sums), sweep_.map.threads,
+               [&](Val place) { e_.store(e_.i32(0), sums, place); });
+    sums_ = published(sums);
+    return {};
+  }
+
+  Vals update(const Vals &state, const Tile &tile) override {
+    for (const Pack &pack : tile.packs) {
+      const Val weight = pack.valueOf(op_.getWeight()).lane(0);
+      const Val slot = pack.valueOf(op_.getSlot()).lane(0);
+      e_.ifThen(both(weight.differs(0), pack.valid), [&] {
+        e_.atomicAdd(weight.to(slot.type()) & ((1 << kLowWeightBits) - 1), sums_, slot);
+        e_.atomicAdd((weight >> kLowWeightBits).to(slot.type()), sums_, slot + kSumSlots);
+      });
+    }
+    return state;
+  }
+
+  Vals merge(const Vals &) override { return {published(sums_)}; }
+
+private:
+  row::SlotSumsOp op_;
+  Val sums_;
+};
+
+struct SlotSumsDescription : AccumulatorModel<SlotSumsDescription, row::SlotSumsOp> {
+  static AccumulatorTraits traits(row::SlotSumsOp op) {
+    return {.sharedBytes = sharedByResult(op), .takesSingleColumns = true, .staysInBlock = true};
+  }
+
+  static std::string describe(row::SlotSumsOp, const Plan &) { return "sum by slot"; }
+
+  static std::unique_ptr<Accumulator> lower(row::SlotSumsOp op, const SweepContext &sweep) {
+    return std::make_unique<SlotSums>(sweep, op);
+  }
+};
+
+} // namespace
+
+void attachWeigh(MLIRContext &context) {
+  WeighDescription::attach(context);
+  SlotSumsDescription::attach(context);
+}
+
+} // namespace samp::compiler
