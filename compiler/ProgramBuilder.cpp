@@ -44,7 +44,8 @@ public:
     const unsigned index = function_->getNumArguments();
     (void)function_->insertArgument(index, mlirType(type), nameAttribute(name), location_);
     if (maxCols)
-      function_->setArgAttr(index, ir::kMaxColumnsAttr, Builder(&context_).getI64IntegerAttr(*maxCols));
+      function_->setArgAttr(index, ir::kMaxColumnsAttr,
+                            Builder(&context_).getI64IntegerAttr(*maxCols));
     return add(function_->getArgument(index));
   }
 
@@ -327,7 +328,8 @@ void ProgramBuilder::setLocation(std::string_view file, unsigned line) {
   state_->setLocation(file, line);
 }
 
-Result<ProgramBuilder::Value> ProgramBuilder::argument(std::string_view name, Type type, std::optional<int64_t> maxCols) {
+Result<ProgramBuilder::Value> ProgramBuilder::argument(std::string_view name, Type type,
+                                                       std::optional<int64_t> maxCols) {
   return state_->argument(name, type, maxCols);
 }
 

@@ -26,8 +26,8 @@ public:
     Type entry = listRanking().type(e_);
     const SmallVector<Type> types{entry, entry, *op_.getList(),
                                   simt::sharedArray(e_.getI32Type(), 1)};
-    auto bracket = row::TeamBracketOp::create(e_, types, op_.getTarget(), op_.getWeighing(), Value(),
-                                              Value(), op_.getGuard(), sweep_.map.columns,
+    auto bracket = row::TeamBracketOp::create(e_, types, op_.getTarget(), op_.getWeighing(),
+                                              Value(), Value(), op_.getGuard(), sweep_.map.columns,
                                               sweep_.map.width, /*smallest=*/false);
     addVisit(bracket);
     bracket_ = e_(bracket.getResults());

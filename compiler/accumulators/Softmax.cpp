@@ -13,7 +13,8 @@ constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
 class SoftmaxSum : public SlottedSum {
 public:
   SoftmaxSum(const SweepContext &sweep, row::SoftmaxOp op)
-      : SlottedSum(sweep, rateOf(sweep.e, sweep.e(op.getScale())), op.getKeepSlots()), op_(op), guard_(e_(op.getGuard())) {}
+      : SlottedSum(sweep, rateOf(sweep.e, sweep.e(op.getScale())), op.getKeepSlots()), op_(op),
+        guard_(e_(op.getGuard())) {}
 
   [[nodiscard]] Val isActive() const override { return guard_; }
 

@@ -69,8 +69,8 @@ public:
   Vals mergeAlone(const Vals &state, const Vals &merged) override {
     Vals results = merged;
     if (op_.getGuard())
-      results.append(e_.ifElse(
-          guard_, [&] { return firstOf(merged); }, [&] { return findFirst(state[0]); }));
+      results.append(
+          e_.ifElse(guard_, [&] { return firstOf(merged); }, [&] { return findFirst(state[0]); }));
     return results;
   }
 
@@ -81,8 +81,8 @@ private:
     const SmallVector<Type> types{
         entry, simt::sharedArray(entry, Estimate(op_.getK(), map.columns).capacity),
         simt::sharedArray(e_.getI32Type(), 1)};
-    auto estimate = row::TeamEstimateOp::create(e_, types, op_.getK(), range().begin, range().end, isLong_,
-                                                map.columns, map.width, op_.getSmallest());
+    auto estimate = row::TeamEstimateOp::create(e_, types, op_.getK(), range().begin, range().end,
+                                                isLong_, map.columns, map.width, op_.getSmallest());
     addVisit(estimate);
     bar_ = e_(estimate.getResult(0));
     list_ = {e_(estimate.getResult(1)), e_(estimate.getResult(2))};
@@ -99,10 +99,11 @@ private:
   }
 
   void filter(const Tile &tile) {
-    forPacksReaching(tile, bar_, {}, [&](Val, const Vals &entries, const Vals &reaching, Vals none) {
-      list_.append(entries, reaching);
-      return none;
-    });
+    forPacksReaching(tile, bar_, {},
+                     [&](Val, const Vals &entries, const Vals &reaching, Vals none) {
+                       list_.append(entries, reaching);
+                       return none;
+                     });
   }
 
   /// The first value and its column, from each thread's best pack.
@@ -171,13 +172,18 @@ struct Description : AccumulatorModel<Description, row::TopKOp> {
     const auto k = static_cast<int>(op.getK());
     const int64_t columns = op.getParentOp().getColumns();
     // For sifting, or for the best of the threads' packs.
-    const SharedBytes more = op.getGuard() ? sharedByReduction(op, 8) : [extra = sifts(op) ? 512 : 0](const Schedule &) { return extra; };
+    const SharedBytes more =
+        op.getGuard() ? sharedByReduction(op, 8)
+                      : [extra = sifts(op) ? 512 : 0](const Schedule &) { return extra; };
     return {.sharedBytes =
                 [=, inWarp = sharedByHeldSelection(op)](const Schedule &schedule) {
                   return sharedBytes(k, columns, inWarp, schedule) + more(schedule);
                 },
             .k = k,
-            .leastThreads = sifts(op) ? powerOfTwoFrom(std::min<int64_t>(columns, kMaxSiftedColumns) / kMostSiftedByThread) : 1};
+            .leastThreads = sifts(op)
+                                ? powerOfTwoFrom(std::min<int64_t>(columns, kMaxSiftedColumns) /
+                                                 kMostSiftedByThread)
+                                : 1};
   }
 
   static Vals answerFor(row::TopKOp op, Operation *other, const Vals &own) {

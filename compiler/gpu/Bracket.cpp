@@ -91,7 +91,8 @@ private:
           Val below = e_.f32(0);
           for (const Val mass : masses)
             below = below + select(mass < pivot, mass, 0);
-          const Val isShort = reduceInBlock(team_, simt::Combiner::Add, toInteger(clamp(below * scale, 0, kUnit))) < kUnit;
+          const Val isShort = reduceInBlock(team_, simt::Combiner::Add,
+                                            toInteger(clamp(below * scale, 0, kUnit))) < kUnit;
           team_.blockBarrier();
           return Vals{select(isShort, middle, state[0]), state[1] * 0.5};
         })[0];

@@ -33,7 +33,8 @@ struct Division {
 class BucketSort {
 public:
   BucketSort(const SelectContext &context, Val entries, Val count)
-      : team_(context.team), e_(context.e), k_(context.k), wanted_(context.wanted()), mayFallShort_(context.tiling.range.exists()), entries_(entries), count_(count),
+      : team_(context.team), e_(context.e), k_(context.k), wanted_(context.wanted()),
+        mayFallShort_(context.tiling.range.exists()), entries_(entries), count_(count),
         buckets_(team_.scratch(e_.getI32Type(), std::clamp(4 * powerOfTwoFrom(k_), team_.threads(),
                                                            kScratchBytes / 4))),
         warpTotals_(team_.allocate(e_.getI32Type(), team_.threads() / kWarpSize)),

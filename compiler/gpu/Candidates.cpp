@@ -23,7 +23,9 @@ SelectContext::SelectContext(Team &team, row::TeamTopKOp op)
 Val SelectContext::wanted() const {
   if (!tiling.range.exists())
     return e.i32(k);
-  return min(tiling.range.begin.exists() ? tiling.endColumn() - tiling.range.begin : tiling.endColumn(), k);
+  return min(tiling.range.begin.exists() ? tiling.endColumn() - tiling.range.begin
+                                         : tiling.endColumn(),
+             k);
 }
 
 Vals SelectContext::writeResults(function_ref<void(Place)> fill) const {

@@ -110,8 +110,9 @@ Vals estimateBar(Team &team, row::TeamEstimateOp op) {
     const Val end = row.tiling.endPack();
     isLong = end - row.tiling.firstPack() > estimate.capacity / row.map.width;
   }
-  const Val bar =
-      row.e.ifElse(both(isLong, row.e(op.getGuard())), [&] { return Vals{BarEstimator(row, estimate).run()}; }, takeAll)[0];
+  const Val bar = row.e.ifElse(
+      both(isLong, row.e(op.getGuard())), [&] { return Vals{BarEstimator(row, estimate).run()}; },
+      takeAll)[0];
   return {bar, list.entries, list.length};
 }
 

@@ -49,7 +49,8 @@ Val Exchange::onlyIf(Val condition, function_ref<Val()> publish) {
   expectBarrier();
   const Val before = bytes_;
   // Unlike Emitter's, this branch is in its block while it is built, so exchanges see their loops.
-  auto branch = scf::IfOp::create(e_, TypeRange{before.type(), before.type()}, condition, /*withElseRegion=*/true);
+  auto branch = scf::IfOp::create(e_, TypeRange{before.type(), before.type()}, condition,
+                                  /*withElseRegion=*/true);
   const OpBuilder::InsertionGuard guard(e_);
   e_.setInsertionPointToStart(branch.thenBlock());
   const Val result = publish();

@@ -21,7 +21,8 @@ public:
   void expect(Val array, const Operand &count);
   /// Makes `receive` a barrier even if nothing is sent, for what the block has stored by itself.
   void expectBarrier();
-  /// Runs `publish` if the condition holds, which it must in all blocks or none. Gives its i32, or 0.
+  /// Runs `publish` if the condition holds, which it must in all blocks or none. Gives its i32, or
+  /// 0.
   Val onlyIf(Val condition, llvm::function_ref<Val()> publish);
   void send(Val value, Val array, const Operand &position, const Operand &block);
   /// Waits for all that was announced, if anything was, and ends with a block barrier. It is for

@@ -50,7 +50,8 @@ std::pair<Val, Val> sumsBefore(Team &team, Val own) {
 void sift(const SelectContext &row, SelectContext::Place place) {
   Team &team = row.team;
   Emitter &e = row.e;
-  const int packs = ceilDiv(std::min(row.map.packs(), kMaxSiftedColumns / row.map.width), team.threads());
+  const int packs =
+      ceilDiv(std::min(row.map.packs(), kMaxSiftedColumns / row.map.width), team.threads());
   const Val firstPack = team.thread() * packs + row.tiling.firstPack();
   const SmallVector<Column> run = readRun(row, firstPack, packs);
 
@@ -62,8 +63,8 @@ void sift(const SelectContext &row, SelectContext::Place place) {
       return column;
     }));
   };
-  const Val bar =
-      searchByRadix(team, source, {e.i32(0), e.i32(row.order.keyBits())}, k, k).entry << unused;
+  const Val bar = searchByRadix(team, source, {e.i32(0), e.i32(row.order.keyBits())}, k, k).entry
+                  << unused;
 
   auto tally = [&](const Column &column) {
     return select(both(column.inRow, column.key >= bar),

@@ -34,8 +34,8 @@ public:
 
   Vals collect() override {
     if (!candidates_)
-      return results(searchByRadix(team_, entriesOfRow({}), Span::whole(e_, row_.ranking), target_,
-                                   target_));
+      return results(
+          searchByRadix(team_, entriesOfRow({}), Span::whole(e_, row_.ranking), target_, target_));
     const Val count = candidates_->count();
     const Val above = above_->collect()[0];
     const Val reaching = above + (within_ ? within_->collect()[0] : count);
@@ -90,10 +90,10 @@ private:
 
   Bar searchList(Val count, Val above) {
     const Val lowest = state_[Lowest];
-    const Val own =
-        e_.forRange(team_.thread(), count, team_.threads(), {lowest}, [&](Val nth, const Vals &best) {
-          return Vals{max(best[0], e_.load(list_.entries, nth))};
-        })[0];
+    const Val own = e_.forRange(team_.thread(), count, team_.threads(), {lowest},
+                                [&](Val nth, const Vals &best) {
+                                  return Vals{max(best[0], e_.load(list_.entries, nth))};
+                                })[0];
     const RadixSource source = [&](EntryConsumer consume) {
       e_.forEach(team_.thread(), count, team_.threads(), [&](Val nth) {
         const Val entry = e_.load(list_.entries, nth);
@@ -122,7 +122,8 @@ private:
          choose(e_.constant(above.type(), 0), above, reaching), lowest},
         [](const Vals &window) { return window[Goes]; },
         [&](const Vals &window) {
-          const Bar bar = search(entriesOfRow(window[To]), window[From], window[To], window[Before]);
+          const Bar bar =
+              search(entriesOfRow(window[To]), window[From], window[To], window[Before]);
           return Vals{both(bar.reaching < target_, window[From] > 0), e_.constant(type, 0),
                       window[From] - 1, bar.reaching, bar.entry};
         });

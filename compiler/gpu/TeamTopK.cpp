@@ -42,8 +42,8 @@ private:
 class CandidateMerge : public Merge {
 public:
   CandidateMerge(Team &team, row::TeamTopKOp op)
-      : context_(team, op), algorithm_(op.getAlgorithm()), guard_(context_.e(op.getGuard())), list_(findList()),
-        candidates_(context_, list_) {}
+      : context_(team, op), algorithm_(op.getAlgorithm()), guard_(context_.e(op.getGuard())),
+        list_(findList()), candidates_(context_, list_) {}
 
   void publish(Exchange &exchange) override {
     if (algorithm_ != row::Algorithm::Radix && !isNever())
@@ -65,7 +65,9 @@ public:
 
 private:
   [[nodiscard]] bool isFew() const { return context_.k <= kMaxThresholdK; }
-  [[nodiscard]] bool isNever() const { return guard_.exists() && matchPattern(guard_.get(), m_Zero()); }
+  [[nodiscard]] bool isNever() const {
+    return guard_.exists() && matchPattern(guard_.get(), m_Zero());
+  }
 
   void rank(SelectContext::Place place) {
     const Val k = context_.wanted();

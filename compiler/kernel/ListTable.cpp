@@ -125,7 +125,8 @@ void ListTable::numberMarks(Val thread, int threads) const {
       return next;
     })[0];
   };
-  number(e_.atomicAdd(number(e_.i32(0), /*stores=*/false), table_, layout_.summary()), /*stores=*/true);
+  number(e_.atomicAdd(number(e_.i32(0), /*stores=*/false), table_, layout_.summary()),
+         /*stores=*/true);
 }
 
 Val ListTable::bitsOfCounters() const {
@@ -160,7 +161,8 @@ void ListTable::count(const Vals &entry) const {
     const Counter counter = counterOf(column, bitsOfCounters());
     const Val length = e_(list_.getEnd()) - e_(list_.getBegin());
     const Val cannotCarry = bitWidth(length) <= counter.bits;
-    e_.ifThen(cannotCarry, [&] { e_.atomicAdd(e_.i32(1) << counter.offset, table_, counter.word); });
+    e_.ifThen(cannotCarry,
+              [&] { e_.atomicAdd(e_.i32(1) << counter.offset, table_, counter.word); });
     // A sum would carry into the neighbour, so this flips one digit after the other.
     e_.ifThen(~cannotCarry, [&] {
       enum : uint8_t { Digit, Carries };
@@ -185,18 +187,19 @@ Val ListTable::search(Val column, Val sum) const {
   constexpr int kTogether = 8;
   const Val end = e_(list_.getEnd());
   auto matches = [&](Val id) { return id.equals(column.to(id.type())); };
-  return e_.forRange(e_(list_.getBegin()), end, kTogether, {sum}, [&](Val first, const Vals &before) {
-    Val found = e_.i32(0);
-    for (int next = 0; next < kTogether; ++next) {
-      const Val isIt = matches(entryAt(min(first + next, end - 1))[0]);
-      found = select(both(first + next < end, isIt), found | (1 << next), found);
-    }
-    if (!list_.hasValues())
-      return Vals{before[0] + countBits(found)};
-    return e_.forEachBit(found, before, [&](Val next, const Vals &state) {
-      return Vals{state[0] + entryAt(first + next)[1].to(e_.getF32Type())};
-    });
-  })[0];
+  return e_.forRange(e_(list_.getBegin()), end, kTogether, {sum},
+                     [&](Val first, const Vals &before) {
+                       Val found = e_.i32(0);
+                       for (int next = 0; next < kTogether; ++next) {
+                         const Val isIt = matches(entryAt(min(first + next, end - 1))[0]);
+                         found = select(both(first + next < end, isIt), found | (1 << next), found);
+                       }
+                       if (!list_.hasValues())
+                         return Vals{before[0] + countBits(found)};
+                       return e_.forEachBit(found, before, [&](Val next, const Vals &state) {
+                         return Vals{state[0] + entryAt(first + next)[1].to(e_.getF32Type())};
+                       });
+                     })[0];
 }
 
 Val ListTable::withHashed(Val column, Val low, Val bits) const {
@@ -215,7 +218,8 @@ Val ListTable::countOf(Val column) const {
     return withHashed(column, e_.i32(isExact_ ? 1 : 0), e_.i32(0));
   const Val summary = e_.load(table_, layout_.summary() + 1);
   const Counter counter = counterOf(column, summary & (kCarried - 1));
-  const Val mask = ((e_.constant(e_.getI64Type(), 1) << counter.bits.to(e_.getI64Type())) - 1).to(e_.getI32Type());
+  const Val mask = ((e_.constant(e_.getI64Type(), 1) << counter.bits.to(e_.getI64Type())) - 1)
+                       .to(e_.getI32Type());
   const Val low = (e_.load(table_, counter.word) >> counter.offset) & mask;
   return e_.ifElse(
       summary < kCarried, [&] { return Vals{low}; },
@@ -237,10 +241,8 @@ Val ListTable::lookUpMarked(Val column, Val x) const {
 }
 
 Val ListTable::lookUp(Val column, Val x) const {
-  return e_.ifElse(
-      (marksFrom(column) & 1).differs(0),
-      [&] { return Vals{lookUpMarked(column, x)}; },
-      [&] { return Vals{x}; })[0];
+  return e_.ifElse((marksFrom(column) & 1).differs(0),
+                   [&] { return Vals{lookUpMarked(column, x)}; }, [&] { return Vals{x}; })[0];
 }
 
 } // namespace samp::compiler

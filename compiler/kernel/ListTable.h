@@ -2,12 +2,12 @@
 //
 // A bitmap marks the columns that are listed. If the row has more columns than it has bits, they
 // share bits, and a mark is only a hint. What the bitmap cannot tell is in a hash table: a column's
-// value, or its count. Where that has no room, and for a column with several values, the list itself
-// is searched. So every answer is exact.
+// value, or its count. Where that has no room, and for a column with several values, the list
+// itself is searched. So every answer is exact.
 //
-// A long list has too many ids for that. Its marked columns are numbered instead, and share out a pool
-// of *counters*: the more of them there are, the fewer bits each has. The hash table then takes only
-// what a counter carries over.
+// A long list has too many ids for that. Its marked columns are numbered instead, and share out a
+// pool of *counters*: the more of them there are, the fewer bits each has. The hash table then
+// takes only what a counter carries over.
 #pragma once
 
 #include "compiler/emit/Emitter.h"
@@ -31,7 +31,8 @@ struct ListLayout {
   /// Also sets the type of the table.
   void applyTo(row::ListOp list) const;
 
-  /// Where each part starts, in i32s. After the bitmap comes the first number of each of its groups.
+  /// Where each part starts, in i32s. After the bitmap comes the first number of each of its
+  /// groups.
   [[nodiscard]] int pool() const { return words + (counters > 0 ? words / kGroup : 0); }
   [[nodiscard]] int hash() const { return pool() + counters; }
   /// Two words: how many columns are marked, and how the counters turned out.
@@ -49,7 +50,8 @@ public:
   [[nodiscard]] Vals entryAt(Val index) const;
   /// The table is zero at first. Threads may enter their entries in any order.
   void enter(const Vals &entry) const;
-  /// With counters, these two steps follow, each after a barrier. The second takes every entry again.
+  /// With counters, these two steps follow, each after a barrier. The second takes every entry
+  /// again.
   void numberMarks(Val thread, int threads) const;
   void count(const Vals &entry) const;
   /// For one thread, during the second.

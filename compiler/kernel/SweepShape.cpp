@@ -55,7 +55,8 @@ bool isStream(row::LoadOp load) {
   return sweep && columnOffset(load.getColumn(), sweep) &&
          (!load.getGuard() || isOutside(load.getGuard(), sweep)) &&
          isOutside(load.getRow(), sweep) && !simt::isShared(load.getBuffer()) &&
-         (load.getBuffer().getType().isDynamicDim(1) || load.getBuffer().getType().getDimSize(1) > 1);
+         (load.getBuffer().getType().isDynamicDim(1) ||
+          load.getBuffer().getType().getDimSize(1) > 1);
 }
 
 int packWidth(row::SweepOp sweep) {
@@ -77,7 +78,8 @@ int packWidth(row::SweepOp sweep) {
       width = kWidestPack;
   }
   // A lane's two stores of a wider pack would each fill only half of a sector.
-  if (isWide(sweep) && !hasFloatSum(sweep) && llvm::any_of(sweep.getOps<row::StoreOp>(), [](row::StoreOp store) {
+  if (isWide(sweep) && !hasFloatSum(sweep) &&
+      llvm::any_of(sweep.getOps<row::StoreOp>(), [](row::StoreOp store) {
         return store.getValue().getType().getIntOrFloatBitWidth() >= 32;
       }))
     width = kPackBytes / 4;

@@ -131,7 +131,8 @@ private:
     const Val buffer = e(op.getBuffer());
     MemRefDescriptor descriptor(reinterpret(buffer, types_.convertType(buffer.type())));
     const Val start = e(op.getRow()).to(e.getI64Type()) * e(descriptor.stride(e, e.getLoc(), 0));
-    return advance(pointerOf(buffer), buffer.elementType(), start + e(op.getColumn()).to(start.type()));
+    return advance(pointerOf(buffer), buffer.elementType(),
+                   start + e(op.getColumn()).to(start.type()));
   }
 
   static Val advance(Val pointer, Type element, Value count) {

@@ -199,7 +199,11 @@ Vals sweepTopk(ir::GroupTopkOp op, RowEvaluator &row) {
     });
   case Method::Team:
     return {groups.keepByTeam(
-        i32, [&](Val value) { row::TopKOp::create(row.e, value, k, !op.getLargest(), /*unsorted=*/false, /*guard=*/Value()); },
+        i32,
+        [&](Val value) {
+          row::TopKOp::create(row.e, value, k, !op.getLargest(), /*unsorted=*/false,
+                              /*guard=*/Value());
+        },
         [](const Vals &top, Val first, Val rank) { return loadOwn(top[1], rank) - first; })};
   }
   return {};

@@ -55,7 +55,8 @@ Vals sweepTopk(ir::TopkOp op, RowEvaluator &row) {
 /// Where the row has no such entry, nothing is read from x.
 Val entryOfRank(ir::TopkOp op, RowEvaluator &row, Place at, Val exists) {
   const Vals buffers = row.swept(op);
-  const Val rank = listedBy(op) < static_cast<int64_t>(op.getK()) ? min(at.column, listedBy(op) - 1) : at.column;
+  const Val rank =
+      listedBy(op) < static_cast<int64_t>(op.getK()) ? min(at.column, listedBy(op) - 1) : at.column;
   const Val index = loadOwn(buffers[1], rank);
   if (at.result == op.getIndices())
     return index.to(ir::elementType(at.result));
@@ -71,7 +72,8 @@ Val entryOfRank(ir::TopkOp op, RowEvaluator &row, Place at, Val exists) {
   // Only zeros and NaNs lose bits in selection, so only they are worth another trip to memory.
   const Val canonical = loadOwn(buffers[0], rank);
   const Val lossy = both(row.e.make<arith::CmpFOp>(arith::CmpFPredicate::UEQ, canonical,
-                                                   row.e.constant(canonical.type(), 0)), exists);
+                                                   row.e.constant(canonical.type(), 0)),
+                         exists);
   return select(lossy, row.kernel.load(stored->second, row.index, index, lossy), canonical);
 }
 

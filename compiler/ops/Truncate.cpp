@@ -54,8 +54,7 @@ Val upToEnd(row::UpToEndOp op, RowEvaluator &row, Place at) { return keptAt(op, 
 
 /// The values and the columns. After fusion these are the start of the sampler's own list.
 Vals listBest(Value x, RowEvaluator &row, int64_t count) {
-  return row.sweep(
-      x, [&](Val value, Val) { row::TopKOp::create(row.e, value, count); });
+  return row.sweep(x, [&](Val value, Val) { row::TopKOp::create(row.e, value, count); });
 }
 
 /// The best entries of x that stay above -inf come first. The lowest columns that hold -inf follow,

@@ -74,7 +74,8 @@ private:
   }
 
   Val markedLanes(row::LookUpOp op) {
-    const Val marks = isOwn(op.getColumn()) ? tableOf(e_, op).marksFrom(e_(sweep_.getColumn())) : e_.i32(-1);
+    const Val marks =
+        isOwn(op.getColumn()) ? tableOf(e_, op).marksFrom(e_(sweep_.getColumn())) : e_.i32(-1);
     return marks & ((1 << width_) - 1);
   }
 
@@ -83,7 +84,9 @@ private:
     const Val lanes = e_.ascending(e_.i32(0), width_);
     const bool own = isOwn(op.getColumn());
     if (own && table.marksSuffice())
-      return x + (marks.splat(width_) & (e_.i32(1).splat(width_) << lanes)).differs(0).to(x.elementType());
+      return x + (marks.splat(width_) & (e_.i32(1).splat(width_) << lanes))
+                     .differs(0)
+                     .to(x.elementType());
     return e_.forEachBit(marks, {x}, [&](Val lane, const Vals &pack) {
       const Val found = own ? table.lookUpMarked(lane + e_(sweep_.getColumn()), laneAt(x, lane))
                             : table.lookUp(laneAt(columns, lane), laneAt(x, lane));
@@ -127,7 +130,8 @@ private:
         }
         const Val x = e_(values.lookupOrDefault(lookUp.getX()));
         const Val columns = e_(values.lookupOrDefault(lookUp.getColumn()));
-        values.map(lookUp.getY(), (isMarked ? lookUpLanes(lookUp, marks[op], columns, x) : x).get());
+        values.map(lookUp.getY(),
+                   (isMarked ? lookUpLanes(lookUp, marks[op], columns, x) : x).get());
       }
       return llvm::map_to_vector<4>(outputs, [&](Value each) { return e_(values.lookup(each)); });
     };

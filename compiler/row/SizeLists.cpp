@@ -51,7 +51,8 @@ struct Table {
         isLong(op.getLongest() > kMaxHashed) {
     const int64_t ids = std::min(op.getLongest(), op.getColumns());
     layout.words = std::min(exactWords, powerOfTwoFrom(ids * kBitsPerId / 32));
-    layout.slots = needsHash() ? static_cast<int>(std::min<int64_t>(2 * ids + 16, kMaxHashed * 2)) : 0;
+    layout.slots =
+        needsHash() ? static_cast<int>(std::min<int64_t>(2 * ids + 16, kMaxHashed * 2)) : 0;
     if (isLong && layout.words == exactWords && needsHash() && !op.hasValues()) {
       layout.counters = static_cast<int>(std::min<int64_t>(ids, kMostCounters));
       layout.slots = layout.counters < ids ? layout.counters / 8 : 1;
@@ -97,7 +98,8 @@ public:
         break;
     for (Table &table : tables_) {
       if (table.isLong && table.needsHash() && table.layout.counters == 0)
-        table.layout.slots = std::clamp(table.layout.slots + (spare() - kPackBytes) / 8, 1, 2 * kMaxHashed);
+        table.layout.slots =
+            std::clamp(table.layout.slots + (spare() - kPackBytes) / 8, 1, 2 * kMaxHashed);
       table.layout.applyTo(table.list);
     }
     for (row::PrefixOp prefix : prefixes_)
@@ -147,8 +149,7 @@ private:
     return shrinkLargest(longHash, 4 * kSmallBytes, halve) ||
            shrinkLargest(shortBitmap, kSmallBytes, fold) ||
            shrinkLargest(counters, 3 * kSmallBytes, trim) ||
-           shortenPrefixLists(4 * kLeastPrefixList) ||
-           shrinkLargest(counters, kSmallBytes, trim) ||
+           shortenPrefixLists(4 * kLeastPrefixList) || shrinkLargest(counters, kSmallBytes, trim) ||
            shrinkLargest(longHash, kSmallBytes, halve) || shortenPrefixLists(kLeastPrefixList) ||
            shrinkLargest(countingBitmap, kSmallBytes, fold) ||
            shrinkLargest(std::mem_fn(&Table::bitmapBytes), kSmallBytes, fold) ||

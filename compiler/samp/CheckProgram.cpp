@@ -31,8 +31,10 @@ LogicalResult checkSignature(func::FuncOp function) {
                                 /*mayHaveDynamicWidth=*/true)))
       return failure();
   for (BlockArgument argument : function.getArguments())
-    if (function.getArgAttr(argument.getArgNumber(), ir::kMaxColumnsAttr) && !ir::hasDynamicWidth(argument))
-      return function.emitOpError("expected samp.max_columns only where the width is dynamic, but argument ")
+    if (function.getArgAttr(argument.getArgNumber(), ir::kMaxColumnsAttr) &&
+        !ir::hasDynamicWidth(argument))
+      return function.emitOpError(
+                 "expected samp.max_columns only where the width is dynamic, but argument ")
              << argument.getArgNumber() << " is " << argument.getType();
   for (auto [index, type] : llvm::enumerate(function.getResultTypes()))
     if (failed(ir::verifyTensor(function, type, "result " + Twine(index) + " to be a tensor")))

@@ -164,14 +164,18 @@ Values Decomposer::topk(Value x, uint64_t k, TypeRange types, const TopkOptions 
       indices = ir::PerRowOp::create(*this, indicesType, ir::ArgmaxOp::create(*this, one, source));
       return ir::GatherOp::create(*this, type, source, indices);
     }
-    auto top =
-        ir::TopkOp::create(*this, type, indicesType, source, options.lengths, options.starts, k, options.largest, options.sorted);
+    auto top = ir::TopkOp::create(*this, type, indicesType, source, options.lengths, options.starts,
+                                  k, options.largest, options.sorted);
     indices = top.getIndices();
     return top.getValues();
   };
   Value values = pickFrom(x, llvm::cast<TensorType>(types[0]), select);
   // The op pads its own results, but normalising a row that is NaN undoes that.
-  return {isRagged && originOf(x).source ? padded(values, cast(indices, tensorType(values).clone(indicesType.getElementType()))) : values, indices};
+  return {
+      isRagged && originOf(x).source
+          ? padded(values, cast(indices, tensorType(values).clone(indicesType.getElementType())))
+          : values,
+      indices};
 }
 
 Values Decomposer::expand(Operation *op) {

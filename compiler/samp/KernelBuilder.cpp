@@ -43,7 +43,7 @@ int ProgramState::addBuffer(Value tensor, Role role, std::string name) {
        .extent = extents.of(tensor),
        .cols = ir::columnsOrDynamic(tensor),
        .widthExtent = ir::hasDynamicWidth(tensor) ? extents.ofWidth(tensor) : 0,
-.maxCols = ir::hasDynamicWidth(tensor) ? ir::mostColumnsOf(tensor) : kMaxDynamicWidth});
+       .maxCols = ir::hasDynamicWidth(tensor) ? ir::mostColumnsOf(tensor) : kMaxDynamicWidth});
   return static_cast<int>(plan.buffers.size() - 1);
 }
 
@@ -94,8 +94,9 @@ Val KernelBuilder::argument(int buffer, bool asColumns, bool written) {
                               e_.getNamedAttr(kReadOnlyAttr, e_.getUnitAttr())});
     (void)kernel_.insertArgument(position, type, attributes, e_.getLoc());
     if (type.isDynamicDim(1))
-      kernel_.setArgAttr(position, kWidthAttr,
-                         e_.getI64IntegerAttr(asColumns ? described.extent : described.widthExtent));
+      kernel_.setArgAttr(
+          position, kWidthAttr,
+          e_.getI64IntegerAttr(asColumns ? described.extent : described.widthExtent));
     arguments_[key] = kernel_.getArgument(position);
   }
   BlockArgument result = arguments_.at(key);
@@ -149,7 +150,8 @@ Vals KernelBuilder::loop(Val count, const Vals &state, Emitter::Step body) {
 Vals KernelBuilder::outsideSweeps(function_ref<Vals()> code) {
   const OpBuilder::InsertionGuard guard(e_);
   for (Operation *open = e_.getBlock()->getParentOp();
-       isa_and_present<row::SweepOp, row::DefineOp, row::ListOp>(open) || llvm::is_contained(openLoops_, open);
+       isa_and_present<row::SweepOp, row::DefineOp, row::ListOp>(open) ||
+       llvm::is_contained(openLoops_, open);
        open = open->getParentOp())
     e_.setInsertionPoint(open);
   return code();

@@ -1,5 +1,5 @@
-// Nothing in a `splat`, `column_index` or `per_column` says which rows it has. CSE would make one op
-// of two equal ones, and so tie row counts that are unrelated.
+// Nothing in a `splat`, `column_index` or `per_column` says which rows it has. CSE would make one
+// op of two equal ones, and so tie row counts that are unrelated.
 
 #include "compiler/Passes.h"
 #include "compiler/kernel/PlanAttrs.h"
@@ -20,7 +20,8 @@ struct SampTagRows : impl::SampTagRowsBase<SampTagRows> {
     func::FuncOp function = getOperation();
     if (function.isExternal())
       return;
-    // Rows that nothing decides may yet get their count from an equal op. If not, a later pass says so.
+    // Rows that nothing decides may yet get their count from an equal op. If not, a later pass says
+    // so.
     const FailureOr<Extents> extents = Extents::infer(function, /*mustBeGiven=*/false);
     if (failed(extents))
       return signalPassFailure();
@@ -30,8 +31,9 @@ struct SampTagRows : impl::SampTagRowsBase<SampTagRows> {
     for (ir::DescribedOp op : function.getOps<ir::DescribedOp>()) {
       const int extent = extents->of(op->getResult(0));
       const bool followsOperand = llvm::any_of(op.getRowGroups(), [&](ArrayRef<Value> group) {
-        return llvm::is_contained(group, op->getResult(0)) &&
-               llvm::any_of(group, [&](Value each) { return each && each.getDefiningOp() != op && isa<TensorType>(each.getType()); });
+        return llvm::is_contained(group, op->getResult(0)) && llvm::any_of(group, [&](Value each) {
+                 return each && each.getDefiningOp() != op && isa<TensorType>(each.getType());
+               });
       });
       if (!followsOperand && extent > 0 && given.contains(extent))
         op->setAttr(kExtentAttr, Builder(op).getI64IntegerAttr(extent));

@@ -5,12 +5,12 @@
 
 #include "compiler/Passes.h"
 #include "compiler/kernel/PlanAttrs.h"
-#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "compiler/vector/PackReader.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -55,8 +55,10 @@ Val columnsOf(Emitter &e, Value buffer) {
   if (!type.isDynamicDim(1))
     return e.i32(type.getDimSize(1));
   auto kernel = cast<func::FuncOp>(buffer.getParentBlock()->getParentOp());
-  const auto extent = kernel.getArgAttrOfType<IntegerAttr>(cast<BlockArgument>(buffer).getArgNumber(), kWidthAttr);
-  const auto extents = llvm::filter_to_vector(kernel.getArguments(), [](Value each) { return each.getType().isIndex(); });
+  const auto extent =
+      kernel.getArgAttrOfType<IntegerAttr>(cast<BlockArgument>(buffer).getArgNumber(), kWidthAttr);
+  const auto extents = llvm::filter_to_vector(kernel.getArguments(),
+                                              [](Value each) { return each.getType().isIndex(); });
   return e(extents[extent.getInt()]).to(e.getI32Type());
 }
 
@@ -108,7 +110,8 @@ public:
     // Neither branch uses what it loads, so a warp that takes both waits for memory once. They fill
     // the same registers.
     finish(e_.ifElse(
-               getConstantIntValue(interiors.get()) == 0 ? Val() : isEdge, [&] { return padded(loadElements()); },
+               getConstantIntValue(interiors.get()) == 0 ? Val() : isEdge,
+               [&] { return padded(loadElements()); },
                [&] { return padded(wordsOf(loadPieces(column_))); }),
            isEdge);
   }

@@ -59,7 +59,8 @@ Pack PackReader::request(Val index, Whereabouts where) {
 
 Val PackReader::read(row::LoadPackOp load, Val index, Val mask) {
   const VectorType type = load.getType();
-  const SmallVector<Value> place{load.getRow(), (index + load.getPacksAhead()).toIndex() * map_.width};
+  const SmallVector<Value> place{load.getRow(),
+                                 (index + load.getPacksAhead()).toIndex() * map_.width};
   auto loaded = [&] {
     if (!mask.exists())
       return Vals{e_.make<vector::LoadOp>(type, load.getBuffer(), place, /*nontemporal=*/false,

@@ -51,7 +51,9 @@ TileMap tileMapFor(row::SweepOp sweep, int threads, int depth) {
   if (hasFloatSum(sweep))
     return TileMap::forSums(map.columns, map.width, threads);
   // A list in shared memory is short, and has no loads to keep in flight.
-  if (map.width == 1 && sweep.getEnd() && llvm::all_of(sweep.getOps<row::LoadOp>(), [](row::LoadOp load) { return simt::isShared(load.getBuffer()); }))
+  if (map.width == 1 && sweep.getEnd() &&
+      llvm::all_of(sweep.getOps<row::LoadOp>(),
+                   [](row::LoadOp load) { return simt::isShared(load.getBuffer()); }))
     return map;
   // Any tile will do, so take as few rounds of loads as the depth allows, all equally full.
   const int packs = std::max(map.packs(), 1);
@@ -110,9 +112,8 @@ public:
     pinsLoads_ |= map_.threads >= simt::kWarpSize && llvm::any_of(parts_, [](Part &part) {
                     return part.accumulator->isActive().exists();
                   });
-    state = ifExists(isNeeded, state, [&] {
-      return tiling_.range.exists() ? sweepRange(state) : sweepRow(state);
-    });
+    state = ifExists(isNeeded, state,
+                     [&] { return tiling_.range.exists() ? sweepRange(state) : sweepRow(state); });
 
     for (Part &part : parts_)
       part.merged = part.accumulator->merge(part.stateIn(state));
@@ -287,7 +288,8 @@ void prefetchRow(func::FuncOp kernel, Value member, int threads) {
     if (!load.getRow().getDefiningOp<row::IndexOp>())
       continue;
     const int line = 8 * kLineBytes / static_cast<int>(load.getType().getElementTypeBitWidth());
-    const int64_t end = std::min<int64_t>((*first).getColumns(), int64_t{kMostLines} * threads * line);
+    const int64_t end =
+        std::min<int64_t>((*first).getColumns(), int64_t{kMostLines} * threads * line);
     const Val index = e.make<row::IndexOp>();
     e.forEach(e(member) * line, end, threads * line,
               [&](Val column) { simt::PrefetchOp::create(e, load.getBuffer(), index, column); });

@@ -10,31 +10,31 @@ void Selection::addVisit(Operation *op) {
   row::YieldOp::create(e_, sweep_.reader.revisit(e_(visit->getArgument(0))).valueOf(value_));
 }
 
-  Val Selection::mayReach(const Pack &pack, Val bar) {
-    const Val values = pack.valueOf(value_);
-    if (smallest_)
-      return listRanking().entry(order_.bestKey(values, pack.lanesInRow), pack.firstColumn) >= bar;
-    // Floats compare in fewer instructions than keys take to build. A NaN on either side passes.
-    const Val best = largestLane(values);
-    const Val barKey = listRanking().key(bar);
-    const Val barValue = order_.value(barKey);
-    // The bar may have the key of -0, which every zero beats, though it compares equal.
-    const Val canTie = order_.key(barValue).equals(barKey);
-    const Val lastTie = select(canTie, listRanking().position(bar), sweep_.map.columns);
-    const Val losesTie = both(best.equals(barValue), pack.firstColumn > lastTie);
-    return ~((best < barValue) | losesTie);
-  }
+Val Selection::mayReach(const Pack &pack, Val bar) {
+  const Val values = pack.valueOf(value_);
+  if (smallest_)
+    return listRanking().entry(order_.bestKey(values, pack.lanesInRow), pack.firstColumn) >= bar;
+  // Floats compare in fewer instructions than keys take to build. A NaN on either side passes.
+  const Val best = largestLane(values);
+  const Val barKey = listRanking().key(bar);
+  const Val barValue = order_.value(barKey);
+  // The bar may have the key of -0, which every zero beats, though it compares equal.
+  const Val canTie = order_.key(barValue).equals(barKey);
+  const Val lastTie = select(canTie, listRanking().position(bar), sweep_.map.columns);
+  const Val losesTie = both(best.equals(barValue), pack.firstColumn > lastTie);
+  return ~((best < barValue) | losesTie);
+}
 
-  /// From the cache if that takes one load, which frees the tile's registers.
-  Val Selection::valuesOf(const Tile &tile, Val stream) {
-    if (sweep_.schedule.aligned)
-      return sweep_.reader.revisit(tile.packs.front().index + stream * sweep_.tiling.streamLength())
-          .valueOf(value_);
-    Val values = tile.packs.front().valueOf(value_);
-    for (size_t other = 1; other < tile.packs.size(); ++other)
-      values = select(stream.equals(other), tile.packs[other].valueOf(value_), values);
-    return values;
-  }
+/// From the cache if that takes one load, which frees the tile's registers.
+Val Selection::valuesOf(const Tile &tile, Val stream) {
+  if (sweep_.schedule.aligned)
+    return sweep_.reader.revisit(tile.packs.front().index + stream * sweep_.tiling.streamLength())
+        .valueOf(value_);
+  Val values = tile.packs.front().valueOf(value_);
+  for (size_t other = 1; other < tile.packs.size(); ++other)
+    values = select(stream.equals(other), tile.packs[other].valueOf(value_), values);
+  return values;
+}
 
 Vals Selection::forPacksReaching(const Tile &tile, Val bar, const Vals &state, PackStep step) {
   Val promising = e_.i32(0);
@@ -42,7 +42,8 @@ Vals Selection::forPacksReaching(const Tile &tile, Val bar, const Vals &state, P
     const Val reaches = both(mayReach(pack, bar), pack.valid);
     promising = select(reaches, promising | (1 << stream), promising);
   }
-  const bool mayBeCut = llvm::any_of(tile.packs, [](auto &pack) { return pack.lanesInRow.exists(); });
+  const bool mayBeCut =
+      llvm::any_of(tile.packs, [](auto &pack) { return pack.lanesInRow.exists(); });
   return e_.forEachBit(promising, state, [&](Val stream, const Vals &carried) {
     const Val values = valuesOf(tile, stream);
     const Val first =

@@ -10,7 +10,8 @@ namespace samp::compiler {
 class Selection : public Accumulator {
 public:
   Selection(const SweepContext &sweep, mlir::Value value, bool smallest)
-      : Accumulator(sweep), value_(value), order_(mlir::getElementTypeOrSelf(value), smallest), smallest_(smallest) {}
+      : Accumulator(sweep), value_(value), order_(mlir::getElementTypeOrSelf(value), smallest),
+        smallest_(smallest) {}
 
 protected:
   [[nodiscard]] Ranking packRanking() const { return {order_, sweep_.map.packs()}; }
@@ -44,7 +45,8 @@ protected:
   /// Gives a team op the region that visits a pack.
   void addVisit(mlir::Operation *op);
 
-  /// A pack's values, their entries in the `listRanking`, whether each reaches the bar, and a state.
+  /// A pack's values, their entries in the `listRanking`, whether each reaches the bar, and a
+  /// state.
   using PackStep = llvm::function_ref<Vals(Val, const Vals &, Vals, Vals)>;
   /// Few packs have a column that reaches a bar, but nearly every warp has such a pack in each
   /// stream. So lanes note theirs, and then all take one at a time.

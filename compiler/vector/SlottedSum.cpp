@@ -37,7 +37,8 @@ Vals SlottedSum::merge(const Vals &state) {
     return state;
   // Beside a sum that keeps its slots, each half of a warp may fill one.
   const int filled = sweep_.map.streamLength() / sweep_.map.sumLanes();
-  const int slots = keepsSlots_ ? kSumSlots : std::clamp(powerOfTwoFrom(filled), simt::kWarpSize, kSumSlots);
+  const int slots =
+      keepsSlots_ ? kSumSlots : std::clamp(powerOfTwoFrom(filled), simt::kWarpSize, kSumSlots);
   SmallVector<Type> types(state.size(), e_.getF32Type());
   types.append(state.size(), simt::sharedArray(e_.getF32Type(), slots));
   return e_(

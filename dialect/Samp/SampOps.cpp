@@ -88,7 +88,8 @@ int64_t mostColumnsOf(Value tensor) {
   if (!hasDynamicWidth(tensor))
     return columnsOf(tensor);
   if (Operation *view = tensor.getDefiningOp())
-    return hasDynamicWidth(view->getOperand(0)) ? mostColumnsOf(view->getOperand(0)) : ops::kMaxHistory;
+    return hasDynamicWidth(view->getOperand(0)) ? mostColumnsOf(view->getOperand(0))
+                                                : ops::kMaxHistory;
   auto argument = cast<BlockArgument>(tensor);
   auto most = cast<FunctionOpInterface>(argument.getOwner()->getParentOp())
                   .getArgAttrOfType<IntegerAttr>(argument.getArgNumber(), kMaxColumnsAttr);
@@ -162,7 +163,8 @@ LogicalResult SampDialect::verifyRegionArgAttribute(Operation *op, unsigned, uns
   if (attribute.getName() != kMaxColumnsAttr)
     return verifyName(op, attribute);
   auto most = dyn_cast<IntegerAttr>(attribute.getValue());
-  if (!most || !most.getType().isInteger(64) || most.getValue().isZero() || most.getValue().ugt(kMaxColumns))
+  if (!most || !most.getType().isInteger(64) || most.getValue().isZero() ||
+      most.getValue().ugt(kMaxColumns))
     return op->emitError("expected samp.max_columns to be 1 to ")
            << kMaxColumns << ", but got " << attribute.getValue();
   return success();

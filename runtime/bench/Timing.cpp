@@ -1,7 +1,7 @@
 #include "runtime/bench/Timing.h"
 
-#include "runtime/emulator/Emulator.h"
 #include "runtime/cuda/Graph.h"
+#include "runtime/emulator/Emulator.h"
 #include "runtime/jit/Counters.h"
 #include "runtime/jit/OnDevice.h"
 #include "runtime/jit/ProgramImpl.h"

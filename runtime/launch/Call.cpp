@@ -230,7 +230,8 @@ bool Call::isAligned(const compiler::Kernel &kernel, bool anyRows) const {
   for (const size_t index : kernel.wideBuffers) {
     const Buffer &buffer = plan_.buffers[index];
     // So that all widths share few kernels: short rows gain little, and the longest are rare.
-    if (buffer.hasDynamicWidth() && (buffer.maxCols <= compiler::kMaxShortColumns || buffer.maxCols > kMaxDynamicWidth))
+    if (buffer.hasDynamicWidth() &&
+        (buffer.maxCols <= compiler::kMaxShortColumns || buffer.maxCols > kMaxDynamicWidth))
       return false;
     bits |= footprints_[index].begin;
     if (buffer.contiguous)

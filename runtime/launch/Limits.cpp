@@ -27,8 +27,9 @@ bool hasSoundWidth(const compiler::Plan &plan, const compiler::Buffer &buffer) {
   if (!buffer.hasDynamicWidth())
     return buffer.cols >= 0 && buffer.cols <= kMaxColumns;
   const int extent = buffer.widthExtent;
-  return buffer.role == Role::Input && buffer.maxCols > 0 && buffer.maxCols <= kMaxColumns && isIndex(extent, plan.extents.size()) &&
-         !plan.extents[extent] && std::ranges::none_of(plan.buffers, [&](const auto &other) {
+  return buffer.role == Role::Input && buffer.maxCols > 0 && buffer.maxCols <= kMaxColumns &&
+         isIndex(extent, plan.extents.size()) && !plan.extents[extent] &&
+         std::ranges::none_of(plan.buffers, [&](const auto &other) {
            return other.extent == extent ||
                   (&other != &buffer && other.hasDynamicWidth() && other.widthExtent == extent);
          });

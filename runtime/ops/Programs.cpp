@@ -57,14 +57,16 @@ Result<std::string> programText(const Request &request, Rows rows) {
   const Op &op = *request.op;
   const auto typeOf = [&](const Operand &operand) {
     return ProgramBuilder::Type{operand.dtype, operand.rank,
-                                rows == Rows::StaticWhereKnown ? operand.rows : std::nullopt, operand.cols};
+                                rows == Rows::StaticWhereKnown ? operand.rows : std::nullopt,
+                                operand.cols};
   };
   ProgramBuilder builder(op.name);
   ProgramBuilder::Use use{.op = op.name, .like = typeOf(signature->outputs.front())};
   for (const Operand &input : signature->inputs) {
     ProgramBuilder::Type type = typeOf(input);
     const size_t index = indexOf(op.inputs, input.name);
-    const std::optional<int64_t> bound = rows == Rows::AnyCall ? widthBound(request, index) : std::nullopt;
+    const std::optional<int64_t> bound =
+        rows == Rows::AnyCall ? widthBound(request, index) : std::nullopt;
     if (bound || op.inputs[index].shape.columns.isRunTime)
       type.cols = kDynamicCols;
     const Result<ProgramBuilder::Value> argument = builder.argument(input.name, type, bound);

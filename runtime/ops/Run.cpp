@@ -57,8 +57,9 @@ Key keyOf(const Request &request) {
   Key key(op);
   for (size_t i = 0; i < op.inputs.size(); ++i) {
     if (const auto &type = request.inputs[i])
-      key.addType(type->dtype, type->rank,
-                  op.inputs[i].shape.columns.isRunTime ? 0 : widthBound(request, i).value_or(type->cols));
+      key.addType(
+          type->dtype, type->rank,
+          op.inputs[i].shape.columns.isRunTime ? 0 : widthBound(request, i).value_or(type->cols));
     else
       key.addAbsent();
   }
@@ -79,7 +80,9 @@ constexpr int kBucketBits = 10;
 /// destructors may still launch while the process exits.
 auto &buckets = *new std::array<jit::GrowingList<Known>, size_t{1} << kBucketBits>;
 
-jit::GrowingList<Known> &bucketOf(const Key &key) { return buckets[key.hash() >> (64 - kBucketBits)]; }
+jit::GrowingList<Known> &bucketOf(const Key &key) {
+  return buckets[key.hash() >> (64 - kBucketBits)];
+}
 
 /// As "x: bf16 [?, 128256] -> values: ...".
 std::string describe(const Signature &signature) {

@@ -115,10 +115,13 @@ TEST_P(Edits, ThousandsOfRepeatedTokensAreCountedExactly) {
 
 TEST_P(Edits, CountersShrinkAsMoreTokensAreDistinct) {
   // Each pair has a width of counter to itself, and a token that overflows it.
-  for (const auto [distinct, repeats] : {std::pair{12000, 70000}, {30000, 300}, {60000, 40}, {140000, 5}}) {
-    const Array ids = reference::tabulate(Array::matrix(I32, 1, distinct + repeats),
-                                          [&](int64_t, int64_t j) { return j < distinct ? j : 77; });
-    EXPECT_EQ(checkOccurrences(on.scheduled("team=256,cluster=1"), ids, 151936).integer(0, 77), repeats + 1);
+  for (const auto [distinct, repeats] :
+       {std::pair{12000, 70000}, {30000, 300}, {60000, 40}, {140000, 5}}) {
+    const Array ids =
+        reference::tabulate(Array::matrix(I32, 1, distinct + repeats),
+                            [&](int64_t, int64_t j) { return j < distinct ? j : 77; });
+    EXPECT_EQ(checkOccurrences(on.scheduled("team=256,cluster=1"), ids, 151936).integer(0, 77),
+              repeats + 1);
   }
 }
 

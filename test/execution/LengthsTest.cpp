@@ -34,7 +34,8 @@ TEST_P(Lengths, KMayExceedTheWidth) {
                             {values, values.like(I32)});
   EXPECT_TRUE(sameBits(got[1], Array::table(I32, {{4, 2, 0, 1, 3, -1, -1, -1}})));
   for (const int64_t cols : {0, 5, 1500})
-    checkTopkInRange(on, logits(random, floatType(), 2, cols), {}, Array::ids(I32, {cols, 3}), 2048);
+    checkTopkInRange(on, logits(random, floatType(), 2, cols), {}, Array::ids(I32, {cols, 3}),
+                     2048);
 }
 
 TEST_P(Lengths, StartsLeaveTheIndicesAsColumns) {

@@ -71,7 +71,8 @@ Program kernelFor(const Array &x, int64_t k, bool sums, const std::string &sched
       {"K", std::to_string(k)}};
   for (const auto &[word, value] : words)
     text = std::regex_replace(text, std::regex(word), value);
-  return unwrap(bench::withSchedules(unwrap(compiler::Module::fromKernels(text)), true, {schedule}));
+  return unwrap(
+      bench::withSchedules(unwrap(compiler::Module::fromKernels(text)), true, {schedule}));
 }
 
 SAMP_DEVICE_SUITE(Ranges, 24);
@@ -111,7 +112,8 @@ TEST_P(Ranges, EveryAccumulatorSeesItsColumnsAndNoOthers) {
   const Runner other = on.shuffled(random);
   SCOPED_TRACE(x.describe() + " " + other.describe());
   const std::vector<Array> got = on.run(kernelFor(x, k, sums, on.schedule), {x, bounds}, dirty);
-  const std::vector<Array> again = other.run(kernelFor(x, k, sums, other.schedule), {x, bounds}, dirty);
+  const std::vector<Array> again =
+      other.run(kernelFor(x, k, sums, other.schedule), {x, bounds}, dirty);
   for (size_t i = 0; i < got.size(); ++i) {
     EXPECT_TRUE(near(got[i], expected[i], i == 2 ? kLogTolerance : Tolerance())) << "result " << i;
     EXPECT_TRUE(sameValues(again[i], got[i])) << "result " << i;

@@ -113,8 +113,8 @@ TEST_P(Reads, TopkReadsOnlyItsRange) {
 
 TEST_P(Reads, ARowWithoutASlotReadsNothingOfTheTable) {
   const Array x = logits(random, F32, 4, kCols);
-  const Value bias = b.takeRows(b.input(logits(random, F32, 2, kCols)),
-                                b.input(Array::ids(I32, {-1, 1, 2, -1})));
+  const Value bias =
+      b.takeRows(b.input(logits(random, F32, 2, kCols)), b.input(Array::ids(I32, {-1, 1, 2, -1})));
   const Value best = b.argmax(b.apply("arith.addf", b.input(x), bias));
   b.checkFused(block, {best});
   expectReads(x, 1.25, 1.4, [&] { (void)b.run(block, {best}); });

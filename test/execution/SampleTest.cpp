@@ -146,7 +146,8 @@ TEST_P(Sample, NarrowSeedsAreSignExtended) {
 TEST_P(Sample, TheLogSumBesideATemperaturesHasEveryTile) {
   // Half a warp of 16-bit packs fills a slot, so these widths fill more slots than they have tiles.
   for (const int64_t cols : {20000, 50257})
-    checkSample(on, samplingOf(random, logits(random, floatType(), 1, cols), {{.temperature = 0.7}}), 1);
+    checkSample(
+        on, samplingOf(random, logits(random, floatType(), 1, cols), {{.temperature = 0.7}}), 1);
 }
 
 TEST_P(Sample, LogprobsComeFromTheRawLogits) {

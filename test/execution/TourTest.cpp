@@ -65,7 +65,8 @@ TEST_P(Tour, LargeKAndLengths) {
                      static_cast<int>(Pattern::ThreeFinite)});
   checkTopk(on, x, 300);
   checkTopkWithLengths(on, x, Array::ids(I32, {15000, 100, 0}), 300);
-  checkTopkInRange(on, x, Array::ids(I32, {7, 9000, 3}), Array::ids(I32, {15000, 5000, 0}), 300, {.sorted = false});
+  checkTopkInRange(on, x, Array::ids(I32, {7, 9000, 3}), Array::ids(I32, {15000, 5000, 0}), 300,
+                   {.sorted = false});
 }
 
 TEST_P(Tour, Samplers) {

@@ -81,19 +81,18 @@ private:
           const Val isOnIt =
               ~above.holds(loadOwn(stats_.listValues, last), loadOwn(stats_.listColumns, last));
           const Val certain = both(both(isOnIt, listedMass < start.target), stats_.isListed);
-          return e_.ifElse(
-              (settings_.usesTopP | settings_.usesTopK) & ~certain,
-              [&] {
-                Vals ahead = stats_.row.weigh(stats_.logit, above, stats_.shift());
-                const Val inTopK = ahead.back() < settings_.topK;
-                ahead.back() = both(reachesTopP(ahead[1], start.target), inTopK);
-                return ahead;
-              },
-              [&] {
-                Vals same = masses;
-                same.push_back(e_.i1(true));
-                return same;
-              });
+          return e_.ifElse((settings_.usesTopP | settings_.usesTopK) & ~certain,
+                           [&] {
+                             Vals ahead = stats_.row.weigh(stats_.logit, above, stats_.shift());
+                             const Val inTopK = ahead.back() < settings_.topK;
+                             ahead.back() = both(reachesTopP(ahead[1], start.target), inTopK);
+                             return ahead;
+                           },
+                           [&] {
+                             Vals same = masses;
+                             same.push_back(e_.i1(true));
+                             return same;
+                           });
         });
   }
 

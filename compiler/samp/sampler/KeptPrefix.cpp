@@ -18,7 +18,8 @@ KeptPrefix::KeptPrefix(const Statistics &statistics)
 
 Prefix KeptPrefix::minPPrefix() const {
   const Val logRatio = e_.make<math::LogOp>(min(settings_.minP, 1));
-  const Val distance = statistics.temperature.scale.exists() ? logRatio / statistics.temperature.scale : logRatio;
+  const Val distance =
+      statistics.temperature.scale.exists() ? logRatio / statistics.temperature.scale : logRatio;
   const Val value = statistics.shift() + distance;
   // If the sum was rounded down, a logit equal to it falls short.
   const Val keepsEqual = both(value - statistics.shift() >= distance, value > -kInfinity);
@@ -44,8 +45,8 @@ KeptPrefix::Shortlist KeptPrefix::shortlist() const {
                          ? e_.i1(true)
                          : endsEarly | (settings_.topK <= statistics.listed);
   const Val ofWholeRow = settings_.joint ? e_.i1(true) : ~(settings_.usesTopK | settings_.usesMinP);
-  list.target =
-      select(settings_.usesTopP, settings_.topP * select(ofWholeRow, statistics.total(), mass), kInfinity);
+  list.target = select(settings_.usesTopP,
+                       settings_.topP * select(ofWholeRow, statistics.total(), mass), kInfinity);
   list.complete = closed | (ofWholeRow & (mass >= list.target));
   return list;
 }

@@ -128,7 +128,8 @@ Val ListedRow::draw(const Prefix &prefix, const Vals &masses, const Random &rand
   Emitter &e = length.emitter();
   const Val slot = row.race(row::kSumSlots, [&](Val each) {
     const Val low = toFloat(loadOwn(masses[1], each));
-    const Val sum = fma(toFloat(loadOwn(masses[1], each + row::kSumSlots)), 1 << kLowWeightBits, low);
+    const Val sum =
+        fma(toFloat(loadOwn(masses[1], each + row::kSumSlots)), 1 << kLowWeightBits, low);
     return random.score(log2(sum * (1 / kUnitWeight)), each | kSlotBit);
   });
   // The list's order must not decide a tie, so this ranks by score and column.

@@ -83,10 +83,9 @@ const std::map<std::string, std::function<uint64_t(uint64_t, uint64_t)>> kOnUnsi
 };
 
 const std::map<std::string, bool (*)(std::partial_ordering)> kPredicates = {
-    {"oeq", std::is_eq}, {"une", std::is_neq},  {"olt", std::is_lt},
-    {"ogt", std::is_gt}, {"oge", std::is_gteq}, {"eq", std::is_eq},
-    {"ne", std::is_neq}, {"slt", std::is_lt},   {"sge", std::is_gteq},
-{"sgt", std::is_gt},
+    {"oeq", std::is_eq},   {"une", std::is_neq}, {"olt", std::is_lt}, {"ogt", std::is_gt},
+    {"oge", std::is_gteq}, {"eq", std::is_eq},   {"ne", std::is_neq}, {"slt", std::is_lt},
+    {"sge", std::is_gteq}, {"sgt", std::is_gt},
 };
 
 template <class Bits>
