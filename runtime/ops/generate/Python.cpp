@@ -13,6 +13,7 @@ constexpr const char *kPrologue = R"("""The ops, one function each. Generated fr
 from typing import Any, Literal, NamedTuple, TypeVar, overload
 
 from samp._op import Op
+from samp._shards import Shard, call_op
 
 # Results are of the same array library as the first operand.
 Array = TypeVar("Array")
@@ -96,7 +97,7 @@ public:
   }
 
   [[nodiscard]] std::string definition() const {
-    std::string text = formatv("\n\n_{0} = Op(\"{0}\").call\n", op_.name);
+    std::string text = formatv("\n\n_{0}_op = Op(\"{0}\")\n_{0} = _{0}_op.call\n", op_.name);
     if (op_.outputs.size() == 1)
       return text + head("Array", "Array") + "\n" + docstring() +
              "    result: Array = " + call("None if out is None else (out,)") +
@@ -137,10 +138,19 @@ public:
   }
 
 private:
+  [[nodiscard]] bool takesLogits() const {
+    return llvm::any_of(op_.inputs, [](const InputSpec &input) {
+      return input.name == "logits" || (input.name == "x" && !input.shape.isVector());
+    });
+  }
+
   [[nodiscard]] std::vector<Parameter> allKeywords(const std::string &outType) const {
     std::vector<Parameter> all = keywords_;
     if (indexType_)
       all.push_back(*indexType_);
+    if (takesLogits())
+      all.push_back(
+          Parameter{"shard", "Shard", "", "Says that these logits are one rank's columns"}.orNone());
     all.push_back(Parameter{"out", outType, "", "Where to write the results"}.orNone());
     return all;
   }
@@ -183,7 +193,10 @@ private:
     Words arguments{indexType_ ? "index_type" : "None", out};
     llvm::append_range(arguments, namesOf(op_.inputs));
     llvm::append_range(arguments, namesOf(op_.attributes));
-    return formatv("_{0}({1})", op_.name, commas(arguments));
+    const std::string whole = formatv("_{0}({1})", op_.name, commas(arguments));
+    return takesLogits() ? formatv("({0} if shard is None else call_op(_{1}_op, shard, {2}))",
+                                   whole, op_.name, commas(arguments))
+                         : whole;
   }
 
   const Op &op_;

@@ -7,11 +7,13 @@ from samp._native import NotCompiledError, ProgramError, __version__
 from samp._ops import *  # noqa: F403  The build generates it from the ops' definitions.
 from samp._program import Program, compile
 from samp._serving import Statistics, is_strict, set_strict, statistics, warm_up
+from samp._shards import Shard
 
 __all__ = [
     "NotCompiledError",
     "Program",
     "ProgramError",
+    "Shard",
     "Statistics",
     "__version__",
     "arange",

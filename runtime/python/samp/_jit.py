@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, overload
 
-from samp import _arguments, _program, _torch
+from samp import _arguments, _program, _shards, _torch
 from samp._arguments import Input, Values, first_tensor, is_tensor
 from samp._direct import call_directly
 from samp._native import library
@@ -104,8 +104,8 @@ class Function:
         self._function, self._fuse = function, fuse
         self._name = getattr(function, "__name__", type(function).__name__)
         parameters = inspect.signature(function).parameters
-        if "out" in parameters:
-            raise TypeError(f"{self._name}: a call's out= takes the results; rename the parameter")
+        for reserved in parameters.keys() & {"out", "shard"}:
+            raise TypeError(f"{self._name}: every call takes {reserved}=; rename the parameter")
         positional = [p for p in parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
         self._names = tuple(each.name for each in positional)
         self._defaults = {p.name: p.default for p in positional if p.default is not p.empty}
@@ -115,11 +115,15 @@ class Function:
         _functions[self._key] = self
         self._in_graphs = _Attributes()
 
-    def __call__(self, /, *arguments: Any, out: Any = None, **keywords: Any) -> Any:
+    def __call__(
+        self, /, *arguments: Any, out: Any = None, shard: Any = None, **keywords: Any
+    ) -> Any:
         """The function's results. `out` has the same nesting, and takes them."""
         if len(arguments) != len(self._names):
             arguments = self._bind(arguments, keywords)
         flat = None if out is None else _flat(out)
+        if shard is not None:
+            return _shards.call_function(self, shard, self._checked(arguments), keywords, flat)
         if not is_compiling():
             if is_tracing():
                 if out is not None:
@@ -137,9 +141,11 @@ class Function:
         specialization: _Specialization = self._specialize(arguments, keywords)
         return specialization.run(arguments, flat)
 
-    def explain(self, /, *arguments: Any, **keywords: Any) -> str:
+    def explain(self, /, *arguments: Any, shard: Any = None, **keywords: Any) -> str:
         """How many launches and reads a call with these arguments takes, and why."""
         checked = self._checked(self._bind(arguments, keywords))
+        if shard is not None:
+            return _shards.explain_function(self, shard, checked, keywords)
         return str(self._specialize(checked, keywords).program.explain())
 
     def mlir(self, /, *arguments: Any, **keywords: Any) -> str:
