@@ -1,12 +1,13 @@
 """Times vLLM's sampler and verifier beside the plugin's, on the same requests and real logits."""
 
 import argparse
+import itertools
 import math
 import re
 import statistics
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,12 +21,14 @@ from vllm_rig import Rig, their_logprobs, tokens_of
 
 import samp
 
+DEVICE = "cuda"
 COLS = 151936
 SLOTS = 256
 PROMPT, OUTPUT = 1536, 512
 DRAFTS = 3
 # vLLM takes over a millisecond for some calls, and a graph holds one for each input.
 MOST_INPUTS = 64
+HOST_CALLS = 40
 
 FILTERS = {"temperature": 0.8, "top_k": 50, "top_p": 0.9}
 PENALTIES = {"repetition_penalty": 1.1, "frequency_penalty": 0.2, "presence_penalty": 0.3}
@@ -74,13 +77,17 @@ WORKLOADS = (
 Input = tuple[Any, Any]
 
 
+def make_server(name: str) -> Rig:
+    return Rig(DEVICE, COLS, SLOTS, max_length=PROMPT + OUTPUT + 8, **SERVERS[name])
+
+
 def start_server(name: str, logits: Any) -> Rig:
-    rig = Rig("cuda", COLS, SLOTS, max_length=PROMPT + OUTPUT + 8, **SERVERS[name])
+    rig = make_server(name)
     before, start = samp.statistics(), time.perf_counter()
     rig.sampler.warm_up(logits)
     seconds, after = time.perf_counter() - start, samp.statistics()
     compiled, read = after.misses - before.misses, after.disk_hits - before.disk_hits
-    print(f"{name}: warm in {seconds:.1f} s, {compiled} compiled, {read} read", file=sys.stderr)
+    print(f"{name}: warm in {seconds:.2f} s, {compiled} compiled, {read} read", file=sys.stderr)
     return rig
 
 
@@ -100,7 +107,7 @@ def make_inputs(rig: Rig, requests: list[Any], count: int, logits: Any) -> list[
     """Other logits and other requests for each call, so that both leave the cache."""
     drafts, cache = rig.states.num_speculative_steps, rig.speculator.draft_logits
     # For each slot, rows of the model's and of a drafter that is a little off.
-    picks = torch.randint(len(logits), (SLOTS, drafts + 1), device="cuda")
+    picks = torch.randint(len(logits), (SLOTS, drafts + 1), device=DEVICE)
     drafter = logits[picks[:, :-1]]
     drafter += torch.randn_like(drafter) / 2
     drafted = drafter.argmax(-1)
@@ -135,14 +142,15 @@ def check(rig: Rig, logits: Any, batch: Any) -> None:
     assert abs(counts[0] - counts[1]) < margin, "drafts are not accepted as often"
     if theirs.logprobs_tensors is not None:
         best = [each.logprobs_tensors.logprobs[:, 1] for each in (ours, theirs)]
-        # vLLM keeps every token that ties with the last, which bf16 makes common.
-        assert (best[0] - best[1]).abs().median() < 1e-4, "log-probabilities differ"
+        # vLLM's filters may keep tokens that tie with the last, which bf16 makes common.
+        tolerance = 0.1 if rig.sampler.server.scores_processed else 1e-4
+        assert (best[0] - best[1]).abs().max() < tolerance, "log-probabilities differ"
 
 
 def with_host(call: Callable[[Input], object], inputs: Sequence[Input]) -> float:
     """From a call on an idle GPU until its results are there, in microseconds."""
     times = []
-    for number in range(100):
+    for number in range(HOST_CALLS):
         torch.cuda.synchronize()
         start = time.perf_counter()
         call(inputs[number % len(inputs)])
@@ -153,18 +161,39 @@ def with_host(call: Callable[[Input], object], inputs: Sequence[Input]) -> float
 
 def measure(rig: Rig, inputs: list[Input]) -> list[float]:
     """vLLM's time and ours on the device, and then both with the host's."""
-    check(rig, *inputs[0])
 
-    def run(sample: Callable[[Any, Any], object], given: Input) -> object:
+    def call(sample: Callable[[Any, Any], object], given: Input) -> object:
         return sample(*given)
 
-    ours, theirs = partial(run, rig.ours), partial(run, rig.call_theirs)
+    ours, theirs = partial(call, rig.ours), partial(call, rig.call_theirs)
     times = []
     for timer in graph_timing.microseconds, with_host:
         with their_logprobs():
             times.append(timer(theirs, inputs))
         times.append(timer(ours, inputs))
     return times
+
+
+def run(
+    rig: Rig, workload: Workload, counts: Sequence[int], logits: Any, table: sampc_bench.Table
+) -> Iterator[tuple[float, float] | None]:
+    """Adds each line to the table and yields its two ratios, or None if it failed."""
+    torch.manual_seed(0)
+    requests = admit(rig, workload, logits)
+    for count in counts:
+        try:
+            inputs = make_inputs(rig, requests, count, logits)
+            check(rig, *inputs[0])
+            times = measure(rig, inputs)
+        except Exception as error:
+            print(f"{workload.name}, {count} requests: {error!r}", file=sys.stderr)
+            yield None
+        else:
+            device, host = times[0] / times[1], times[2] / times[3]
+            table.add(workload.name, str(count), *times[:2], device, *times[2:], host)
+            yield device, host
+    for request in requests:
+        rig.remove(request)
 
 
 def main() -> None:
@@ -182,24 +211,18 @@ def main() -> None:
     if not workloads:
         parser.error(f"no workload matches {arguments.filter!r}")
 
-    logits = real_logits.load(arguments.logits, COLS).cuda()
-    rigs = {name: start_server(name, logits) for name in dict.fromkeys(w.server for w in workloads)}
+    logits = real_logits.load(arguments.logits, COLS).to(DEVICE)
     samp.set_strict(True)
     sampc_bench.Table.NAME_WIDTH = max(len(each.name) for each in workloads)
     columns = ["vllm_us", "samp_us", "ratio", "vllm_host_us", "samp_host_us", "host_ratio"]
     table = sampc_bench.Table(["workload", "requests", *columns], tsv=arguments.tsv)
-    ratios = []
-    for workload in workloads:
-        torch.manual_seed(0)
-        rig = rigs[workload.server]
-        requests = admit(rig, workload, logits)
-        for count in arguments.requests:
-            times = measure(rig, make_inputs(rig, requests, count, logits))
-            device, host = times[0] / times[1], times[2] / times[3]
-            table.add(workload.name, str(count), *times[:2], device, *times[2:], host)
-            ratios += [] if workload.is_plain else [(device, host)]
-        for request in requests:
-            rig.remove(request)
+    ratios, failures = [], 0
+    for server, group in itertools.groupby(workloads, lambda each: each.server):
+        rig = start_server(server, logits)
+        for workload in group:
+            lines = list(run(rig, workload, arguments.requests, logits, table))
+            failures += lines.count(None)
+            ratios += [] if workload.is_plain else [each for each in lines if each]
 
     if ratios:
         device, host = map(statistics.geometric_mean, zip(*ratios, strict=True))
@@ -207,6 +230,8 @@ def main() -> None:
         print(f"with filters, penalties or log-probabilities: {summary}", file=sys.stderr)
     uses = "with" if rig.their_sampler.use_flashinfer else "without"
     print(f"measured on: {torch.cuda.get_device_name()}, {uses} FlashInfer", file=sys.stderr)
+    if failures:
+        sys.exit(f"{failures} lines failed")
 
 
 if __name__ == "__main__":
