@@ -1,21 +1,7 @@
 """Calls on logits whose columns are spread over the ranks of a process group."""
 
-from typing import Any
+from samp._shards.functions import call_function, explain_function
+from samp._shards.ops import call_op
+from samp._shards.shard import Shard
 
-
-class Shard:
-    pass
-
-
-def call_op(op: Any, shard: Shard, index_type: str | None, out: Any, *operands: Any) -> Any:
-    raise NotImplementedError
-
-
-def call_function(
-    function: Any, shard: Shard, arguments: Any, statics: dict[str, Any], out: Any
-) -> Any:
-    raise NotImplementedError
-
-
-def explain_function(function: Any, shard: Shard, arguments: Any, statics: dict[str, Any]) -> str:
-    raise NotImplementedError
+__all__ = ["Shard", "call_function", "call_op", "explain_function"]

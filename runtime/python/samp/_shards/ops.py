@@ -1,0 +1,126 @@
+"""`shard=` on an op, which becomes a traced function of that one op."""
+
+import inspect
+import math
+import threading
+from typing import Any
+
+import samp
+from samp import _torch
+from samp._arguments import Values
+from samp._op import Op
+from samp._shards.agreement import LOGITS
+from samp._shards.exchanges import TOKEN_OPERANDS
+from samp._shards.lookup import check_tensors, checked_together, find, find_plain, op_functions
+from samp._shards.shard import Shard
+from samp._torch import Tensor, are_plain
+
+_INDEX_TYPES = {"torch.int32": "i32", "torch.int64": "i64"}
+
+# The key of each op's function.
+_keys: dict[str, str] = {}
+_making = threading.Lock()
+
+
+def call_op(op: Op, shard: Shard, index_type: str | None, out: Any, *operands: Any) -> Values:
+    count = len(op.inputs)
+    if (out is None or type(out) is tuple) and are_plain(operands + (out or ())):
+        inputs, statics = operands[:count], _statics(op, operands[count:], index_type, out)
+        if call := find_plain(_keys.get(op.name, ""), shard, inputs, statics):
+            return call(inputs, out, True)
+
+    def check() -> Values:
+        checked, outputs = op._checked(operands, out)
+        check_tensors(op.name, [each.name for each in op.inputs], checked[:count], outputs)
+        batch = _batch(op, checked)
+        return checked[count:], outputs, batch, _as_rows(op, checked[:count], batch)
+
+    attributes, outputs, batch, inputs = checked_together(op.name, shard, operands, check)
+    statics = _statics(op, attributes, index_type, outputs)
+    call = find(_key_outside_graph(op.name), shard, inputs, statics)
+    if len(batch) == 1 or _has_requests(op):
+        return call(inputs, outputs, False)
+    if outputs is None:
+        return tuple([each.view(batch + each.shape[1:]) for each in call(inputs, None, False)])
+
+    # A copy, where no one stride steps through the rows.
+    rows = tuple([_folded(each, batch) for each in outputs])
+    call(inputs, rows, False)
+    for given, written in zip(outputs, rows, strict=True):
+        if not given.is_contiguous():
+            given.copy_(written.view(given.shape))
+    return tuple(outputs)
+
+
+def _statics(op: Op, attributes: Values, index_type: str | None, out: Values | None) -> Any:
+    statics = {slot.name: each for slot, each in zip(op.attributes, attributes, strict=True)}
+    statics["index_type"] = index_type
+    if out is not None:
+        # Its types choose, each for itself.
+        types = [_INDEX_TYPES.get(str(getattr(each, "dtype", None))) for each in out]
+        chosen = [each for each in types if each is not None]
+        statics["index_type"] = chosen[0] if chosen else index_type
+        if len(set(chosen)) > 1:
+            statics["index_types"] = tuple(types)
+    return statics
+
+
+def _has_requests(op: Op) -> bool:
+    return "offsets" in [each.name for each in op.inputs]
+
+
+def _batch(op: Op, operands: Values) -> Values:
+    """The leading dimensions of the logits."""
+    for slot, each in zip(op.inputs, operands, strict=False):
+        if slot.name in LOGITS and isinstance(each, Tensor) and each.ndim > 0:
+            return tuple(each.shape[:-1])
+    raise TypeError(f"{op.name}: shard= needs logits: a tensor with columns")
+
+
+def _as_rows(op: Op, inputs: Values, batch: Values) -> Values:
+    if len(batch) == 1:
+        return inputs
+    return tuple(
+        [
+            _folded(each, batch)
+            if isinstance(each, Tensor)
+            and each.ndim > 0
+            and (slot.name in TOKEN_OPERANDS or not _has_requests(op))
+            else each
+            for slot, each in zip(op.inputs, inputs, strict=True)
+        ]
+    )
+
+
+def _folded(tensor: Any, batch: Values) -> Any:
+    if tuple(tensor.shape[: len(batch)]) != batch:
+        return tensor
+    return tensor.reshape(math.prod(batch), *tensor.shape[len(batch) :])
+
+
+@_torch.runs_outside_graph
+def _key_outside_graph(name: str) -> str:
+    with _making:
+        if name not in _keys:
+            function = _as_function(getattr(samp._ops, f"_{name}_op"))
+            op_functions[function._key] = function
+            _keys[name] = function._key
+    return _keys[name]
+
+
+def _as_function(op: Op) -> Any:
+    def body(*inputs: Any, index_type: str | None, index_types: Values = (), **given: Any) -> Any:
+        attributes = [given[each.name] for each in op.attributes]
+        results = op.record((*inputs, *attributes), index_type, None)
+        if not index_types:
+            return results
+        casts = {"i32": "int", "i64": "long"}
+        return tuple(
+            each if wanted is None else getattr(each, casts[wanted])()
+            for each, wanted in zip(results, index_types, strict=False)
+        )
+
+    body.__name__ = op.name
+    parameters = [inspect.Parameter(v.name, inspect.Parameter.POSITIONAL_ONLY) for v in op.inputs]
+    body.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return samp.jit(body)
