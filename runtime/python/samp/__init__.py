@@ -8,6 +8,7 @@ from samp._ops import *  # noqa: F403  The build generates it from the ops' defi
 from samp._program import Program, compile
 from samp._serving import Statistics, is_strict, set_strict, statistics, warm_up
 from samp._shards import Shard
+from samp._token_logprobs import token_logprobs
 
 __all__ = [
     "NotCompiledError",
@@ -30,6 +31,7 @@ __all__ = [
     "sqrt",
     "statistics",
     "tanh",
+    "token_logprobs",
     "warm_up",
     "where",
 ]

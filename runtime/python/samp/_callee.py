@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from samp import _arguments, _torch
+from samp import _arguments, _slices, _torch
 from samp._arguments import Attribute, Input, Values, first_tensor, is_tensor
 from samp._direct import call_directly
 from samp._frameworks import framework_of
@@ -16,19 +16,24 @@ from samp._tracer.traced import is_tracing
 class Callee:
     """Its operands are the inputs and then the attributes, with None for what is absent."""
 
-    def __init__(self, description: Any) -> None:
+    def __init__(self, description: Any, whole_inputs: _slices.WholeInputs) -> None:
         name, self._launcher, planner, inputs, attributes, outputs = description
         self._handle = self._launcher.__chandle__()
         self.name = str(name)
         self.inputs = [Input(str(each[0]), each[1] and str(each[1])) for each in inputs]
         self.attributes = [Attribute(*map(str, each)) for each in attributes]
         self.output_names = tuple(map(str, outputs))
-        self.results = Results(self.name, planner)
+        self.results = Results(self.name, planner, whole_inputs)
+        self._whole_inputs = whole_inputs
 
     def call(self, index_type: str | None, out: Values | None, *operands: Any) -> Values:
         # An engine's call. Each step here costs host time in its decoding loop.
         if isinstance(out, tuple) and not is_compiling():
-            needed = call_directly(self._handle, None, operands, out)
+            try:
+                needed = call_directly(self._handle, None, operands, out)
+            except ValueError:
+                # It may be a slice. If not, the ordinary way raises the same.
+                needed = None
             if needed:
                 needed = call_directly(self._handle, _torch.scratch(out[0], needed), operands, out)
             if needed is not None:
@@ -88,8 +93,20 @@ class Callee:
         return [framework_of(first).allocate(first, *each) for each in buffers]
 
     def _run_plain(self, operands: Values, results: Values) -> Values:
-        if scratch_bytes := self._launcher(None, None, *operands, *results):
-            self._launcher(None, _torch.scratch(results[0], scratch_bytes), *operands, *results)
+        try:
+            if scratch_bytes := self._launcher(None, None, *operands, *results):
+                self._launcher(None, _torch.scratch(results[0], scratch_bytes), *operands, *results)
+            return results
+        except ValueError as error:
+            if not _slices.may_help(error, operands, self._whole_inputs):
+                raise
+        return self._run_in_pieces(operands, results)
+
+    def _run_in_pieces(self, operands: Values, results: Values) -> Values:
+        def run(operands: Values, results: Values) -> None:
+            launch(self._launcher, self._first(operands), operands, results)
+
+        _slices.run_in_pieces(self.name, run, operands, results, self._whole_inputs)
         return results
 
     def _run_mixed(
@@ -99,8 +116,13 @@ class Callee:
             out = self._allocate(operands, index_type)
             # Under jax.jit new results are traced, even those of inputs that are not.
             self._check_outputs(out[:1])
-        launch(self._launcher, first, operands, out)
-        return out
+        try:
+            launch(self._launcher, first, operands, out)
+            return out
+        except ValueError as error:
+            if not _slices.may_help(error, operands, self._whole_inputs):
+                raise
+        return self._run_in_pieces(operands, out)
 
     def _allocate(self, operands: Values, index_type: str | None) -> Values:
         first = self._first(operands)

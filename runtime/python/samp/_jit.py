@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, overload
 
-from samp import _arguments, _program, _shards, _torch
+from samp import _arguments, _gradients, _program, _shards, _slices, _torch
 from samp._arguments import Input, Values, first_tensor, is_tensor
 from samp._direct import call_directly
 from samp._native import library
@@ -44,6 +44,16 @@ class _Specialization:
 
     def run(self, arguments: Values, out: Values | None) -> Any:
         return _nested(self.layout, self.function.call(None, out, *self._operands(arguments)))
+
+    def run_batch(self, arguments: Values, out: Values | None, batch: Values) -> Any:
+        """For arguments whose rows span the dimensions `batch`."""
+        if out is not None or self.rows_like is None or len(arguments[self.rows_like].shape) < 2:
+            return self.run(arguments, out)
+        inputs = self._operands(arguments)[:-1]
+        flat = list(self.function.call(None, None, *inputs, _slices.rows_in(batch)))
+        for index in self.program._loose_outputs:
+            flat[index] = flat[index].reshape(*batch, *flat[index].shape[1:])
+        return _nested(self.layout, tuple(flat))
 
     def run_plain(self, arguments: Values) -> Any:
         """Allocates by a plan that is made once, since only the rows differ between calls."""
@@ -100,6 +110,12 @@ class Function:
     """What `samp.jit` makes of a function."""
 
     def __init__(self, function: Callable[..., Any], fuse: bool) -> None:
+        self._set_up(function, fuse)
+        # Made now, since nothing may be added while Dynamo traces a call.
+        self._forward = _Derived(self, _gradients.forward_of(function, self._name))
+        self._backward = _Derived(self, _gradients.backward_of(function, self._name))
+
+    def _set_up(self, function: Callable[..., Any], fuse: bool) -> None:
         functools.update_wrapper(self, function)
         self._function, self._fuse = function, fuse
         self._name = getattr(function, "__name__", type(function).__name__)
@@ -122,9 +138,7 @@ class Function:
         if len(arguments) != len(self._names):
             arguments = self._bind(arguments, keywords)
         flat = None if out is None else _flat(out)
-        if shard is not None:
-            return _shards.call_function(self, shard, self._checked(arguments), keywords, flat)
-        if not is_compiling():
+        if shard is None and not is_compiling():
             if is_tracing():
                 if out is not None:
                     unsupported(f"{self._name}: out= cannot be traced; use the results")
@@ -137,9 +151,26 @@ class Function:
                 if flat is None:
                     return known.run_plain(arguments)
                 return _nested(known.layout, flat) if is_launched else known.run(arguments, flat)
-        arguments = self._checked(arguments)
-        specialization: _Specialization = self._specialize(arguments, keywords)
-        return specialization.run(arguments, flat)
+        return self._call_slowly(self._checked(arguments), keywords, flat, shard)
+
+    def _call_slowly(
+        self,
+        arguments: Values,
+        statics: dict[str, Any],
+        out: Values | None,
+        shard: Any,
+        in_place_backward: bool = False,
+    ) -> Any:
+        batch = _slices.batch_of(self._name, self._name_of, arguments)
+        if out is None and (wanted := _gradients.wanted_among(arguments)):
+            call = _gradients.Call(self._forward, self._backward, wanted, statics, shard)
+            return _gradients.differentiable(call, arguments, in_place_backward)
+        if shard is not None:
+            return _shards.call_function(self, shard, arguments, statics, out)
+        specialization: _Specialization = self._specialize(arguments, statics)
+        if batch:
+            return specialization.run_batch(arguments, out, batch)
+        return specialization.run(arguments, out)
 
     def explain(self, /, *arguments: Any, shard: Any = None, **keywords: Any) -> str:
         """How many launches and reads a call with these arguments takes, and why."""
@@ -213,6 +244,8 @@ class Function:
             ) from None
 
     def _specialize(self, arguments: Values, statics: dict[str, Any]) -> Any:
+        if batch := _slices.batch_of(self._name, self._name_of, arguments):
+            arguments = tuple([_slices.flattened(each, batch) for each in arguments])
         kinds = tuple([_kind_of(each) for each in arguments])
         if not is_compiling():
             return self._find_eagerly(kinds, arguments, statics)
@@ -244,6 +277,14 @@ class Function:
         new = _Specialization(trace(self._function, names, kinds, sizes, statics), self._fuse)
         family.add(kinds, new)
         return new
+
+
+class _Derived(Function):
+    """The forward or the backward of a function. It takes that one's arguments first."""
+
+    def __init__(self, primal: Function, body: Callable[..., Any]) -> None:
+        self._set_up(body, primal._fuse)
+        self._names, self._rest = primal._names, primal._rest or "operand"
 
 
 # Only constants pass between Dynamo and `_find_outside_graph`, so objects go by names. These are

@@ -6,6 +6,7 @@ from samp import _torch
 from samp._arguments import Values
 from samp._callee import Callee
 from samp._native import library
+from samp._slices import WholeInputs
 from samp._tracer.errors import unsupported
 from samp._tracer.library_ops import trace_op
 
@@ -15,12 +16,15 @@ _SCHEMA_TYPES = {"integer": "int?", "flag": "bool", "number": "Scalar?", "rows":
 # position, so in its schemas these follow all else, and have defaults.
 _ADDED_INPUTS = {"reject_random": 2, "topk": 1}
 
+# Offsets that only the device knows divide their rows into requests.
+_OF_REQUESTS = ("reject_greedy", "reject_random")
+
 
 class Op(Callee):
     """`samp::NAME` allocates its results, and `samp::NAME_into` writes the caller's."""
 
     def __init__(self, name: str) -> None:
-        super().__init__(library.load_op(name))
+        super().__init__(library.load_op(name), WholeInputs(mixes_rows=name in _OF_REQUESTS))
         self._released = len(self.inputs) - _ADDED_INPUTS.get(name, 0)
         added = "".join(f", Tensor? {each.name}=None" for each in self.inputs[self._released :])
         shared = ", ".join(

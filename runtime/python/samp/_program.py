@@ -2,12 +2,14 @@
 
 import functools
 import hashlib
+import re
 from typing import Any
 
 from samp import _torch
 from samp._arguments import Values
 from samp._callee import Callee
 from samp._native import library
+from samp._slices import WholeInputs
 
 # By the hash of their text, which is how a traced graph names them in any process.
 _programs: dict[str, "Program"] = {}
@@ -16,8 +18,8 @@ _programs: dict[str, "Program"] = {}
 class _Function(Callee):
     """Its one attribute is `rows`."""
 
-    def __init__(self, key: str, description: Any) -> None:
-        super().__init__(description)
+    def __init__(self, key: str, description: Any, whole_inputs: WholeInputs) -> None:
+        super().__init__(description, whole_inputs)
         self._key = key
 
     def call_operator(self, inputs: list[Any], attributes: Values, index_type: str | None) -> Any:
@@ -27,13 +29,28 @@ class _Function(Callee):
         _writer.write((self._key, inputs), out)
 
 
+def _whole_inputs(mlir: str, function: str) -> WholeInputs:
+    """From the ops that look across rows. The text is known to be valid."""
+    text = re.sub(r"//.*", "", mlir)
+    bodies = re.split(r"func\.func\b", text)[1:]
+    named = [each for each in bodies if re.match(rf'[\s\w]*@"?{re.escape(function)}"?\s*\(', each)]
+    body = (named or bodies or [text])[0] if function or len(bodies) == 1 else text
+    # Nothing else is given a type before the first op.
+    head = re.split(r"%[\w.$-]+(?::\d+)?(?:\s*,\s*%[\w.$-]+)*\s*=|\breturn\b", body)[0]
+    arguments = re.findall(r"(%[\w.$-]+)\s*:", head)
+    tables = re.findall(r'samp\.(?:take_rows|per_column)"?[\s(]*(%[\w.$-]+)', body)
+    places = {arguments.index(each) for each in tables if each in arguments}
+    is_ragged = re.search(r"samp\.(expand|reject_greedy|reject_random)\b", body) is not None
+    return WholeInputs(places, is_ragged or not set(tables) <= set(arguments), is_program=True)
+
+
 class Program:
     """A compiled function. Get one from `samp.compile`."""
 
     def __init__(self, key: str, mlir: str, function: str, fuse: bool) -> None:
         description, self._explain, loose = library.compile_program(mlir, function, fuse)
         self._loose_outputs = tuple(loose)
-        self._function = _Function(key, description)
+        self._function = _Function(key, description, _whole_inputs(mlir, function))
         self._source = mlir, function or None, fuse
         self.input_names = tuple(each.name for each in self._function.inputs)
         self.output_names = self._function.output_names

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from samp import _torch
+from samp import _slices, _torch
 from samp._arguments import Values, is_tensor
 
 # The shape, the type and the fill of a result.
@@ -39,8 +39,9 @@ def _described(operand: Any) -> Any:
 class Results:
     """Takes the inputs and then the attributes. The binding has the rules."""
 
-    def __init__(self, owner: str, planner: Callable[..., Any]) -> None:
+    def __init__(self, owner: str, planner: Callable[..., Any], whole: _slices.WholeInputs) -> None:
         self._owner = owner
+        self._whole = whole
         self._planner = planner
         self._recent: dict[Values, list[Buffer]] = {}
 
@@ -54,6 +55,24 @@ class Results:
             raise ValueError(
                 f"{self._owner}: index_type: expected 'i32' or 'i64', got {index_type!r}"
             )
+        try:
+            return self._plan(operands, index_type)
+        except ValueError as error:
+            if not _slices.may_help(error, operands, self._whole):
+                raise
+        batch = _slices.batch_among(operands)
+        flat = tuple(
+            each if i in self._whole.places else _slices.flattened(each, batch)
+            for i, each in enumerate(operands)
+        )
+        return [
+            each
+            if each.source is None or flat[each.source] is operands[each.source]
+            else each._replace(dimensions=len(batch))
+            for each in self._plan(flat, index_type)
+        ]
+
+    def _plan(self, operands: Values, index_type: str | None) -> list[Result]:
         plans, with_columns = self._planner(list(map(_described, operands)), _IS_WIDE[index_type])
         for index in with_columns:
             # The results follow from the example's columns, so a tracer must hold them constant.

@@ -217,6 +217,10 @@ def scratch(like: Any, size: int) -> Any:
 # Autograd
 
 
+def is_under_no_grad() -> bool:
+    return torch is not None and not torch.is_grad_enabled()
+
+
 def check_writable(owner: str, name: str, tensor: Any) -> None:
     if not is_compiling() and tensor.is_neg():
         raise ValueError(f"{owner}: {name}: cannot write to a tensor whose negative bit is set")

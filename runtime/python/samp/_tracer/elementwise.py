@@ -207,15 +207,29 @@ traces("zero")(lambda x: x.new_zeros(x.shape))
 traces("copy")(lambda x, src: as_type(lift(src), x.value.dtype))
 
 
+def _with_tie(result: Traced, share: float) -> Traced:
+    """Notes the first operand's share of the gradient of a maximum or minimum of equals."""
+    node = result.value.node
+    if result.value.dtype in HALVES:
+        node = node.operands[0].node
+    node.attributes["tie"] = share
+    return result
+
+
 @traces("clamp", "clip")
 def clamp(x: Traced, min: Any = None, max: Any = None) -> Any:
-    x = x.clone() if min is None else maximum(x, min)
-    return x if max is None else minimum(x, max)
+    x = x.clone() if min is None else _with_tie(maximum(x, min), 1.0)
+    return x if max is None else _with_tie(minimum(x, max), 1.0)
 
 
-traces("clamp_min")(lambda x, min: maximum(x, min))
-traces("clamp_max")(lambda x, max: minimum(x, max))
-traces("relu")(lambda x, inplace=False: x.clamp_(0) if inplace else x.clamp(0))
+traces("clamp_min")(lambda x, min: clamp(x, min=min))
+traces("clamp_max")(lambda x, max: clamp(x, max=max))
+
+
+@traces("relu")
+def relu(x: Traced, inplace: bool = False) -> Traced:
+    result = _with_tie(maximum(x, 0), 0.0)
+    return x.overwrite(result) if inplace else result
 
 
 # Math
@@ -268,7 +282,7 @@ _formula("square")(lambda x: x * x)
 _formula("sign")(lambda x: (x > 0).int() - (x < 0).int())
 _formula("reciprocal", floats=True)(lambda x: 1 / x)
 _formula("sigmoid", "expit", floats=True)(lambda x: 1 / (1 + (-x).exp()))
-_formula("softplus", floats=True)(lambda x: x.clamp(0) + (-x.abs()).exp().log1p())
+_formula("softplus", floats=True)(lambda x: maximum(x, 0) + (-x.abs()).exp().log1p())
 _formula("log_sigmoid", "logsigmoid", floats=True)(lambda x: -(-x).softplus())
 _formula("entr", floats=True)(lambda x: where(x < 0, -math.inf, -x.xlogy(x)))
 _formula("xlogy", floats=True)(lambda x, y: where((x == 0) & (y == y), 0, x * y.log()))
@@ -313,5 +327,12 @@ for _name, _dtype in {
     FUNCTIONS[_name] = functools.partial(as_type, dtype=_dtype)
 
 traces("clone")(lambda x: x.like(x.value))
-traces("contiguous", "detach")(lambda x: x)
+traces("contiguous")(lambda x: x)
 traces("is_floating_point")(lambda x: x.value.dtype in FLOATS)
+
+
+@traces("detach")
+def detach(x: Traced) -> Traced:
+    if x.value.dtype not in FLOATS or x.value.number is not None:
+        return x
+    return Traced(graph.detached(x.value), x.ndim, x.groups, x.memory)

@@ -107,7 +107,10 @@ class _Emitter:
 
     def add_result(self, line: Line, name: str, value: Value) -> None:
         assert value.rows is not None
-        self._step(line, 0, "result", name, self._indices[value, _Place(value.rows).key])
+        fields = [self._indices[value, _Place(value.rows).key]]
+        if value.overwrites is not None:
+            fields.append(self.sources.index(value.overwrites.node.attributes["position"]))
+        self._step(line, 0, "result", name, *fields)
 
     def _emit(self, value: Value, place: _Place, types: list[Any]) -> int:
         node, self._rows = value.node, id(place.rows)

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from samp import _torch
 from samp._native import library
 from samp._tracer.errors import Line, current_line, wrong
 from samp._tracer.sizes import Size, common_rows
 
 Number = bool | int | float
 
-_order = itertools.count()
+next_order = itertools.count().__next__
 
 
 @dataclass(eq=False)
@@ -27,7 +28,9 @@ class Node:
     attributes: dict[str, Any] = field(default_factory=dict)
     results: list["Value"] = field(default_factory=list)
     line: Line = field(default_factory=current_line)
-    order: int = field(default_factory=_order.__next__)
+    order: int = field(default_factory=next_order)
+    # No gradient passes it.
+    is_detached: bool = field(default_factory=_torch.is_under_no_grad)
 
     def result(self, dtype: str, rank: int, rows: Size | None, width: Size | int = 1) -> "Value":
         self.results.append(Value(self, dtype, rank, rows, width))
@@ -42,6 +45,8 @@ class Value:
     # None if all rows are alike. The program then has a copy for each row count that uses it.
     rows: Size | None
     width: Size | int
+    # For a result: the argument whose memory it may take.
+    overwrites: "Value | None" = None
 
     @property
     def cols(self) -> int:
@@ -90,6 +95,10 @@ def with_rows(x: Value, rows: Size) -> Value:
     if x.number is not None:
         return Node("constant", attributes=x.node.attributes).result(x.dtype, x.rank, rows, x.cols)
     return Node("rows", operands=[x]).result(x.dtype, x.rank, rows, x.cols)
+
+
+def detached(x: Value) -> Value:
+    return Node("rows", operands=[x], is_detached=True).result(x.dtype, x.rank, x.rows, x.width)
 
 
 def repeat(x: Value, cols: int) -> Value:

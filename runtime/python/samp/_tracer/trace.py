@@ -81,10 +81,7 @@ class _Arguments:
             return None
         type_name, rank = (kind, 0) if isinstance(kind, str) else kind
         where = f"{self._owner}: {name}"
-        if rank > 2:
-            wrong(
-                f"{where}: expected rank 2 at most, got {rank}; pass x.flatten(0, -2)", self._line
-            )
+        assert rank <= 2, "the leading dimensions of a batch count as one"
         # Seeds and masks may be unsigned, and then stand for the signed values with their bits.
         dtype = _NUMBERS.get(type_name) or dtypes.BY_NAME.get(type_name.removeprefix("u"))
         if dtype is None:

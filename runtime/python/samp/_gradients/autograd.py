@@ -1,0 +1,129 @@
+"""Runs a derived forward, and hands its backward to PyTorch's autograd."""
+
+from typing import Any, NamedTuple
+
+from samp import _slices
+from samp._arguments import Values, first_tensor
+from samp._gradients.programs import Differentiable, Gradient, leaves, mapped
+from samp._torch import Tensor, is_compiling, mark_written, torch
+
+
+class Call(NamedTuple):
+    forward: Any
+    backward: Any
+    # The places of the arguments that require a gradient.
+    wanted: tuple[int, ...]
+    statics: dict[str, Any]
+    shard: Any
+
+    def gradients(self, count: int, given: Values, asked: Values, **more: Any) -> Any:
+        settings = {"_count": count, "_wanted": self.wanted, "_asked": asked}
+        return self.backward(*given, shard=self.shard, **settings, **more, **self.statics)
+
+
+def wanted_among(arguments: Values) -> tuple[int, ...]:
+    if not isinstance(first_tensor(arguments), Tensor) or not torch.is_grad_enabled():
+        return ()
+    return tuple(
+        [i for i, each in enumerate(arguments) if isinstance(each, Tensor) and each.requires_grad]
+    )
+
+
+def differentiable(call: Call, arguments: Values, in_place: bool) -> Any:
+    """The function's results. With `in_place`, the first argument's gradient may overwrite it."""
+    in_place = in_place and 0 in call.wanted and _can_overwrite(call, arguments[0])
+    detached = [each.detach() if isinstance(each, Tensor) else each for each in arguments]
+    results, saved = call.forward(*detached, shard=call.shard, _wanted=call.wanted, **call.statics)
+    marked = tuple([each.result for each in leaves(results) if isinstance(each, Differentiable)])
+    if not marked:
+        return results
+    attached = iter(_Attach.apply(call, in_place, marked, saved, *arguments))
+    return mapped(lambda x: next(attached) if isinstance(x, Differentiable) else x, results)
+
+
+def _can_overwrite(call: Call, logits: Any) -> bool:
+    # A compiled graph has no way to say that its backward writes to an input.
+    if is_compiling() or type(logits) not in (Tensor, torch.nn.Parameter):
+        return False
+    if any(isinstance(each, torch.nn.Parameter) for each in (logits, logits._base)):
+        raise ValueError(
+            f"{call.forward.__name__}: in_place_backward would overwrite a Parameter; leave it off"
+        )
+    # Under such hooks, as in checkpointing, autograd would not notice that others need the logits.
+    hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", None)
+    return hooks is not None and hooks(True) is None and not _slices.overlaps_itself(logits)
+
+
+class _Attach(torch.autograd.Function if torch else object):  # type: ignore[misc]
+    """Makes results that are already computed depend on the arguments."""
+
+    @staticmethod
+    def forward(
+        context: Any, call: Call, in_place: bool, results: Values, saved: Values, *arguments: Any
+    ) -> Values:
+        context.call, context.in_place, context.is_spent = call, in_place, False
+        context.others = tuple([None if isinstance(each, Tensor) else each for each in arguments])
+        tensors = [each if isinstance(each, Tensor) else None for each in arguments]
+        context.save_for_backward(*tensors, *saved)
+        if is_compiling():
+            # Dynamo wants new tensors. Inductor drops the copies.
+            return tuple([each.clone() for each in results])
+        context.set_materialize_grads(False)
+        return results
+
+    @staticmethod
+    def backward(context: Any, *gradients: Any) -> Values:
+        call, count = context.call, len(context.others)
+        found: list[Any] = [None] * count
+        if not is_compiling():
+            _check_first_order(context)
+        if all([each is None for each in gradients]):  # noqa: C419  Dynamo wants a list.
+            return None, None, None, None, *found
+        tensors = context.saved_tensors
+        given = (
+            *[context.others[i] if tensors[i] is None else tensors[i] for i in range(count)],
+            *tensors[count:],
+            *[None if each is None else each.contiguous() for each in gradients],
+        )
+        if asked := call.wanted[1:] if context.in_place else call.wanted:
+            for place, parts in zip(asked, call.gradients(count, given, asked), strict=True):
+                found[place] = _added_up(call, given[place], parts)
+        if context.in_place:
+            context.is_spent, found[0] = True, given[0].detach()
+            call.gradients(count, given, (0,), _in_place=True, out=found[0])
+            mark_written([found[0]])
+        return None, None, None, None, *found
+
+
+def _check_first_order(context: Any) -> None:
+    name = context.call.forward.__name__
+    if torch.is_grad_enabled():
+        raise RuntimeError(
+            f"{name}: create_graph=True is not supported: it has no second derivative"
+        )
+    if context.is_spent:
+        raise RuntimeError(
+            f"{name}: the first backward wrote over the logits, so there can be no second; leave "
+            "in_place_backward off"
+        )
+
+
+def _added_up(call: Call, argument: Any, parts: Gradient) -> Any:
+    if not parts.shared and not parts.taken:
+        return parts.own
+    total = torch.zeros_like(argument, dtype=torch.float32)
+    for each in parts.shared:
+        if argument.ndim and each.shape[-1] != argument.shape[0]:
+            raise ValueError(
+                f"{call.forward.__name__}: on a shard, a vector with a value for each column has "
+                "no gradient; add the rank's part of it to the logits outside the function"
+            )
+        total = total + each.sum_to_size(argument.shape).to(total.device)
+    for values, slots in parts.taken:
+        slots, rows = slots.flatten(), argument.shape[0]
+        # One more row takes the slots that are outside the table.
+        inside = torch.where((slots >= 0) & (slots < rows), slots, rows)
+        table = total.new_zeros(rows + 1, *argument.shape[1:])
+        values = values.reshape(slots.shape[0], *argument.shape[1:])
+        total = total + table.index_add(0, inside, values)[:rows]
+    return (total if parts.own is None else total + parts.own).to(argument.dtype)

@@ -1,0 +1,156 @@
+"""Rows that span several dimensions, which one stride may not step through: `x[:, :-1]`."""
+
+import itertools
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, NamedTuple
+
+from samp._arguments import Values, is_tensor
+from samp._frameworks import framework_of
+
+
+class WholeInputs(NamedTuple):
+    """What keeps a callee's rows from running in separate launches."""
+
+    # The inputs that every row may need, such as tables.
+    places: Collection[int] = ()
+    # Whether rows need what other rows compute, or are the tokens of requests.
+    mixes_rows: bool = False
+    # A program's binding takes a batch only in inputs that its ops tie together.
+    is_program: bool = False
+
+
+class _Flattened:
+    """The type and shape of a tensor, with its rows as one dimension."""
+
+    def __init__(self, dtype: Any, shape: Values) -> None:
+        self.dtype = dtype
+        self.shape = shape
+
+
+def rows_in(batch: Values) -> Any:
+    rows = 1
+    for each in batch:
+        rows = rows * each
+    return rows
+
+
+def batch_among(values: Values) -> Values:
+    """The leading dimensions of the first tensor of the highest rank, if that is over 2."""
+    batch: Values = ()
+    for each in values:
+        if is_tensor(each) and len(each.shape) > max(2, len(batch) + 1):
+            batch = tuple(each.shape)[:-1]
+    return batch
+
+
+def is_in_batch(value: Any, batch: Values) -> bool:
+    return is_tensor(value) and tuple(value.shape)[: len(batch)] == batch
+
+
+def batch_of(owner: str, name_of: Callable[[int], str], arguments: Values) -> Values:
+    """For a traced function. Were a table allowed too, its size could change its meaning."""
+    batch = batch_among(arguments)
+    for place, each in enumerate(arguments if batch else ()):
+        if is_tensor(each) and len(each.shape) > 1 and not is_in_batch(each, batch):
+            raise ValueError(
+                f"{owner}: {name_of(place)}: expected rank 0 or 1, or the leading dimensions "
+                f"{list(batch)} that another argument has, got the shape {list(each.shape)}"
+            )
+    return batch
+
+
+def flattened(value: Any, batch: Values) -> Any:
+    if not is_in_batch(value, batch):
+        return value
+    return _Flattened(value.dtype, (rows_in(batch), *tuple(value.shape)[len(batch) :]))
+
+
+def may_help(error: ValueError, operands: Values, whole: WholeInputs) -> bool:
+    """Whether `run_in_pieces` may take what the binding has refused."""
+    if "one stride between rows" in str(error):
+        return True
+    return whole.is_program and "for each row" in str(error) and bool(batch_among(operands))
+
+
+def run_in_pieces(
+    owner: str,
+    run: Callable[[Values, Values], None],
+    operands: Values,
+    results: Values,
+    whole: WholeInputs,
+) -> None:
+    """Launches on views of the longest run of rows that has one stride. Nothing is copied.
+
+    Only if rows cannot run apart does it launch once, on copies of the inputs that are slices.
+    """
+    batch = batch_among(operands)
+    if any(overlaps_itself(each) for each in results):
+        raise ValueError(f"{owner}: out: expected memory of its own for each row")
+    split = [i not in whole.places and _has_rows(each, batch) for i, each in enumerate(operands)]
+    can_split = all(_has_rows(each, batch) for each in results) and not any(
+        is_in_batch(each, batch) and len(each.shape) > 2 and i in whole.places
+        for i, each in enumerate(operands)
+    )
+    if not batch or whole.mixes_rows or not can_split:
+        run(tuple(_with_one_stride(each, batch) for each in operands), results)
+        return
+    values = [
+        _as_batch(each, batch) if is_split else each
+        for each, is_split in zip((*operands, *results), split + [True] * len(results), strict=True)
+    ]
+    split += [True] * len(results)
+    for index, rows in _pieces(list(itertools.compress(values, split)), batch):
+        piece = [
+            _view(each, index, rows, len(batch)) if is_split else each
+            for each, is_split in zip(values, split, strict=True)
+        ]
+        run(tuple(piece[: len(operands)]), tuple(piece[len(operands) :]))
+
+
+def overlaps_itself(tensor: Any) -> bool:
+    """It errs towards yes for layouts that no slicing gives."""
+    reach = 0
+    for stride, size in sorted(zip(map(abs, _strides(tensor)), tensor.shape, strict=True)):
+        if size > 1 and stride <= reach:
+            return 0 not in tensor.shape
+        reach += stride * (size - 1)
+    return False
+
+
+def _strides(tensor: Any) -> Values:
+    return framework_of(tensor).strides(tensor)
+
+
+def _has_rows(value: Any, batch: Values) -> bool:
+    """The binding also takes them as one dimension."""
+    return is_in_batch(value, batch) or is_in_batch(value, (rows_in(batch),))
+
+
+def _as_batch(tensor: Any, batch: Values) -> Any:
+    return tensor if is_in_batch(tensor, batch) else tensor.reshape(*batch, *tensor.shape[1:])
+
+
+def _merges(tensor: Any, axes: range) -> bool:
+    steps = [(_strides(tensor)[axis], tensor.shape[axis]) for axis in axes]
+    longer = [each for each in steps if each[1] > 1]
+    return all(outer == inner * size for (outer, _), (inner, size) in itertools.pairwise(longer))
+
+
+def _with_one_stride(value: Any, batch: Values) -> Any:
+    if not batch or not is_in_batch(value, batch) or _merges(value, range(len(batch))):
+        return value
+    return value.reshape(-1).reshape(value.shape)
+
+
+def _pieces(tensors: list[Any], batch: Values) -> Iterator[tuple[Values, int]]:
+    """The index and the row count of each."""
+    runs = [range(*ends) for ends in itertools.combinations(range(len(batch) + 1), 2)]
+    merging = [axes for axes in runs if all(_merges(each, axes) for each in tensors)]
+    kept = max(merging, key=lambda axes: (rows_in(batch[axes.start : axes.stop]), axes.stop))
+    choices = [[slice(None)] if i in kept else range(n) for i, n in enumerate(batch)]
+    for index in itertools.product(*choices):
+        yield index, rows_in(batch[kept.start : kept.stop])
+
+
+def _view(tensor: Any, index: Values, rows: int, leading: int) -> Any:
+    return tensor[index].reshape(rows, *tensor.shape[leading:])

@@ -1,0 +1,85 @@
+"""The log-probabilities and entropies that a trainer needs."""
+
+from typing import Any
+
+from samp import _ops
+from samp._arguments import is_tensor
+from samp._functions import where
+from samp._jit import jit
+from samp._shards import Shard
+from samp._torch import is_compiling
+from samp._tracer.traced import is_tracing
+
+
+def _formula(logits: Any, tokens: Any, temperature: Any, *, entropy: bool) -> Any:
+    if not logits.is_floating_point() or tokens.is_floating_point():
+        raise ValueError(
+            "token_logprobs: expected floating-point logits and integer tokens, got "
+            f"{logits.dtype} and {tokens.dtype}"
+        )
+    if temperature is not None:
+        scale = 1 / temperature.float()
+        logits = logits.float() * (scale[:, None] if scale.ndim == 1 else scale)
+    is_token = (tokens >= 0) & (tokens < logits.shape[-1])
+    logprobs = where(is_token, _ops.gather(_ops.log_softmax(logits), tokens), 0.0)
+    return (logprobs, _ops.entropy(logits)) if entropy else logprobs
+
+
+_formula.__name__ = "token_logprobs"
+_function = jit(_formula)
+
+
+def token_logprobs(
+    logits: Any,
+    tokens: Any,
+    *,
+    temperature: Any = None,
+    entropy: bool = False,
+    in_place_backward: bool = False,
+    shard: Shard | None = None,
+) -> Any:
+    """The f32 log-probabilities of `tokens`, shaped like them. It is differentiable in PyTorch.
+
+    Args:
+        logits: [..., V] in f32, f16 or bf16.
+        tokens: [...] or [..., n]. One outside [0, V), such as -100, gives 0 and no gradient.
+        temperature: Divides the logits. A number, or a tensor with one for each row.
+        entropy: Whether to return a pair, with the f32 entropy of each row.
+        in_place_backward: Lets the backward write the logits' gradient over them.
+        shard: Says that these logits are one rank's columns.
+    """
+    statics = {"entropy": bool(entropy)}
+    if not is_compiling() and is_tracing():
+        return _function(logits, tokens, temperature, shard=shard, **statics)
+    logits, tokens, temperature = _function._checked((logits, tokens, temperature))
+    _check_shapes(logits, tokens, temperature)
+    if len(logits.shape) == 1:
+        settings = {"in_place_backward": in_place_backward, "shard": shard, **statics}
+        results = token_logprobs(logits[None], tokens[None], temperature=temperature, **settings)
+        return (results[0][0], results[1][0]) if entropy else results[0]
+    if in_place_backward:
+        return _function._call_slowly((logits, tokens, temperature), statics, None, shard, True)
+    return _function(logits, tokens, temperature, shard=shard, **statics)
+
+
+def _check_shapes(logits: Any, tokens: Any, temperature: Any) -> None:
+    for name, each in ("logits", logits), ("tokens", tokens):
+        if not is_tensor(each):
+            raise TypeError(f"token_logprobs: {name}: expected a tensor, got {type(each).__name__}")
+    if len(logits.shape) == 0:
+        raise ValueError("token_logprobs: logits: expected rank 1 or more, got rank 0")
+    rows = tuple(logits.shape)[:-1]
+    if len(tokens.shape) > len(rows) + 1 or tuple(tokens.shape)[: len(rows)] != rows:
+        raise ValueError(
+            "token_logprobs: tokens: expected one or a list for each row of logits, whose shape is "
+            f"{list(logits.shape)}, got the shape {list(tokens.shape)}"
+        )
+    if is_tensor(temperature):
+        shape = tuple(temperature.shape)
+        if shape != () and shape != rows and shape != (*rows, 1):
+            raise ValueError(
+                "token_logprobs: temperature: expected a number, or one for each row of logits, "
+                f"whose shape is {list(logits.shape)}, got the shape {list(shape)}"
+            )
+    elif temperature is not None and not is_compiling() and not temperature > 0:
+        raise ValueError(f"token_logprobs: temperature: expected more than 0, got {temperature}")
