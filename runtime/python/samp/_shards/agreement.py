@@ -217,7 +217,9 @@ def _buffers(request: Request, trace: Any, split: Split, width: int) -> list[Buf
     buffers = []
     for i, each in enumerate(trace.function.results.plan(operands, None)):
         sizes = (*each.sizes[:-1], width) if i in split.sharded_results else tuple(each.sizes)
-        buffers.append(
-            Buffer(each.source, sizes, getattr(torch, TYPE_NAMES[each.dtype]), each.fill)
-        )
+        # One past the inputs is the number that sizes results which no op ties to an input.
+        source = each.source
+        if source == len(trace.sources):
+            source = trace.sources.index(trace.rows_like)
+        buffers.append(Buffer(source, sizes, getattr(torch, TYPE_NAMES[each.dtype]), each.fill))
     return buffers

@@ -3,7 +3,7 @@
 import weakref
 from typing import Any, NamedTuple
 
-from samp import _torch
+from samp import _slices, _torch
 from samp._arguments import Values
 from samp._callee import Callee
 from samp._shards.exchanges import Exchange
@@ -15,16 +15,19 @@ from samp._tracer.sizes import Source
 class Buffer(NamedTuple):
     """A result, as this rank has it."""
 
-    # The input that has its rows. After the inputs comes the number `rows`.
+    # The input that has its rows.
     source: int | None
     sizes: tuple[int, ...]
     dtype: Any
     fill: int | None
 
-    def shape(self, inputs: Values, rows: Any) -> Values:
+    def shape(self, inputs: Values, batch: Values) -> Values:
         if self.source is None:
             return self.sizes
-        return (rows if self.source == len(inputs) else inputs[self.source].shape[0], *self.sizes)
+        source = inputs[self.source]
+        if len(batch) > 1 and _slices.is_in_batch(source, batch):
+            return *batch, *self.sizes
+        return source.shape[0], *self.sizes
 
 
 class Call:
@@ -43,16 +46,15 @@ class Call:
         self.key, self.layout, self.exchange = key, trace.layout, exchange
         self.fixed = tuple(fixed.items())
         self._whole: Callee = trace.function
-        self._sources, self._rows_like = trace.sources, trace.rows_like
+        self._sources = trace.sources
         self._group, self._sharded, self._buffers = group, sharded, buffers
         self._has_run = False
         _alive[key] = self
 
     def __call__(self, arguments: Values, out: Values | None, is_plain: bool) -> Values:
         inputs = tuple([arguments[each] for each in self._sources])
-        rows = None if self._rows_like is None else arguments[self._rows_like].shape[0]
         if is_plain:
-            return self.run(inputs, rows, out)
+            return self.run(inputs, out)
 
         name, logits = self._whole.name, inputs[self._sharded[0]]
         given = _torch.tensors_among(inputs + (out or ()))
@@ -63,52 +65,54 @@ class Call:
             ]
             _keep_outside_graph(self.key)
             if out is None:
-                results = tuple(_operator(self.key, tensors, rows))
+                results = tuple(_operator(self.key, tensors))
             else:
-                _writer.write((self.key, tensors, rows), out)
+                _writer.write((self.key, tensors), out)
                 results = out
         else:
-            results = self.run_without_gradients(inputs, rows, out)
+            results = self.run_without_gradients(inputs, out)
         _torch.warn_if_gradient_is_lost(given, results)
         return results
 
-    def run_without_gradients(self, inputs: Values, rows: int | None, out: Values | None) -> Values:
+    def run_without_gradients(self, inputs: Values, out: Values | None) -> Values:
         with torch.no_grad():
             resolved = [each.resolve_neg() if isinstance(each, Tensor) else each for each in inputs]
-            return self.run(tuple(resolved), rows, out)
+            return self.run(tuple(resolved), out)
 
-    def run(self, inputs: Values, rows: int | None, out: Values | None) -> Values:
+    def run(self, inputs: Values, out: Values | None) -> Values:
         if self._has_run:
-            out = self._results(inputs, rows, out)
-            self.exchange.run(self._group, inputs, out)
+            out = self._results(inputs, out)
+            self.exchange(self._group, inputs, out)
             return out
 
         # Strides, devices, `out` and strict mode are checked only by running.
         meeting = Meeting(self._group, self._whole.name, str(inputs[self._sharded[0]].device))
         with meeting.sharing_errors():
             meeting.compare("the first run of", self._facts(inputs))
-            out = self._results(inputs, rows, out)
-            self.exchange.run(meeting, inputs, out)
+            out = self._results(inputs, out)
+            self.exchange(meeting, inputs, out)
             meeting.share("the end of")
         self._has_run = True
         return out
 
-    def allocate(self, inputs: Values, rows: Any) -> Values:
+    def allocate(self, inputs: Values) -> Values:
         logits, results = inputs[self._sharded[0]], []
+        batch = tuple(logits.shape)[:-1]
         for each in self._buffers:
-            new = logits.new_empty(each.shape(inputs, rows), dtype=each.dtype)
+            new = logits.new_empty(each.shape(inputs, batch), dtype=each.dtype)
             results.append(new if each.fill is None else new.fill_(each.fill))
         return tuple(results)
 
-    def _results(self, inputs: Values, rows: int | None, out: Values | None) -> Values:
+    def _results(self, inputs: Values, out: Values | None) -> Values:
         """Some results are copied into place, and a copy would convert or broadcast."""
         if out is None:
-            return self.allocate(inputs, rows)
-        name, device = self._whole.name, inputs[self._sharded[0]].device
+            return self.allocate(inputs)
+        name, logits = self._whole.name, inputs[self._sharded[0]]
+        batch, device = tuple(logits.shape)[:-1], logits.device
         if len(out) != len(self._buffers):
             raise ValueError(f"{name}: out: expected {len(self._buffers)} tensors, got {len(out)}")
         for label, buffer, given in zip(self._whole.output_names, self._buffers, out, strict=True):
-            shape = buffer.shape(inputs, rows)
+            shape = buffer.shape(inputs, batch)
             if given.shape != shape or given.dtype != buffer.dtype or given.device != device:
                 raise ValueError(
                     f"{name}: out: expected {label} to be {buffer.dtype} {list(shape)} on {device}"
@@ -117,7 +121,9 @@ class Call:
         return out
 
     def _facts(self, inputs: Values) -> dict[str, Any]:
-        facts = {"the kind of device": inputs[self._sharded[0]].device.type}
+        logits = inputs[self._sharded[0]]
+        facts = {"the kind of device": logits.device.type}
+        facts["the rows of the logits"] = " x ".join(map(str, logits.shape[:-1]))
         for slot, value in zip(self._whole.inputs, inputs, strict=True):
             if not hasattr(value, "shape"):
                 facts[slot.name] = repr(value)
@@ -139,12 +145,12 @@ def _keep_outside_graph(key: str) -> None:
 
 _operator = _torch.define(
     "sharded",
-    "(str key, Tensor[] inputs, SymInt? rows) -> Tensor[]",
-    lambda key, inputs, rows: list(_in_graphs[key].run_without_gradients(inputs, rows, None)),
-    lambda key, inputs, rows: list(_in_graphs[key].allocate(inputs, rows)),
+    "(str key, Tensor[] inputs) -> Tensor[]",
+    lambda key, inputs: list(_in_graphs[key].run_without_gradients(inputs, None)),
+    lambda key, inputs: list(_in_graphs[key].allocate(inputs)),
 )
 _writer = _torch.Writer(
     "sharded",
-    "str key, Tensor[] inputs, SymInt? rows",
-    lambda key, inputs, rows, out: _in_graphs[key].run_without_gradients(inputs, rows, out),
+    "str key, Tensor[] inputs",
+    lambda key, inputs, out: _in_graphs[key].run_without_gradients(inputs, out),
 )

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from samp import _slices
 from samp._arguments import Values
 from samp._native import library
 from samp._program import Program
@@ -30,18 +31,35 @@ class Split(NamedTuple):
 class Exchange:
     """Takes the program's inputs, and writes its results."""
 
+    # Whether `run` takes rows that span several dimensions, as those of `x[:, :-1]` must.
+    _takes_slices = False
+
     def __init__(
         self, programs: Sequence[Program], split: Split, columns: Columns, sharded: Sequence[int]
     ) -> None:
-        self.programs, self._split, self._columns = programs, split, columns
+        self._programs, self._split, self._columns = programs, split, columns
         self._callees = [each._function for each in programs]
         self._sharded = sharded
 
-    def explain(self) -> str:
-        return "\n".join([self._summary().rstrip(), *[each.explain() for each in self.programs]])
+    def __call__(self, peers: Peers, inputs: Values, out: Values) -> None:
+        logits = inputs[self._sharded[0]]
+        if logits.ndim == 2:
+            self.run(peers, inputs, out)
+            return
+        batch = tuple(logits.shape[:-1])
+        in_batch = [each for each in (*inputs, *out) if _slices.is_in_batch(each, batch)]
+        if self._takes_slices and not all(_has_one_stride(each, batch) for each in in_batch):
+            self.run(peers, inputs, out)
+            return
+        results = tuple([folded(each, batch) for each in out])
+        self.run(peers, tuple([folded(each, batch) for each in inputs]), results)
+        for given, written in zip(out, results, strict=True):
+            if written.data_ptr() != given.data_ptr():
+                given.copy_(written.view(given.shape))
 
-    def _summary(self) -> str:
-        return self._split.explanation
+    def explain(self) -> str:
+        plans = [each.explain() for each in self._programs]
+        return "\n".join([self._split.explanation.rstrip(), *plans])
 
     def run(self, peers: Peers, inputs: Values, out: Values) -> None:
         raise NotImplementedError
@@ -50,9 +68,11 @@ class Exchange:
 class States(Exchange):
     """Each stage but the last leaves a few numbers a row, which all ranks get."""
 
+    _takes_slices = True
+
     def run(self, peers: Peers, inputs: Values, out: Values) -> None:
         logits = inputs[self._sharded[0]]
-        rows, size = logits.shape[0], peers.size
+        rows, size = math.prod(logits.shape[:-1]), peers.size
         states: Values = ()
         for stage, width in zip(self._callees, self._split.state_columns, strict=False):
             mine = logits.new_empty((rows, width), dtype=torch.int32)
@@ -208,6 +228,17 @@ class Everything(Exchange):
 TOKEN_OPERANDS = ("draft", "target", "logits", "bitmask", "draft_probs", "draft_logits")
 
 
+def folded(value: Any, batch: Values) -> Any:
+    """With the batch as one dimension. It is a copy if no one stride steps through the rows."""
+    if not _slices.is_in_batch(value, batch):
+        return value
+    return value.reshape(_slices.rows_in(batch), *value.shape[len(batch) :])
+
+
+def _has_one_stride(tensor: Any, batch: Values) -> bool:
+    return tensor.numel() == 0 or _slices._merges(tensor, 0, len(batch))
+
+
 def windows(rows: int, share: int, reach: int, ranks: int) -> list[slice]:
     return [
         slice(min(rank * share, rows), min((rank + 1) * share + reach, rows))
@@ -231,12 +262,12 @@ class Parcel:
             end = size + math.prod(shape) * each.element_size()
             self._parts.append((slice(size, end), each.dtype, shape))
             size = -(-end // _ALIGNMENT) * _ALIGNMENT
-        self._bytes: Any = like[0].new_empty(size, dtype=torch.uint8) if like else None
+        self._bytes = torch.empty(size, dtype=torch.uint8, device=like[0].device if like else None)
         self.slots = [self._bytes[at].view(dtype).view(shape) for at, dtype, shape in self._parts]
 
     def all_gather(self, peers: Peers) -> list[Any]:
         """Each slot, with the ranks as a first dimension."""
-        if self._bytes is None or len(self._bytes) == 0:
+        if len(self._bytes) == 0:
             return [each.expand(peers.size, *each.shape) for each in self.slots]
         received = self._bytes.new_empty(peers.size * len(self._bytes))
         peers.all_gather(received, self._bytes)

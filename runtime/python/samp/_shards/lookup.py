@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import samp
-from samp import _torch
+from samp import _slices, _torch
 from samp._arguments import Values, check_output, is_tensor
 from samp._shards import peers
 from samp._shards.agreement import Request, agree
@@ -46,8 +46,10 @@ def find_plain(key: str, shard: Any, arguments: Values, statics: dict[str, Any])
 
 def find(key: str, shard: Shard, arguments: Values, statics: dict[str, Any]) -> Call:
     """For checked arguments. `key` is that of a traced function."""
+    device, batch = _device_of(arguments), _slices.batch_among(arguments)
+    if batch:
+        arguments = tuple([_slices.flattened(each, batch) for each in arguments])
     kinds = tuple([samp._jit._kind_of(each) for each in arguments])
-    device = _device_of(arguments)
     if _torch.is_compiling():
         # Dynamo must hold constant exactly those sizes that the trace asks for.
         constants = tuple([(name, _torch.held_constant(each)) for name, each in statics.items()])
@@ -66,7 +68,7 @@ def find(key: str, shard: Shard, arguments: Values, statics: dict[str, Any]) -> 
     for at, _ in call.fixed:
         # A tracer of PyTorch's must hold these constant.
         int(given[at])
-    if _torch.are_plain(arguments):
+    if not batch and _torch.are_plain(arguments):
         signature = _plain_signature(key, arguments, statics)
         if call not in shard._calls.setdefault(signature, []):
             shard._calls[signature].append(call)

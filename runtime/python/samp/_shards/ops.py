@@ -1,7 +1,6 @@
 """`shard=` on an op, which becomes a traced function of that one op."""
 
 import inspect
-import math
 import threading
 from typing import Any
 
@@ -10,7 +9,7 @@ from samp import _torch
 from samp._arguments import Values
 from samp._op import Op
 from samp._shards.agreement import LOGITS
-from samp._shards.exchanges import TOKEN_OPERANDS
+from samp._shards.exchanges import TOKEN_OPERANDS, folded
 from samp._shards.lookup import check_tensors, checked_together, find, find_plain, op_functions
 from samp._shards.shard import Shard
 from samp._torch import Tensor, are_plain
@@ -27,29 +26,23 @@ def call_op(op: Op, shard: Shard, index_type: str | None, out: Any, *operands: A
     if (out is None or type(out) is tuple) and are_plain(operands + (out or ())):
         inputs, statics = operands[:count], _statics(op, operands[count:], index_type, out)
         if call := find_plain(_keys.get(op.name, ""), shard, inputs, statics):
-            return call(inputs, out, True)
+            return call(inputs, out, is_plain=True)
 
     def check() -> Values:
         checked, outputs = op._checked(operands, out)
         check_tensors(op.name, [each.name for each in op.inputs], checked[:count], outputs)
         batch = _batch(op, checked)
-        return checked[count:], outputs, batch, _as_rows(op, checked[:count], batch)
+        return _as_traced(op, checked[:count], batch), checked[count:], outputs, batch
 
-    attributes, outputs, batch, inputs = checked_together(op.name, shard, operands, check)
+    inputs, attributes, outputs, batch = checked_together(op.name, shard, operands, check)
     statics = _statics(op, attributes, index_type, outputs)
     call = find(_key_outside_graph(op.name), shard, inputs, statics)
-    if len(batch) == 1 or _has_requests(op):
-        return call(inputs, outputs, False)
-    if outputs is None:
-        return tuple([each.view(batch + each.shape[1:]) for each in call(inputs, None, False)])
-
-    # A copy, where no one stride steps through the rows.
-    rows = tuple([_folded(each, batch) for each in outputs])
-    call(inputs, rows, False)
-    for given, written in zip(outputs, rows, strict=True):
-        if not given.is_contiguous():
-            given.copy_(written.view(given.shape))
-    return tuple(outputs)
+    if batch or _has_requests(op):
+        return call(inputs, outputs, is_plain=False)
+    # The logits are a single row.
+    rows = None if outputs is None else tuple([each[None] for each in outputs])
+    results = call(inputs, rows, is_plain=False)
+    return tuple([each[0] for each in results] if outputs is None else outputs)
 
 
 def _statics(op: Op, attributes: Values, index_type: str | None, out: Values | None) -> Any:
@@ -77,12 +70,13 @@ def _batch(op: Op, operands: Values) -> Values:
     raise TypeError(f"{op.name}: shard= needs logits: a tensor with columns")
 
 
-def _as_rows(op: Op, inputs: Values, batch: Values) -> Values:
-    if len(batch) == 1:
+def _as_traced(op: Op, inputs: Values, batch: Values) -> Values:
+    """A traced function takes no vector for logits, and no batch beside requests."""
+    if len(batch) == 1 or (batch and not _has_requests(op)):
         return inputs
     return tuple(
         [
-            _folded(each, batch)
+            folded(each, batch)
             if isinstance(each, Tensor)
             and each.ndim > 0
             and (slot.name in TOKEN_OPERANDS or not _has_requests(op))
@@ -90,12 +84,6 @@ def _as_rows(op: Op, inputs: Values, batch: Values) -> Values:
             for slot, each in zip(op.inputs, inputs, strict=True)
         ]
     )
-
-
-def _folded(tensor: Any, batch: Values) -> Any:
-    if tuple(tensor.shape[: len(batch)]) != batch:
-        return tensor
-    return tensor.reshape(math.prod(batch), *tensor.shape[len(batch) :])
 
 
 @_torch.runs_outside_graph
