@@ -67,7 +67,10 @@ class Call:
             if out is None:
                 results = tuple(_operator(self.key, tensors))
             else:
-                _writer.write((self.key, tensors), out)
+                # An operator that writes to its arguments cannot be kept in order.
+                written = _into_copies(self.key, tensors, [each.detach() for each in out])
+                for target, copy in zip(out, written, strict=True):
+                    target.copy_(copy)
                 results = out
         else:
             results = self.run_without_gradients(inputs, out)
@@ -143,14 +146,26 @@ def _keep_outside_graph(key: str) -> None:
     _in_graphs[key] = _alive[key]
 
 
-_operator = _torch.define(
-    "sharded",
-    "(str key, Tensor[] inputs) -> Tensor[]",
-    lambda key, inputs: list(_in_graphs[key].run_without_gradients(inputs, None)),
-    lambda key, inputs: list(_in_graphs[key].allocate(inputs)),
-)
-_writer = _torch.Writer(
-    "sharded",
-    "str key, Tensor[] inputs",
-    lambda key, inputs, out: _in_graphs[key].run_without_gradients(inputs, out),
+def _define(name: str, parameters: str, run: Any, trace: Any) -> Any:
+    operator = _torch.define(
+        name, f"(str key, Tensor[] inputs{parameters}) -> Tensor[]", run, trace
+    )
+    # Inductor orders a graph by the sizes of its tensors, which differ between ranks.
+    if hasattr(_torch._library, "_register_effectful_op"):
+        ordered = torch._library.effects.EffectType.ORDERED
+        _torch._library._register_effectful_op(f"samp::{name}", ordered)  # type: ignore[union-attr]
+    return operator
+
+
+def _run(key: str, inputs: Values, out: Values | None = None) -> list[Any]:
+    copies = None if out is None else tuple([each.clone() for each in out])
+    return list(_in_graphs[key].run_without_gradients(inputs, copies))
+
+
+_operator = _define("sharded", "", _run, lambda key, inputs: list(_in_graphs[key].allocate(inputs)))
+_into_copies = _define(
+    "_sharded_into_copies",
+    ", Tensor[] out",
+    _run,
+    lambda key, inputs, out: [torch.empty_like(each) for each in out],
 )
