@@ -104,7 +104,7 @@ X, T = GIVEN["x"], GIVEN["t"]
         (lambda: scaled(X, T, power=T), TypeError, "power: keyword-only parameters are static"),
         (lambda: scaled(X, T, power=[2]), TypeError, "power: a static value must be hashable"),
         (lambda: scaled(X.double(), T), ValueError, "x: the type float64 is not supported"),
-        (lambda: scaled(X[None], T), ValueError, r"x: expected rank 2 at most.*flatten"),
+        (lambda: scaled(X[None], X), ValueError, r"t: .* the leading dimensions \[1, 3\]"),
         (lambda: scaled(X, T[:2]), ValueError, "t: expected 3 rows, as x has, got 2"),
         (lambda: scaled(X.T.contiguous().T, T), ValueError, "x: expected a contiguous last"),
         (lambda: scaled(X, T, out=X), ValueError, "overlaps x"),

@@ -160,7 +160,6 @@ BAD_CALLS = {
     "y: the type float64 is not supported": lambda: samp.logsumexp(X, out=np.zeros(3)),
     "x: expected f32, f16 or bf16, got i32": lambda: samp.argmax(X.astype(np.int32)),
     "x: expected a contiguous last dimension": lambda: samp.argmax(X.T),
-    "x: expected one stride between rows": lambda: samp.argmax(np.zeros((2, 3, 8), "f4")[:, :2]),
     "rank 0": lambda: samp.argmax(np.array(1, np.float32)),
     "y: expected 3 rows": lambda: samp.count_ge(X, ROWS[:2]),
     "index_type": lambda: samp.argmax(X, index_type="u8"),

@@ -1,5 +1,6 @@
 """The way from a call to its launch, which ops and programs share."""
 
+import functools
 from typing import Any
 
 from samp import _arguments, _slices, _torch
@@ -92,20 +93,15 @@ class Callee:
         buffers = self.results.buffers(operands, index_type)
         return [framework_of(first).allocate(first, *each) for each in buffers]
 
-    def _run_plain(self, operands: Values, results: Values) -> Values:
+    def _run_plain(self, operands: Values, results: Values, is_piece: bool = False) -> Values:
         try:
             if scratch_bytes := self._launcher(None, None, *operands, *results):
                 self._launcher(None, _torch.scratch(results[0], scratch_bytes), *operands, *results)
             return results
         except ValueError as error:
-            if not _slices.may_help(error, operands, self._whole_inputs):
+            if is_piece or not _slices.may_help(error, operands, self._whole_inputs):
                 raise
-        return self._run_in_pieces(operands, results)
-
-    def _run_in_pieces(self, operands: Values, results: Values) -> Values:
-        def run(operands: Values, results: Values) -> None:
-            launch(self._launcher, self._first(operands), operands, results)
-
+        run = functools.partial(self._run_plain, is_piece=True)
         _slices.run_in_pieces(self.name, run, operands, results, self._whole_inputs)
         return results
 
@@ -122,7 +118,9 @@ class Callee:
         except ValueError as error:
             if not _slices.may_help(error, operands, self._whole_inputs):
                 raise
-        return self._run_in_pieces(operands, out)
+        run = functools.partial(launch, self._launcher, first)
+        _slices.run_in_pieces(self.name, run, operands, out, self._whole_inputs)
+        return out
 
     def _allocate(self, operands: Values, index_type: str | None) -> Values:
         first = self._first(operands)

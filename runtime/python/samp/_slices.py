@@ -1,11 +1,12 @@
 """Rows that span several dimensions, which one stride may not step through: `x[:, :-1]`."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from samp._arguments import Values, is_tensor
 from samp._frameworks import framework_of
+from samp._torch import Tensor
 
 
 class WholeInputs(NamedTuple):
@@ -65,6 +66,10 @@ def flattened(value: Any, batch: Values) -> Any:
     return _Flattened(value.dtype, (rows_in(batch), *tuple(value.shape)[len(batch) :]))
 
 
+def first_row(value: Any, batch: Values) -> Any:
+    return value[(0,) * len(batch)][None] if is_in_batch(value, batch) else value
+
+
 def may_help(error: ValueError, operands: Values, whole: WholeInputs) -> bool:
     """Whether `run_in_pieces` may take what the binding has refused."""
     if "one stride between rows" in str(error):
@@ -74,7 +79,7 @@ def may_help(error: ValueError, operands: Values, whole: WholeInputs) -> bool:
 
 def run_in_pieces(
     owner: str,
-    run: Callable[[Values, Values], None],
+    run: Callable[[Values, Values], object],
     operands: Values,
     results: Values,
     whole: WholeInputs,
@@ -107,6 +112,43 @@ def run_in_pieces(
         run(tuple(piece[: len(operands)]), tuple(piece[len(operands) :]))
 
 
+def call_on_matrices(
+    call: Callable[[Values, Values | None], Values],
+    arguments: Values,
+    out: Values | None,
+    batch: Values,
+) -> Values:
+    """For a `call` that takes PyTorch's tensors, and only one dimension of rows."""
+    split = [is_in_batch(each, batch) for each in arguments]
+    tensors = [each for each in (*arguments, *(out or ())) if is_in_batch(each, batch)]
+    # Offsets, slots and what is already flat refer to all rows at once.
+    is_flat = [
+        not each.is_floating_point() or each.shape[0] == rows_in(batch)
+        for each in arguments
+        if isinstance(each, Tensor) and each.ndim == 1
+    ]
+    all_rows = tuple([slice(None) for _ in batch]), rows_in(batch)
+    pieces = [all_rows] if any(is_flat) or rows_in(batch) == 0 else _pieces(tensors, batch)
+    for index, rows in pieces:
+        given = [
+            _view(v, index, rows, len(batch)) if split[i] else v for i, v in enumerate(arguments)
+        ]
+        if out is not None and not any(is_flat) and all([is_in_batch(v, batch) for v in out]):  # noqa: C419
+            call(tuple(given), tuple([_view(each, index, rows, len(batch)) for each in out]))
+            continue
+        results = call(tuple(given), None)
+        shapes = [batch + v.shape[1:] if v.shape[0] == rows else v.shape for v in results]
+        if out is None and len(pieces) == 1:
+            return tuple([each.view(shapes[i]) for i, each in enumerate(results)])
+        if out is None:
+            out = tuple([each.new_empty(shapes[i]) for i, each in enumerate(results)])
+        for whole, part in zip(out, results, strict=True):
+            target = whole if len(pieces) == 1 else whole[index]
+            target.copy_(part.view(target.shape))
+    assert out is not None
+    return out
+
+
 def overlaps_itself(tensor: Any) -> bool:
     """It errs towards yes for layouts that no slicing gives."""
     reach = 0
@@ -118,7 +160,9 @@ def overlaps_itself(tensor: Any) -> bool:
 
 
 def _strides(tensor: Any) -> Values:
-    return framework_of(tensor).strides(tensor)
+    # Dynamo cannot trace `framework_of`.
+    is_torch = isinstance(tensor, Tensor)
+    return tuple(tensor.stride()) if is_torch else framework_of(tensor).strides(tensor)
 
 
 def _has_rows(value: Any, batch: Values) -> bool:
@@ -130,27 +174,38 @@ def _as_batch(tensor: Any, batch: Values) -> Any:
     return tensor if is_in_batch(tensor, batch) else tensor.reshape(*batch, *tensor.shape[1:])
 
 
-def _merges(tensor: Any, axes: range) -> bool:
-    steps = [(_strides(tensor)[axis], tensor.shape[axis]) for axis in axes]
-    longer = [each for each in steps if each[1] > 1]
-    return all(outer == inner * size for (outer, _), (inner, size) in itertools.pairwise(longer))
+def _merges(tensor: Any, start: int, stop: int) -> bool:
+    """Whether one stride steps through these dimensions."""
+    strides = _strides(tensor)
+    axes = [axis for axis in range(start, stop) if tensor.shape[axis] > 1]
+    for outer, inner in zip(axes, axes[1:], strict=False):  # noqa: RUF007  For older Dynamos.
+        if strides[outer] != strides[inner] * tensor.shape[inner]:
+            return False
+    return True
 
 
 def _with_one_stride(value: Any, batch: Values) -> Any:
-    if not batch or not is_in_batch(value, batch) or _merges(value, range(len(batch))):
+    if not batch or not is_in_batch(value, batch) or _merges(value, 0, len(batch)):
         return value
     return value.reshape(-1).reshape(value.shape)
 
 
-def _pieces(tensors: list[Any], batch: Values) -> Iterator[tuple[Values, int]]:
-    """The index and the row count of each."""
-    runs = [range(*ends) for ends in itertools.combinations(range(len(batch) + 1), 2)]
-    merging = [axes for axes in runs if all(_merges(each, axes) for each in tensors)]
-    kept = max(merging, key=lambda axes: (rows_in(batch[axes.start : axes.stop]), axes.stop))
-    choices = [[slice(None)] if i in kept else range(n) for i, n in enumerate(batch)]
-    for index in itertools.product(*choices):
-        yield index, rows_in(batch[kept.start : kept.stop])
+def _pieces(tensors: list[Any], batch: Values) -> list[tuple[Values, Any]]:
+    """The index and the row count of each. They are as few as can be."""
+    start, stop = len(batch) - 1, len(batch)
+    for end in range(len(batch), 0, -1):
+        for begin in range(end):
+            is_longer = rows_in(batch[begin:end]) >= rows_in(batch[start:stop])
+            if is_longer and all([_merges(each, begin, end) for each in tensors]):  # noqa: C419
+                start, stop = begin, end
+    indices: list[Values] = [()]
+    for axis, size in enumerate(batch):
+        choices = [slice(None)] if start <= axis < stop else range(size)
+        indices = [(*index, each) for index in indices for each in choices]
+    return [(index, rows_in(batch[start:stop])) for index in indices]
 
 
 def _view(tensor: Any, index: Values, rows: int, leading: int) -> Any:
-    return tensor[index].reshape(rows, *tensor.shape[leading:])
+    part = tensor[index]
+    is_flat = len(tensor.shape) - len(part.shape) == leading - 1
+    return part if is_flat else part.reshape(rows, *tensor.shape[leading:])

@@ -54,8 +54,14 @@ def token_logprobs(
     logits, tokens, temperature = _function._checked((logits, tokens, temperature))
     _check_shapes(logits, tokens, temperature)
     if len(logits.shape) == 1:
-        settings = {"in_place_backward": in_place_backward, "shard": shard, **statics}
-        results = token_logprobs(logits[None], tokens[None], temperature=temperature, **settings)
+        results = token_logprobs(
+            logits[None],
+            tokens[None],
+            temperature=temperature,
+            entropy=entropy,
+            in_place_backward=in_place_backward,
+            shard=shard,
+        )
         return (results[0][0], results[1][0]) if entropy else results[0]
     if in_place_backward:
         return _function._call_slowly((logits, tokens, temperature), statics, None, shard, True)

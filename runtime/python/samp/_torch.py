@@ -221,6 +221,18 @@ def is_under_no_grad() -> bool:
     return torch is not None and not torch.is_grad_enabled()
 
 
+def is_recording_forward_only() -> bool:
+    """TorchScript and `torch.export` keep no backward that is written in Python."""
+    if is_compiling():
+        return False
+    return bool(_is_jit_tracing() or getattr(torch.compiler, "is_exporting", bool)())
+
+
+def check_not_transforming(owner: str) -> None:
+    if not is_compiling() and _is_transforming():
+        raise TypeError(f"{owner}: torch.func cannot differentiate it; use torch.autograd")
+
+
 def check_writable(owner: str, name: str, tensor: Any) -> None:
     if not is_compiling() and tensor.is_neg():
         raise ValueError(f"{owner}: {name}: cannot write to a tensor whose negative bit is set")

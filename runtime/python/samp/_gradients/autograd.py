@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from samp import _slices
+from samp import _slices, _torch
 from samp._arguments import Values, first_tensor
 from samp._gradients.programs import Differentiable, Gradient, leaves, mapped
 from samp._torch import Tensor, is_compiling, mark_written, torch
@@ -24,9 +24,8 @@ class Call(NamedTuple):
 def wanted_among(arguments: Values) -> tuple[int, ...]:
     if not isinstance(first_tensor(arguments), Tensor) or not torch.is_grad_enabled():
         return ()
-    return tuple(
-        [i for i, each in enumerate(arguments) if isinstance(each, Tensor) and each.requires_grad]
-    )
+    wanted = [i for i, v in enumerate(arguments) if isinstance(v, Tensor) and v.requires_grad]
+    return () if wanted and _torch.is_recording_forward_only() else tuple(wanted)
 
 
 def differentiable(call: Call, arguments: Values, in_place: bool) -> Any:
@@ -37,6 +36,7 @@ def differentiable(call: Call, arguments: Values, in_place: bool) -> Any:
     marked = tuple([each.result for each in leaves(results) if isinstance(each, Differentiable)])
     if not marked:
         return results
+    _torch.check_not_transforming(call.forward._name)
     attached = iter(_Attach.apply(call, in_place, marked, saved, *arguments))
     return mapped(lambda x: next(attached) if isinstance(x, Differentiable) else x, results)
 
@@ -47,7 +47,7 @@ def _can_overwrite(call: Call, logits: Any) -> bool:
         return False
     if any(isinstance(each, torch.nn.Parameter) for each in (logits, logits._base)):
         raise ValueError(
-            f"{call.forward.__name__}: in_place_backward would overwrite a Parameter; leave it off"
+            f"{call.forward._name}: in_place_backward would overwrite a Parameter; leave it off"
         )
     # Under such hooks, as in checkpointing, autograd would not notice that others need the logits.
     hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", None)
@@ -80,7 +80,7 @@ class _Attach(torch.autograd.Function if torch else object):  # type: ignore[mis
         if all([each is None for each in gradients]):  # noqa: C419  Dynamo wants a list.
             return None, None, None, None, *found
         tensors = context.saved_tensors
-        given = (
+        given: Values = (
             *[context.others[i] if tensors[i] is None else tensors[i] for i in range(count)],
             *tensors[count:],
             *[None if each is None else each.contiguous() for each in gradients],
@@ -96,7 +96,7 @@ class _Attach(torch.autograd.Function if torch else object):  # type: ignore[mis
 
 
 def _check_first_order(context: Any) -> None:
-    name = context.call.forward.__name__
+    name = context.call.forward._name
     if torch.is_grad_enabled():
         raise RuntimeError(
             f"{name}: create_graph=True is not supported: it has no second derivative"
@@ -115,7 +115,7 @@ def _added_up(call: Call, argument: Any, parts: Gradient) -> Any:
     for each in parts.shared:
         if argument.ndim and each.shape[-1] != argument.shape[0]:
             raise ValueError(
-                f"{call.forward.__name__}: on a shard, a vector with a value for each column has "
+                f"{call.forward._name}: on a shard, a vector with a value for each column has "
                 "no gradient; add the rank's part of it to the logits outside the function"
             )
         total = total + each.sum_to_size(argument.shape).to(total.device)

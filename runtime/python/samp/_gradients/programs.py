@@ -84,8 +84,8 @@ class _Derivation:
         obstacles = self.reversal.obstacles
         for node in dict.fromkeys(obstacles[each] for each in self.results if each in obstacles):
             warnings.warn_explicit(
-                f"samp's results carry no gradient if they pass through this {node.name}, as one "
-                f"of {name}'s does. Detach its operand, or call under torch.no_grad().",
+                f"{name}: samp's results carry no gradient if they pass through this {node.name}. "
+                "Detach its operand, or call under torch.no_grad().",
                 UserWarning,
                 *node.line,
             )
@@ -153,7 +153,4 @@ def _gradient(
             else:
                 own = values
                 own.value.overwrites = argument if in_place else None
-    # A program needs a result, even if only results without a gradient used the argument.
-    if own is None and not shared and not taken and argument.rows is not None:
-        own = Traced(argument).zero()
     return Gradient(own, tuple(shared), tuple(taken))

@@ -9,7 +9,7 @@ from samp._gradients.values import is_one_number_a_row, softmax_parts, widened
 from samp._tracer import graph
 from samp._tracer.elementwise import where
 from samp._tracer.graph import Value
-from samp._tracer.shapes import cat
+from samp._tracer.shapes import cat, columns
 from samp._tracer.traced import Traced
 
 # Takes the result's cotangent, the result, and the place of the operand.
@@ -120,6 +120,12 @@ def _topk(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
     return Cotangent.at(result.node.operands[0], result.node.results[1], cotangent)
 
 
+def _group_topk(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
+    [x], groups = result.node.operands, result.node.attributes["groups"]
+    starts = columns(result.cols) // result.node.attributes["k"] * (x.cols // groups)
+    return Cotangent.at(x, (Traced(result.node.results[1]) + starts).value, cotangent)
+
+
 def _gather_logprobs(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
     picked = Cotangent.at(result.node.operands[0], result.node.results[0], cotangent)
     normalizes = result.node.attributes.get("normalize", True)
@@ -164,6 +170,7 @@ _RULES: dict[str, Rule] = {
     "max": _max,
     "gather": _gather,
     "topk": _topk,
+    "group_topk": _group_topk,
     "gather_logprobs": _gather_logprobs,
     "per_row": _per_row,
     "group_sum": _group_sum,
@@ -183,6 +190,6 @@ def rule_for(result: Value, place: int) -> Rule | None:
         return _unchanged
     if node.name in ("add_at", "topk", "gather_logprobs") and place > 0:
         return None
-    if node.name in ("gather", "gather_logprobs") and result.cols > _MOST_IDS:
+    if node.name in ("gather", "gather_logprobs", "group_topk") and result.cols > _MOST_IDS:
         return None
     return _RULES.get(node.name)
