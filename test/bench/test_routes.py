@@ -8,6 +8,7 @@ torch = pytest.importorskip("torch")
 
 from comparison import checks, torch_routes  # noqa: E402
 from comparison.cases import Case  # noqa: E402
+from comparison.pool import Pool  # noqa: E402
 from comparison.problem import UNSORTED, Problem, Route  # noqa: E402
 from comparison.records import COMPILED  # noqa: E402
 
@@ -45,6 +46,33 @@ def test_routes_pass_their_check(monkeypatch, library, case):
     for route in importlib.import_module(f"comparison.{library}_routes").routes(problem):
         if route.peer != COMPILED:
             check(route)
+
+
+@pytest.mark.parametrize(
+    ("case", "spoil"),
+    [
+        (Case("sampler", "sample", 3, 900, "bf16", "flat greedy"), torch.zeros_like),
+        (
+            Case("sampler", "sample", 16, 900, "bf16", "flat t=1.5 min_p=0.02 logprobs=5"),
+            lambda results: [*results[:3], results[3] + 1],
+        ),
+        (Case("sampler", "log_softmax", 3, 900, "bf16", "flat"), lambda y: y + 0.01),
+        (Case("cliffs", "truncate", 3, 900, "bf16", "flat t=1 top_p=0.95"), torch.nan_to_num),
+        (Case("indexer", "indexer", 3, 2048, "f32", "k=64 length=500"), lambda ids: ids + 1),
+        (Case("indexer", "indexer", 3, 2048, "f32", "k=64 length=32"), torch.abs),
+        (Case("router", "router", 5, 256, "bf16", ""), lambda both: (both[0] * 1.01, both[1])),
+    ],
+    ids=lambda each: getattr(each, "name", ""),
+)
+def test_an_engines_workload_is_checked(monkeypatch, case, spoil):
+    monkeypatch.setattr(checks, "DRAWS", 32)
+    monkeypatch.setattr("graph_timing.ROTATION_BYTES", 1024)
+    samp_routes = pytest.importorskip("comparison.samp_routes")
+    problem = Problem(case, "cpu", rotate=False, pool=Pool("cpu", None))
+    check, [ours] = checks.check_for(problem), samp_routes.routes(problem)
+    check(ours)
+    with pytest.raises(checks.WrongResultError):
+        check(Route("", "", lambda x: spoil(ours.call(x))))
 
 
 def changed(index, change):

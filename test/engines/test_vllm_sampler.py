@@ -24,10 +24,11 @@ import pytest
 import torch
 from vllm.sampling_params import SamplingParams
 from vllm.v1.worker.gpu.sample.prompt_logprob import compute_prompt_logprobs_with_chunking
-from vllm_rig import their_logprobs, tokens_of
+from vllm_rig import Rig, their_logprobs, tokens_of
 
 import samp
 from samp import _engines
+from samp.vllm._sampler import rows_of
 
 PROMPT, FIRST = LIKELY[:4], LIKELY[5]
 # With every edit and score asked for, all batches share one form, which saves compiling.
@@ -101,6 +102,18 @@ def test_probabilistic_drafts_are_right_and_compile_nothing():
     rig.sampler.warm_up(Model().rows)
     samp.set_strict(True)
     assert run_traffic(rig, 30, stages=0.04) > 10
+
+
+@pytest.mark.parametrize("mode", ["raw_logprobs", "processed_logits"])
+@pytest.mark.parametrize("drafts", [0, 3])
+def test_every_setting_at_once_is_one_launch(monkeypatch, mode, drafts):
+    monkeypatch.setenv("VLLM_COMPUTE_NANS_IN_LOGITS", "1")
+    cols = 151936
+    rig = Rig(DEVICE, cols, 2, drafts=drafts, logprobs_mode=mode, return_sampling_mask=True)
+    rows = rows_of(rig.batch(start(rig, SamplingParams(), SamplingParams())))
+    logits = torch.zeros((2, cols), dtype=torch.bfloat16, device=DEVICE)
+    step = rig.sampler.step(logits, None, 0, rows, rig.sampler.widest_form(256))
+    assert step.func.explain(*step.args, **step.keywords).startswith("step: 1 launch,")
 
 
 def generate(rig, params, length, draft):

@@ -4,6 +4,7 @@ import importlib.util
 import os
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -27,6 +28,7 @@ def choose_device():
     os.environ.update(WITHOUT_GPU, VLLM_TARGET_DEVICE="cpu")
     importlib.import_module("vllm.v1.worker.cpu.shm")
     use_plain_filters()
+    supply_log1p()
     return "cpu"
 
 
@@ -35,3 +37,10 @@ def use_plain_filters():
     from vllm.v1.sample.ops import topk_topp_sampler
 
     topk_topp_sampler.HAS_TRITON = False
+
+
+def supply_log1p():
+    """The verifier takes it from CUDA's library, which the interpreter lacks."""
+    from vllm.v1.worker.gpu.spec_decode import rejection_sampler_utils as verifier
+
+    verifier.tldevice = SimpleNamespace(log1p=lambda x: verifier.tl.log(1 + x))
