@@ -69,6 +69,9 @@ class Torch(Framework):
             return like.new_empty(shape, dtype=self.dtype(dtype))
         return like.new_full(shape, fill, dtype=self.dtype(dtype))
 
+    def strides(self, tensor: Any) -> Shape:
+        return tuple(tensor.stride())
+
     def export_input(self, tensor: Any) -> Any:
         # DLPack has no way to say that the values are the negatives of those in memory.
         return tensor.resolve_neg()

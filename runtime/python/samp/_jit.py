@@ -5,7 +5,7 @@ import inspect
 import itertools
 import operator
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, overload
 
 from samp import _arguments, _gradients, _program, _shards, _slices, _torch
@@ -169,8 +169,6 @@ class Function:
         if out is None and (wanted := _gradients.wanted_among(arguments)):
             call = _gradients.Call(self._forward, self._backward, wanted, statics, shard)
             return _gradients.differentiable(call, arguments, in_place_backward)
-        if shard is not None and batch:
-            return self._call_batch_on_shard(arguments, statics, out, shard, batch)
         if shard is not None:
             return _shards.call_function(self, shard, arguments, statics, out)
         specialization: _Specialization = self._specialize(arguments, statics)
@@ -178,24 +176,10 @@ class Function:
             return specialization.run_batch(arguments, out, batch)
         return specialization.run(arguments, out)
 
-    def _call_batch_on_shard(
-        self, arguments: Values, statics: Any, out: Values | None, shard: Any, batch: Values
-    ) -> Any:
-        returned = []
-
-        def call(matrices: Values, into: Values | None) -> Values:
-            returned.append(_shards.call_function(self, shard, matrices, statics, into))
-            return _flat(returned[-1])
-
-        flat = iter(_slices.call_on_matrices(call, arguments, out, batch))
-        return _like(returned[0], flat)
-
     def explain(self, /, *arguments: Any, shard: Any = None, **keywords: Any) -> str:
         """How many launches and reads a call with these arguments takes, and why."""
         checked = self._checked(self._bind(arguments, keywords))
         if shard is not None:
-            if batch := _slices.batch_of(self._name, self._name_of, checked):
-                checked = tuple(_slices.first_row(each, batch) for each in checked)
             return _shards.explain_function(self, shard, checked, keywords)
         return str(self._specialize(checked, keywords).program.explain())
 
@@ -354,14 +338,6 @@ def _flat(out: Any) -> Values:
         else:
             flat += (each,)
     return flat
-
-
-def _like(nested: Any, flat: Iterator[Any]) -> Any:
-    """Nests other tensors as these are."""
-    if not isinstance(nested, (tuple, list)):
-        return None if nested is None else next(flat)
-    parts = [_like(each, flat) for each in nested]
-    return type(nested)(parts) if type(nested) in (tuple, list) else type(nested)(*parts)
 
 
 def _nested(layout: Layout | int | None, flat: Values) -> Any:

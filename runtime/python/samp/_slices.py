@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from samp._arguments import Values, is_tensor
 from samp._frameworks import framework_of
-from samp._torch import Tensor
 
 
 class WholeInputs(NamedTuple):
@@ -66,10 +65,6 @@ def flattened(value: Any, batch: Values) -> Any:
     return _Flattened(value.dtype, (rows_in(batch), *tuple(value.shape)[len(batch) :]))
 
 
-def first_row(value: Any, batch: Values) -> Any:
-    return value[(0,) * len(batch)][None] if is_in_batch(value, batch) else value
-
-
 def may_help(error: ValueError, operands: Values, whole: WholeInputs) -> bool:
     """Whether `run_in_pieces` may take what the binding has refused."""
     if "one stride between rows" in str(error):
@@ -112,43 +107,6 @@ def run_in_pieces(
         run(tuple(piece[: len(operands)]), tuple(piece[len(operands) :]))
 
 
-def call_on_matrices(
-    call: Callable[[Values, Values | None], Values],
-    arguments: Values,
-    out: Values | None,
-    batch: Values,
-) -> Values:
-    """For a `call` that takes PyTorch's tensors, and only one dimension of rows."""
-    split = [is_in_batch(each, batch) for each in arguments]
-    tensors = [each for each in (*arguments, *(out or ())) if is_in_batch(each, batch)]
-    # Offsets, slots and what is already flat refer to all rows at once.
-    is_flat = [
-        not each.is_floating_point() or each.shape[0] == rows_in(batch)
-        for each in arguments
-        if isinstance(each, Tensor) and each.ndim == 1
-    ]
-    all_rows = tuple([slice(None) for _ in batch]), rows_in(batch)
-    pieces = [all_rows] if any(is_flat) or rows_in(batch) == 0 else _pieces(tensors, batch)
-    for index, rows in pieces:
-        given = [
-            _view(v, index, rows, len(batch)) if split[i] else v for i, v in enumerate(arguments)
-        ]
-        if out is not None and not any(is_flat) and all([is_in_batch(v, batch) for v in out]):  # noqa: C419
-            call(tuple(given), tuple([_view(each, index, rows, len(batch)) for each in out]))
-            continue
-        results = call(tuple(given), None)
-        shapes = [batch + v.shape[1:] if v.shape[0] == rows else v.shape for v in results]
-        if out is None and len(pieces) == 1:
-            return tuple([each.view(shapes[i]) for i, each in enumerate(results)])
-        if out is None:
-            out = tuple([each.new_empty(shapes[i]) for i, each in enumerate(results)])
-        for whole, part in zip(out, results, strict=True):
-            target = whole if len(pieces) == 1 else whole[index]
-            target.copy_(part.view(target.shape))
-    assert out is not None
-    return out
-
-
 def overlaps_itself(tensor: Any) -> bool:
     """It errs towards yes for layouts that no slicing gives."""
     reach = 0
@@ -160,9 +118,7 @@ def overlaps_itself(tensor: Any) -> bool:
 
 
 def _strides(tensor: Any) -> Values:
-    # Dynamo cannot trace `framework_of`.
-    is_torch = isinstance(tensor, Tensor)
-    return tuple(tensor.stride()) if is_torch else framework_of(tensor).strides(tensor)
+    return framework_of(tensor).strides(tensor)
 
 
 def _has_rows(value: Any, batch: Values) -> bool:
@@ -178,10 +134,7 @@ def _merges(tensor: Any, start: int, stop: int) -> bool:
     """Whether one stride steps through these dimensions."""
     strides = _strides(tensor)
     axes = [axis for axis in range(start, stop) if tensor.shape[axis] > 1]
-    for outer, inner in zip(axes, axes[1:], strict=False):  # noqa: RUF007  For older Dynamos.
-        if strides[outer] != strides[inner] * tensor.shape[inner]:
-            return False
-    return True
+    return all(strides[a] == strides[b] * tensor.shape[b] for a, b in itertools.pairwise(axes))
 
 
 def _with_one_stride(value: Any, batch: Values) -> Any:
@@ -196,7 +149,7 @@ def _pieces(tensors: list[Any], batch: Values) -> list[tuple[Values, Any]]:
     for end in range(len(batch), 0, -1):
         for begin in range(end):
             is_longer = rows_in(batch[begin:end]) >= rows_in(batch[start:stop])
-            if is_longer and all([_merges(each, begin, end) for each in tensors]):  # noqa: C419
+            if is_longer and all(_merges(each, begin, end) for each in tensors):
                 start, stop = begin, end
     indices: list[Values] = [()]
     for axis, size in enumerate(batch):

@@ -3,10 +3,11 @@
 from typing import Any
 
 from samp import _ops
-from samp._arguments import is_tensor
+from samp._arguments import Values, is_tensor
 from samp._functions import where
 from samp._jit import jit
 from samp._shards import Shard
+from samp._shards.lookup import checked_together
 from samp._torch import is_compiling
 from samp._tracer.traced import is_tracing
 
@@ -51,8 +52,12 @@ def token_logprobs(
     statics = {"entropy": bool(entropy)}
     if not is_compiling() and is_tracing():
         return _function(logits, tokens, temperature, shard=shard, **statics)
-    logits, tokens, temperature = _function._checked((logits, tokens, temperature))
-    _check_shapes(logits, tokens, temperature)
+    given = logits, tokens, temperature
+    logits, tokens, temperature = (
+        _checked(given)
+        if shard is None
+        else checked_together("token_logprobs", shard, given, lambda: _checked(given))
+    )
     if len(logits.shape) == 1:
         results = token_logprobs(
             logits[None],
@@ -68,7 +73,8 @@ def token_logprobs(
     return _function(logits, tokens, temperature, shard=shard, **statics)
 
 
-def _check_shapes(logits: Any, tokens: Any, temperature: Any) -> None:
+def _checked(given: Values) -> Values:
+    logits, tokens, temperature = _function._checked(given)
     for name, each in ("logits", logits), ("tokens", tokens):
         if not is_tensor(each):
             raise TypeError(f"token_logprobs: {name}: expected a tensor, got {type(each).__name__}")
@@ -89,3 +95,4 @@ def _check_shapes(logits: Any, tokens: Any, temperature: Any) -> None:
             )
     elif temperature is not None and not is_compiling() and not temperature > 0:
         raise ValueError(f"token_logprobs: temperature: expected more than 0, got {temperature}")
+    return logits, tokens, temperature

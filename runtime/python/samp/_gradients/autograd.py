@@ -110,7 +110,8 @@ def _check_first_order(context: Any) -> None:
 
 def _added_up(call: Call, argument: Any, parts: Gradient) -> Any:
     if not parts.shared and not parts.taken:
-        return parts.own
+        # A batch shapes all results alike, even that of an argument whose rows are flat.
+        return None if parts.own is None else parts.own.view(argument.shape)
     total = torch.zeros_like(argument, dtype=torch.float32)
     for each in parts.shared:
         if argument.ndim and each.shape[-1] != argument.shape[0]:
@@ -126,4 +127,4 @@ def _added_up(call: Call, argument: Any, parts: Gradient) -> Any:
         table = total.new_zeros(rows + 1, *argument.shape[1:])
         values = values.reshape(slots.shape[0], *argument.shape[1:])
         total = total + table.index_add(0, inside, values)[:rows]
-    return (total if parts.own is None else total + parts.own).to(argument.dtype)
+    return (total if parts.own is None else total + parts.own.view(total.shape)).to(argument.dtype)
