@@ -229,8 +229,7 @@ def workloads(engine: Engine) -> dict[str, Callable[[], Workload]]:
     for rows in 1, 32, 256:
         name = f"step {rows} penalties by lists, {BIASES} biases, {filters}"
         found[name] = partial(engine.by_lists, rows)
-        for longer in 10, 100:
-            found[f"{name}, history x{longer}"] = partial(engine.by_lists, rows, longer)
+        found[f"{name}, history x10"] = partial(engine.by_lists, rows, 10)
     name = f"step 256 one request in 16 penalised by tables, {filters}"
     found[name] = partial(engine.by_tables, 256, 16)
     for rows in 1, 32, 256:

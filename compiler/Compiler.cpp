@@ -5,7 +5,6 @@
 #include "compiler/Pipeline.h"
 #include "compiler/ReadFloor.h"
 #include "compiler/Session.h"
-#include "compiler/SourceLimits.h"
 #include "compiler/gpu/LaunchAttrs.h"
 #include "compiler/kernel/PlanAttrs.h"
 #include "compiler/llvm/Codegen.h"
@@ -20,9 +19,6 @@ using namespace mlir;
 namespace samp::compiler {
 namespace {
 
-/// What a driver of any supported version takes.
-constexpr size_t kMaxParameters = 4096 / 8;
-
 /// A fused kernel. It is kept as text, so that each compilation has a context of its own.
 struct StoredKernel {
   std::string text;
@@ -30,27 +26,6 @@ struct StoredKernel {
   std::optional<KernelTraits> traits;
   KernelReport report;
 };
-
-/// Erases every function but the one to compile.
-LogicalResult keepOnly(ModuleOp module, const std::string &name) {
-  SmallVector<std::string> names;
-  for (Operation &op : llvm::make_early_inc_range(module.getOps())) {
-    auto function = dyn_cast<func::FuncOp>(op);
-    if (!function)
-      return op.emitOpError("is not supported outside a function");
-    names.push_back("'" + function.getName().str() + "'");
-    if (!name.empty() && function.getName() != name)
-      function.erase();
-  }
-  if (llvm::hasSingleElement(module.getOps()))
-    return success();
-  if (names.empty())
-    return module.emitError("expected a func.func, but got none");
-  if (name.empty())
-    return module.emitError("name the function to compile: one of ") << llvm::join(names, ", ");
-  return module.emitError("there is no function '")
-         << name << "', only " << llvm::join(names, ", ");
-}
 
 std::string symbolFor(StringRef kernel, const Schedule &s) {
   return llvm::formatv("{0}_t{1}c{2}d{3}r{4}o{5}{6}{7}", kernel, s.team, s.cluster, s.depth,
@@ -155,21 +130,15 @@ const Plan &Module::plan() const { return state_->plan; }
 const std::string &Module::source() const { return state_->source; }
 
 Result<std::shared_ptr<const Module>> Module::parse(std::string_view text, const Options &options) {
-  if (constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF"; text.starts_with(kByteOrderMark))
-    text.remove_prefix(kByteOrderMark.size());
   return isolated([&] { return State::parse(text, options); });
 }
 
 Result<std::shared_ptr<const Module>> Module::State::parse(std::string_view text,
                                                            const Options &options) {
   Session session(Session::Text::FromUser);
-  Status status = checkSourceLimits(text, options.sourceName);
-  if (status.ok())
-    status = session.parse(text, options.sourceName);
+  Status status = session.parseProgram(text, options.sourceName, options.function);
   if (!status.ok())
     return status;
-  if (failed(keepOnly(session.module(), options.function)))
-    return session.error();
   auto state = std::make_unique<State>();
   state->source = session.print();
   status = session.run([&](OpPassManager &passes) { addFusion(passes, options.fuse); });

@@ -12,7 +12,18 @@ def SampTagRows : Pass<"samp-tag-rows", "::mlir::func::FuncOp"> {
 
 def SampDecompose : Pass<"samp-decompose", "::mlir::func::FuncOp"> {
   let summary = "Expands composite ops, and moves selection from log-probabilities onto logits";
+  let options = [Option<"forShards", "for-shards", "bool", "false",
+                        "Leaves out the shortcuts that need a whole row">];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::samp::row::RowDialect"];
+}
+
+def SampSplit : Pass<"samp-split", "::mlir::ModuleOp"> {
+  let summary = "Cuts a program at its accumulators, into stages for one shard of the columns";
+  let options = [ListOption<"widths", "widths", "int64_t", "The columns of each shard">,
+                 Option<"index", "index", "int", "0", "Which shard the stages are for">,
+                 Option<"maxTopK", "max-top-k", "int64_t", "0", "A bound on every top_k">];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
+                           "::samp::row::RowDialect"];
 }
 
 def SampPartition : Pass<"samp-partition", "::mlir::ModuleOp"> {
@@ -48,6 +59,10 @@ def RowMergeAccumulators : Pass<"row-merge-accumulators", "::mlir::func::FuncOp"
 
 def RowSizeLists : Pass<"row-size-lists", "::mlir::func::FuncOp"> {
   let summary = "Shares out the shared memory that a kernel has left among its tables and lists";
+}
+
+def RowAllowOverwrites : Pass<"row-allow-overwrites", "::mlir::ModuleOp"> {
+  let summary = "Checks that results with `samp.overwrites` can take their arguments' memory";
 }
 
 def RowSchedule : Pass<"row-schedule", "::mlir::func::FuncOp"> {

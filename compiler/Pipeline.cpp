@@ -44,13 +44,17 @@ void registerAllDialects(DialectRegistry &registry) {
 
 // Only CSE tidies up between passes. Canonicalisation would evaluate math on the host, and move
 // arithmetic across the casts that users wrote.
-void addFusion(OpPassManager &passes, bool fuse) {
+void addDecomposition(OpPassManager &passes, bool forShards) {
   passes.addNestedPass<func::FuncOp>(createSampCheckProgram());
   passes.addNestedPass<func::FuncOp>(createSampTagRows());
   passes.addPass(createCSEPass());
-  passes.addNestedPass<func::FuncOp>(createSampDecompose());
+  passes.addNestedPass<func::FuncOp>(createSampDecompose({forShards}));
   passes.addNestedPass<func::FuncOp>(createSampTagRows());
   passes.addPass(createCSEPass());
+}
+
+void addFusion(OpPassManager &passes, bool fuse) {
+  addDecomposition(passes, /*forShards=*/false);
   passes.addPass(createSampPartition({fuse}));
   passes.addPass(createSampToRow());
   passes.addNestedPass<func::FuncOp>(createRowExpandSampler());
@@ -60,6 +64,7 @@ void addFusion(OpPassManager &passes, bool fuse) {
   passes.addNestedPass<func::FuncOp>(createRowMergeAccumulators());
   passes.addPass(createCSEPass());
   passes.addNestedPass<func::FuncOp>(createRowSizeLists());
+  passes.addPass(createRowAllowOverwrites());
 }
 
 void addLowering(OpPassManager &passes, Stage stage) {

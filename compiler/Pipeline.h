@@ -10,6 +10,9 @@ namespace samp::compiler {
 void registerSourceDialects(mlir::DialectRegistry &registry);
 void registerAllDialects(mlir::DialectRegistry &registry);
 
+/// From a program to its simplest ops. `addFusion` starts with it.
+void addDecomposition(mlir::OpPassManager &passes, bool forShards);
+
 /// From a program to its fused kernels. It does not depend on the device or the row count.
 void addFusion(mlir::OpPassManager &passes, bool fuse);
 

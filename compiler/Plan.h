@@ -20,6 +20,9 @@ inline constexpr int64_t kMaxShortColumns = 1024;
 /// The most that a dynamic width may be, unless its argument says otherwise.
 inline constexpr int64_t kMaxDynamicWidth = int64_t{1} << 20;
 
+/// Of 8 bytes each: what a driver of any supported version takes for one kernel.
+inline constexpr size_t kMaxParameters = 4096 / 8;
+
 enum class Role { Input, Output, Scratch };
 
 /// A tensor that kernels read or write: `[rows]` or `[rows, cols]`.
@@ -39,6 +42,8 @@ struct Buffer {
   /// With `kDynamicCols`: which of `Plan::extents` is its width, and the most that it may be.
   int widthExtent = 0;
   int64_t maxCols = kMaxDynamicWidth;
+  /// The input whose very memory an output may be. Bundles do not keep it.
+  std::optional<int> overwrites;
 
   [[nodiscard]] bool hasDynamicWidth() const { return cols == kDynamicCols; }
 };

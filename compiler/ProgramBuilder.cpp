@@ -126,7 +126,7 @@ public:
     return results.ok() ? Result<Value>(results->front()) : results.status();
   }
 
-  Status addResult(StringRef name, Value value) {
+  Status addResult(StringRef name, Value value, std::optional<int64_t> overwrites) {
     if (Status status = checkOurs(value); !status.ok())
       return status;
     if (Status status = checkTensor(name, value.type); !status.ok())
@@ -135,6 +135,9 @@ public:
       return invalid("expected a name for the result");
     (void)function_->insertResult(function_->getNumResults(), mlirType(value.type),
                                   nameAttribute(name));
+    if (overwrites)
+      function_->setResultAttr(function_->getNumResults() - 1, ir::kOverwritesAttr,
+                               b_.getI64IntegerAttr(*overwrites));
     return_.getOperandsMutable().append(values_[value.index]);
     return_->setLoc(location_);
     return {};
@@ -345,8 +348,9 @@ Result<ProgramBuilder::Value> ProgramBuilder::elementwise(const Elementwise &use
   return state_->elementwise(use);
 }
 
-Status ProgramBuilder::addResult(std::string_view name, Value value) {
-  return state_->addResult(name, value);
+Status ProgramBuilder::addResult(std::string_view name, Value value,
+                                 std::optional<int64_t> overwrites) {
+  return state_->addResult(name, value, overwrites);
 }
 
 std::string ProgramBuilder::text(Locations locations) const { return state_->text(locations); }

@@ -68,7 +68,8 @@ public:
   Result<Value> constant(ops::Scalar value, Type type);
   Result<std::vector<Value>> apply(const Use &use);
   Result<Value> elementwise(const Elementwise &use);
-  Status addResult(std::string_view name, Value value);
+  /// `overwrites` numbers an argument whose memory a launch may give for the result.
+  Status addResult(std::string_view name, Value value, std::optional<int64_t> overwrites = {});
 
   enum class Locations { Keep, Omit };
 

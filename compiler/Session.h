@@ -15,6 +15,9 @@ public:
   explicit Session(Text text);
 
   Status parse(std::string_view text, const std::string &sourceName);
+  /// Parses a user's text, and keeps one function of it.
+  Status parseProgram(std::string_view text, const std::string &sourceName,
+                      const std::string &function);
   Status run(llvm::function_ref<void(mlir::OpPassManager &)> addPasses);
   [[nodiscard]] std::string print() const;
   /// The diagnostics so far.

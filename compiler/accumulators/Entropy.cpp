@@ -40,10 +40,13 @@ public:
 private:
   Vals sumTile(const Tile &tile) override {
     const ShiftedTile shifted(sweep_, tile, op_.getX(), rate_);
-    Vals depths;
-    for (auto [x, weight] : llvm::zip_equal(shifted.logits, shifted.weights))
-      depths.push_back(weighed(weight, shifted.shift.splat(x.width()) - x.to(e_.getF32Type())));
-    return {shifted.shift, sumOfPacks(shifted.weights), sumOfPacks(depths)};
+    Vals heights;
+    for (auto [x, weight] : llvm::zip_equal(shifted.logits, shifted.weights)) {
+      // The weight has this difference already. Where that is zero, it must be finite.
+      const Val height = x.to(e_.getF32Type()) - shifted.shift.splat(x.width());
+      heights.push_back(weight * max(height, kLowestShift));
+    }
+    return {shifted.shift, sumOfPacks(shifted.weights), e_.f32(0) - sumOfPacks(heights)};
   }
 
   /// The same sums, relative to a shift that is no lower.

@@ -41,6 +41,13 @@ public:
         masks = masks.exists() ? masks + own : own;
         continue;
       }
+      if (auto widened = op_.getValue().getDefiningOp<arith::ExtFOp>();
+          widened && op_.getCombiner() == simt::Combiner::Max) {
+        // In pairs, and with the very ops of a log-sum's shift.
+        const Val narrow = select(pack.mask(), pack.valueOf(widened.getIn()), -kInfinity);
+        total = combine(op_.getCombiner(), total, largestLane(narrow).to(type_));
+        continue;
+      }
       const Val values = pack.valueOf(op_.getValue());
       const Val masked = select(pack.mask(), values, e_.identity(op_.getCombiner(), values.type()));
       for (const Val value : masked.lanes())

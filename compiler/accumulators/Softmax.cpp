@@ -8,8 +8,6 @@ using namespace mlir;
 namespace samp::compiler {
 namespace {
 
-constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
-
 class SoftmaxSum : public SlottedSum {
 public:
   SoftmaxSum(const SweepContext &sweep, row::SoftmaxOp op)
@@ -33,7 +31,7 @@ private:
     Vals weighted;
     for (auto [pack, x, weight] : llvm::zip_equal(tile.packs, shifted.logits, shifted.weights))
       weighted.push_back(weight *
-                         select(x.differs(kMinusInfinity), pack.valueOf(op_.getValues()), 0));
+                         select(x.differs(-kInfinity), pack.valueOf(op_.getValues()), 0));
     sums.push_back(sumOfPacks(weighted));
     return sums;
   }

@@ -8,6 +8,8 @@
 
 namespace samp::compiler {
 
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
 class Emitter;
 class Operand;
 class Val;

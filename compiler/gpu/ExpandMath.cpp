@@ -27,7 +27,6 @@ namespace {
 using std::numbers::ln2;
 using std::numbers::log2e;
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// Within this distance of their zero, the functions below are their Taylor series.
 constexpr double kNear = 0.25;
 

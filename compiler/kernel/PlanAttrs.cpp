@@ -30,6 +30,8 @@ Attribute encode(Builder &b, const Buffer &buffer) {
     fields.set("contiguous", b.getUnitAttr());
   if (buffer.fill)
     fields.set("fill", b.getI64IntegerAttr(*buffer.fill));
+  if (buffer.overwrites)
+    fields.set("overwrites", b.getI64IntegerAttr(*buffer.overwrites));
   return fields.getDictionary(b.getContext());
 }
 
@@ -53,6 +55,8 @@ Buffer decode(DictionaryAttr fields) {
   buffer.contiguous = fields.contains("contiguous");
   if (auto fill = fields.getAs<IntegerAttr>("fill"))
     buffer.fill = static_cast<int>(fill.getInt());
+  if (auto input = fields.getAs<IntegerAttr>("overwrites"))
+    buffer.overwrites = static_cast<int>(input.getInt());
   return buffer;
 }
 

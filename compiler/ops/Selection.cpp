@@ -11,8 +11,6 @@ namespace {
 
 using simt::Combiner;
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 Values noteWidening(arith::ExtFOp op, Decomposer &b) {
   if (isa<TensorType>(op.getType()))
     b.noteWidened(op, op.getIn());

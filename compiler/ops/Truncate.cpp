@@ -13,10 +13,11 @@ namespace {
 
 using ir::columnsOf;
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 Values decompose(ir::TruncateOp op, Decomposer &b) {
   return {b.pickFrom(op.getX(), op.getType(), [&](Value x, TensorType type) -> Value {
+    if (!b.hasWholeRows)
+      return ir::TruncateOp::create(b, type, x, op.getTopK(), op.getTopP(), op.getMinP(),
+                                    op.getJoint());
     auto each = [&](Type element) { return RankedTensorType::get({type.getDimSize(0)}, element); };
     Type floats = each(b.getF32Type());
     auto end = row::KeptEndOp::create(b, floats, each(b.getI32Type()), floats, floats, x,

@@ -15,10 +15,13 @@ namespace samp::compiler {
 namespace {
 
 struct SampDecompose : impl::SampDecomposeBase<SampDecompose> {
+  using Base::Base;
+
   void runOnOperation() override {
     if (getOperation().isExternal())
       return;
     Decomposer decomposer(getOperation().getLoc(), &getContext());
+    decomposer.hasWholeRows = !forShards;
     for (DecomposedOp op : llvm::make_early_inc_range(getOperation().getOps<DecomposedOp>())) {
       decomposer.setLoc(op.getLoc());
       decomposer.expand(op);

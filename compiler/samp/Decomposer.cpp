@@ -3,6 +3,7 @@
 #include "compiler/kernel/SweepShape.h"
 #include "compiler/samp/Interfaces.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -10,8 +11,6 @@ namespace samp::compiler {
 
 using ir::elementType;
 using ir::tensorType;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Value Decomposer::innermost(Value x) const {
   while (Value source = images_.lookup(x).source)
@@ -50,6 +49,14 @@ Value Decomposer::normalize(Value x, Value logits) {
   }
   images_[result] = {x, logits};
   return result;
+}
+
+bool Decomposer::isNormalized(Value value) {
+  using matchers::m_Any;
+  Value logSum;
+  auto part = m_Op<ir::PerRowOp>(m_Op<arith::AddFOp>(m_Any(&logSum), m_Any()));
+  return matchPattern(value, m_Op<arith::SubFOp>(m_Any(), part)) &&
+         logSum.getDefiningOp<row::SoftmaxStatsOp>();
 }
 
 Values Decomposer::softmaxStats(Value logits, int64_t rows) {
@@ -135,7 +142,7 @@ Value Decomposer::countGe(Value x, Value y, Type type) {
       elementType(row.source) == elementType(bound.source))
     return countGe(row.source, bound.source, type);
   // These counts have to wait for a pass over the row, and would otherwise take a second.
-  if (ir::columnsOf(x) > kMaxNarrowColumns) {
+  if (hasWholeRows && ir::columnsOf(x) > kMaxNarrowColumns) {
     if (auto kept = x.getDefiningOp<row::UpToEndOp>())
       return row::ListedCountOp::create(*this, type, kept.getX(), y, kept.getValue(),
                                         kept.getLimit());
@@ -159,7 +166,7 @@ Values Decomposer::topk(Value x, uint64_t k, TypeRange types, const TopkOptions 
       return ir::GatherOp::create(*this, type, source, indices);
     }
     // One entry needs no list, and so one barrier in place of several.
-    if (k == 1 && isPlain) {
+    if (k == 1 && isPlain && hasWholeRows) {
       auto one = RankedTensorType::get({indicesType.getDimSize(0)}, indicesType.getElementType());
       indices = ir::PerRowOp::create(*this, indicesType, ir::ArgmaxOp::create(*this, one, source));
       return ir::GatherOp::create(*this, type, source, indices);

@@ -18,6 +18,9 @@ public:
   using Value = mlir::Value;
   using TensorType = mlir::TensorType;
 
+  /// If false, it builds only ops that `samp-split` can merge over shards, or that users can write.
+  bool hasWholeRows = true;
+
   /// The tensor whose order decides that of x.
   [[nodiscard]] Value innermost(Value x) const;
   /// x before any widening.
@@ -27,6 +30,7 @@ public:
   void noteWidened(Value wide, Value x) { images_[wide] = {x, {}}; }
   /// x less the log-sum of `logits`, as f32.
   Value normalize(Value x, Value logits);
+  static bool isNormalized(Value value);
   /// The results of a `row.softmax_stats`.
   Values softmaxStats(Value logits, int64_t rows);
   /// The same values under a type that differs at most in whether its rows are static.

@@ -6,6 +6,8 @@ namespace samp::compiler {
 
 class Decomposer;
 class RowEvaluator;
+class ShardBuilder;
+class States;
 struct ProgramState;
 
 /// How the entries of an `EvaluatedOp` relate to those of its operands.

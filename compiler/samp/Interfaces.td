@@ -43,3 +43,25 @@ def RaggedOp : TensorOpInterface<"RaggedOp"> {
     InterfaceMethod<"Whether those compute an operand. If not, they read it from memory.", "bool",
                     "inlines", (ins "::mlir::OpOperand &":$operand)>];
 }
+
+def ColumnWiseOp : TensorOpInterface<"ColumnWiseOp"> {
+  let description = [{
+    An op that can compute one shard's columns alone. Only its first operand may be sharded.
+  }];
+  let methods = [
+    InterfaceMethod<"The shard's part of its result, or null if that has to be cut from the whole",
+                    "::mlir::Value", "onShard",
+                    (ins "::samp::compiler::ShardBuilder &":$builder, "::mlir::TensorType":$type)>];
+}
+
+def MergedOp : TensorOpInterface<"MergedOp"> {
+  let description = "An op whose results follow from a few numbers of each shard of a row.";
+  let methods = [
+    InterfaceMethod<"How many of its first operands may be sharded", "unsigned", "shardedOperands">,
+    InterfaceMethod<"One shard's state, whose types are the same for every shard",
+                    "::llvm::SmallVector<::mlir::Value>", "partial",
+                    (ins "::samp::compiler::ShardBuilder &":$builder)>,
+    InterfaceMethod<"Its results", "::llvm::SmallVector<::mlir::Value>", "merge",
+                    (ins "::samp::compiler::ShardBuilder &":$builder,
+                         "const ::samp::compiler::States &":$states)>];
+}

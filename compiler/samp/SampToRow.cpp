@@ -48,6 +48,8 @@ private:
       auto name = function.getResultAttrOfType<StringAttr>(index, ir::kNameAttr);
       unwritten_.push_back({result, program_.addBuffer(result, Role::Output,
                                                        nameOr(name, "result" + Twine(index)))});
+      if (auto input = function.getResultAttrOfType<IntegerAttr>(index, ir::kOverwritesAttr))
+        program_.plan.buffers.back().overwrites = static_cast<int>(input.getInt());
     }
     llvm::StringSet<> inputs, outputs;
     for (const Buffer &buffer : program_.plan.buffers)

@@ -2,6 +2,8 @@
 
 #include "mlir/Interfaces/FunctionInterfaces.h"
 
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
 #include "mlir/IR/Builders.h"
 
 #include "dialect/Samp/SampDialect.cpp.inc"
@@ -170,9 +172,19 @@ LogicalResult SampDialect::verifyRegionArgAttribute(Operation *op, unsigned, uns
   return success();
 }
 
-LogicalResult SampDialect::verifyRegionResultAttribute(Operation *op, unsigned, unsigned,
+LogicalResult SampDialect::verifyRegionResultAttribute(Operation *op, unsigned, unsigned result,
                                                        NamedAttribute attribute) {
-  return verifyName(op, attribute);
+  auto function = dyn_cast<FunctionOpInterface>(op);
+  if (attribute.getName() != kOverwritesAttr || !function)
+    return verifyName(op, attribute);
+  auto argument = dyn_cast<IntegerAttr>(attribute.getValue());
+  if (!argument || !argument.getType().isInteger(64) ||
+      argument.getValue().uge(function.getNumArguments()) ||
+      function.getArgumentTypes()[argument.getInt()] != function.getResultTypes()[result])
+    return op->emitError("expected samp.overwrites to number an argument of the result's type, "
+                         "but got ")
+           << attribute.getValue();
+  return success();
 }
 
 } // namespace samp::ir

@@ -57,6 +57,9 @@ inline bool hasDynamicWidth(mlir::Value value) {
 /// On an argument of a dynamic width: the most columns that a launch may give it.
 inline constexpr llvm::StringLiteral kMaxColumnsAttr = "samp.max_columns";
 
+/// On a result: the number of an argument whose very memory a launch may give for it.
+inline constexpr llvm::StringLiteral kOverwritesAttr = "samp.overwrites";
+
 /// As `columnsOf`, but the bound of a dynamic width.
 int64_t mostColumnsOf(mlir::Value tensor);
 

@@ -1,3 +1,4 @@
+#include "compiler/Split.h"
 #include "runtime/jit/Counters.h"
 #include "runtime/jit/ForkGuard.h"
 #include "runtime/jit/ProgramImpl.h"
@@ -42,6 +43,27 @@ Result<Program> Program::compile(std::string_view mlir, const CompileOptions &op
     jit::countParse(start);
     SAMP_TRY(module);
     return Impl::wrap({*std::move(module), options.fuse});
+  });
+}
+
+Result<std::vector<Program>> Program::compileStages(std::string_view mlir, const Sharding &sharding,
+                                                    const CompileOptions &options) {
+  return guarded([&]() -> Result<std::vector<Program>> {
+    const Result<compiler::Split> split = [&] {
+      const jit::ForkGuard guard;
+      return compiler::split(mlir, {options.sourceName, options.function}, sharding);
+    }();
+    SAMP_TRY(split);
+    if (split->exchange != compiler::Split::Exchange::States)
+      return failure(ErrorCode::InvalidProgram, options.sourceName,
+                     " has no stages: ", split->explanation);
+    std::vector<Program> stages;
+    for (const std::string &function : split->functions) {
+      Result<Program> stage = compile(split->text, {options.sourceName, function, options.fuse});
+      SAMP_TRY(stage);
+      stages.push_back(*std::move(stage));
+    }
+    return stages;
   });
 }
 

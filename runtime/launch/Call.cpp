@@ -212,10 +212,17 @@ Status Call::checkAddress(size_t index) const {
   return {};
 }
 
+bool Call::isInPlace(size_t output, size_t input) const {
+  const Footprint &a = footprints_[output], &b = footprints_[input];
+  return plan_.buffers[output].overwrites == static_cast<int>(input) && a.begin == b.begin &&
+         a.end == b.end && a.stride == b.stride;
+}
+
 Status Call::checkOverlaps(const Footprint &scratch) const {
   for (size_t output = inputs_.size(); output < operandCount(); ++output)
     for (size_t other = 0; other < output; ++other)
-      if (shareBytes(footprints_[output], footprints_[other])) [[unlikely]]
+      if (shareBytes(footprints_[output], footprints_[other]) && !isInPlace(output, other))
+          [[unlikely]]
         return reject(output, "expected memory of its own, but it overlaps ",
                       plan_.buffers[other].name);
   for (size_t i = 0; scratchBytes_ > 0 && i < operandCount(); ++i)

@@ -60,6 +60,7 @@ private:
   Status measure(size_t index, int64_t rowStride, uint64_t address);
   Status layOutScratch();
   Status checkAddress(size_t index) const;
+  [[nodiscard]] bool isInPlace(size_t output, size_t input) const;
   Status checkOverlaps(const Footprint &scratch) const;
 
   template <class... Parts>

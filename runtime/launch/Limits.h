@@ -11,8 +11,7 @@ namespace samp {
 inline constexpr size_t kMaxBuffers = 256;
 inline constexpr size_t kMaxKernels = 256;
 inline constexpr size_t kMaxExtents = 32;
-/// A kernel's parameters may take 4 KiB.
-inline constexpr size_t kMaxParameters = 512;
+using compiler::kMaxParameters;
 inline constexpr int64_t kMaxBlocks = (int64_t{1} << 31) - 1;
 /// Beyond any memory, and small enough that sums of sizes cannot overflow.
 inline constexpr int64_t kMaxBytes = int64_t{1} << 52;

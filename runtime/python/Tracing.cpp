@@ -1,5 +1,7 @@
-// What `samp.jit` asks of the compiler: the rules of an op, and the text of a finished trace.
+// What `samp.jit` asks of the compiler: the rules of an op, the text of a finished trace, and its
+// stages for a shard.
 #include "compiler/ProgramBuilder.h"
+#include "compiler/Split.h"
 #include "runtime/jit/ForkGuard.h"
 #include "runtime/python/Callee.h"
 
@@ -87,7 +89,8 @@ public:
       apply(step[3].cast<std::string>(), step[4].cast<Lists>(), step[5].cast<Lists>(),
             step[6].cast<List>());
     else
-      check(builder_.addResult(keep(step[3]), valueAt(step[4])));
+      check(builder_.addResult(keep(step[3]), valueAt(step[4]),
+                               step.size() > 5 ? step[5].try_cast<int64_t>() : std::nullopt));
   }
 
   [[nodiscard]] ffi::String text(ProgramBuilder::Locations locations) const {
@@ -142,10 +145,30 @@ List buildProgram(const std::string &function, const Lists &listed) {
   return {steps.text(ProgramBuilder::Locations::Keep), steps.text(ProgramBuilder::Locations::Omit)};
 }
 
+List listOf(const auto &items) { return List(items.begin(), items.end()); }
+
+/// The fields of a `compiler::Split`, in order.
+List splitProgram(const std::string &mlir, const ffi::Array<int> &arguments,
+                  const ffi::Array<int64_t> &widths, int index, int64_t maxTopK) {
+  constexpr std::array kExchanges{"states", "rows", "columns"};
+  const jit::ForkGuard guard;
+  const compiler::Split split = check(compiler::split(
+      mlir, {},
+      {{widths.begin(), widths.end()}, index, {arguments.begin(), arguments.end()}, maxTopK}));
+  return {ffi::String(kExchanges.at(static_cast<size_t>(split.exchange))),
+          ffi::String(split.text),
+          listOf(split.functions),
+          listOf(split.stateColumns),
+          listOf(split.shardedResults),
+          listOf(split.rowArguments),
+          ffi::String(split.explanation)};
+}
+
 } // namespace
 
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(describe_inputs, describeInputs);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(infer_results, inferResults);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(build_program, buildProgram);
+TVM_FFI_DLL_EXPORT_TYPED_FUNC(split_program, splitProgram);
 
 } // namespace samp::python

@@ -32,12 +32,14 @@ add_executable(samp-execution-tests
   LengthsTest.cpp
   LimitsTest.cpp
   LogprobsTest.cpp
+  OverwriteTest.cpp
   ProgramTest.cpp
   RandomProgramTest.cpp
   RangeTest.cpp
   ReadsTest.cpp
   RejectRandomTest.cpp
   SampleTest.cpp
+  ShardsTest.cpp
   SizesTest.cpp
   SpeculativeTest.cpp
   StatisticsTest.cpp

@@ -1,4 +1,5 @@
 // `sampc FILE.mlir` and `sampc OP`: prints a stage of the compiler, or explains the program.
+#include "compiler/Split.h"
 #include "runtime/launch/Limits.h"
 #include "tools/sampc/Commands.h"
 #include "tools/sampc/Files.h"
@@ -95,10 +96,44 @@ Status emitKernel(const Subject &subject, int index, const compiler::Target &tar
   return {};
 }
 
+/// One shard's stages, or their exchanges and launches.
+Result<std::string> stagesOf(const Subject &subject, const compiler::Target &target,
+                             const Options &options) {
+  Sharding sharding = options.sharding;
+  const auto &buffers = subject.plan().buffers;
+  if (sharding.arguments.empty())
+    sharding.arguments = {
+        static_cast<int>(std::ranges::find(buffers, 2, &compiler::Buffer::rank) - buffers.begin())};
+  const std::string &name = subject.compileOptions.sourceName;
+  SAMP_ASSIGN(const compiler::Split split,
+              compiler::split(subject.text, {name, options.function}, sharding));
+  if (!options.explain) {
+    if (options.stage != "samp")
+      return invalid("--shards: give --explain, or --emit=samp for a program of the stages");
+    if (split.exchange != compiler::Split::Exchange::States)
+      return invalid("the program has no stages: ", split.explanation);
+    return split.text;
+  }
+  std::string text = split.explanation;
+  for (const std::string &function : split.functions) {
+    SAMP_ASSIGN(const auto stage,
+                compiler::Module::parse(split.text, {"stages", function, options.fuse}));
+    SAMP_ASSIGN(const std::string launches,
+                stage->explain(target, options.rows, options.schedule()));
+    text += launches;
+  }
+  return text;
+}
+
 Result<std::string> outputOf(const Options &options) {
   SAMP_ASSIGN(const NamedStage stage, stageNamed(options.stage));
   SAMP_ASSIGN(const compiler::Target target, compiler::targetNamed(options.arch));
   SAMP_ASSIGN(const Subject subject, subjectToEmit(options, stage.stage));
+  const Sharding &given = options.sharding;
+  if (!given.widths.empty())
+    return stagesOf(subject, target, options);
+  if (given.index != 0 || given.maxTopK != 0 || !given.arguments.empty())
+    return invalid("--shard, --sharded and --max-top-k need --shards");
   if (options.explain) {
     SAMP_TRY(checkPlan(subject.plan()));
     return subject.module->explain(target, options.rows, options.schedule());

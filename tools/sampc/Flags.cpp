@@ -2,6 +2,8 @@
 
 #include "tools/sampc/Support.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 #include <algorithm>
 
 namespace samp::cli {
@@ -40,14 +42,34 @@ Status setText(Options &options, std::string_view value) {
   return {};
 }
 
-template <auto Field>
-Status setCount(Options &options, std::string_view value) {
+Result<int> parseCount(std::string_view value) {
   // A grid has fewer blocks than this, and products of two counts still fit an int64_t.
   constexpr int64_t kMaxCount = INT32_MAX;
   SAMP_ASSIGN(const int64_t count, parseInteger(value));
   if (count < 0 || count > kMaxCount)
     return expected(concat("0 to ", kMaxCount), value);
-  options.*Field = count;
+  return static_cast<int>(count);
+}
+
+template <auto Field>
+Status setCount(Options &options, std::string_view value) {
+  SAMP_ASSIGN(options.*Field, parseCount(value));
+  return {};
+}
+
+template <auto Field>
+Status setShardCount(Options &options, std::string_view value) {
+  SAMP_ASSIGN(options.sharding.*Field, parseCount(value));
+  return {};
+}
+
+template <auto Field>
+Status setShardList(Options &options, std::string_view value) {
+  (options.sharding.*Field).clear();
+  for (const llvm::StringRef word : llvm::split(value, ',')) {
+    SAMP_ASSIGN(const int count, parseCount(word));
+    (options.sharding.*Field).push_back(count);
+  }
   return {};
 }
 
@@ -99,6 +121,16 @@ constexpr Flag kFlags[] = {
     {"--explain", "", Emit, Subjects::Any,
      "Prints the launches, reads and schedules, and what prevented a merge",
      setSwitch<&Options::explain>},
+    {"--shards", "N,N,...", Emit, Subjects::Any,
+     "The widths of the logits' shards; for --explain, or the stages by --emit=samp",
+     setShardList<&Sharding::widths>},
+    {"--shard", "INDEX", Emit, Subjects::Any, "Which shard's stages to take (default 0)",
+     setShardCount<&Sharding::index>},
+    {"--sharded", "I,J,...", Emit, Subjects::Any,
+     "The numbers of the sharded arguments (default: the first matrix)",
+     setShardList<&Sharding::arguments>},
+    {"--max-top-k", "N", Emit, Subjects::Any, "A bound on top_k, so that only candidates travel",
+     setShardCount<&Sharding::maxTopK>},
     {"--device", "DEVICE", Run | Bench | Tune, Subjects::Any, "auto (default), cuda or emulator",
      setText<&Options::device>},
     {"--data", "KIND", Bench | Tune, Subjects::Any,

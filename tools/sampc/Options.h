@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/ops/OpTable.h"
+#include "samp/sharding.h"
 
 #include <optional>
 #include <span>
@@ -31,6 +32,8 @@ struct Options {
   std::optional<DType> indexType;
   std::string function;
   bool fuse = true;
+  /// Without widths, the logits are whole. No arguments stand for the first matrix.
+  Sharding sharding{.arguments = {}};
   /// Only `bench` and `tune` take more than one.
   std::vector<std::string> schedules;
 

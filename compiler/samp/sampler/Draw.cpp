@@ -8,8 +8,6 @@ using namespace mlir;
 namespace samp::compiler {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 class Draw {
 public:
   Draw(const KeptPrefix &kept, Val seed, Val position, Stream stream)

@@ -6,11 +6,7 @@
 using namespace mlir;
 
 namespace samp::compiler {
-namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-} // namespace
+namespace {} // namespace
 
 KeptPrefix::KeptPrefix(const Statistics &statistics)
     : statistics(statistics), e_(statistics.e), settings_(statistics.settings),

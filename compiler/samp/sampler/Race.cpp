@@ -9,7 +9,6 @@ using namespace mlir;
 namespace samp::compiler {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// Up to here, one race over all columns costs less than two.
 constexpr int kMaxDirectColumns = 2048;
 /// Sets slots apart from columns as contenders.

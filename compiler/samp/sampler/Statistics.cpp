@@ -9,8 +9,6 @@ using namespace mlir;
 namespace samp::compiler {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr double kGreedyTemperature = 1e-5;
 /// An infinite temperature must not make the scale 0, which times -inf is NaN.
 constexpr double kLeastScale = 1e-30;
 

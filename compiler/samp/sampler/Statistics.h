@@ -6,6 +6,9 @@
 
 namespace samp::compiler {
 
+/// A row below it is greedy.
+inline constexpr double kGreedyTemperature = 1e-5;
+
 /// One over the temperature, and whether that makes a row greedy. Neither exists without one.
 struct Temperature {
   explicit Temperature(Val given);

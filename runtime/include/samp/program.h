@@ -2,6 +2,7 @@
 #pragma once
 
 #include "samp/ops.h"
+#include "samp/sharding.h"
 
 #include <span>
 #include <string>
@@ -43,6 +44,12 @@ class SAMP_API Program {
 public:
   /// Parses, verifies and fuses. Kernels are compiled by the first launch that needs them.
   static Result<Program> compile(std::string_view mlir, const CompileOptions &options = {});
+
+  /// The stages that one device runs, if the program's logits are sharded. Each takes the program's
+  /// arguments and then, after the first, a state of each shard. The last gives the program's
+  /// results, and the others one state to all-gather. Fails for a program that needs whole rows.
+  static Result<std::vector<Program>> compileStages(std::string_view mlir, const Sharding &sharding,
+                                                    const CompileOptions &options = {});
 
   [[nodiscard]] const std::vector<Operand> &inputs() const;
   [[nodiscard]] const std::vector<Operand> &outputs() const;
