@@ -180,8 +180,9 @@ def _split(
     programs = [trace.program]
     kind: Any = exchanges.Rows if split.exchange == "rows" else exchanges.Everything
     if split.exchange == "states":
-        kind = exchanges.States
         programs = [_program.compile(split.text, function=f, fuse=fuse) for f in split.functions]
+        unread = [_unread_numbers(each, _stand_ins(request, trace)) for each in programs]
+        kind = functools.partial(exchanges.States, unread=unread)
     elif _is_verification(request):
         kind = functools.partial(exchanges.Drafts, max_draft=request.statics["max_draft"])
 
@@ -205,7 +206,9 @@ def _is_verification(request: Request) -> bool:
     return isinstance(kinds["offsets"], tuple) and kinds["offsets"][1] > 0
 
 
-def _buffers(request: Request, trace: Any, split: Split, width: int) -> list[Buffer]:
+def _stand_ins(request: Request, trace: Any) -> list[Any]:
+    """For the whole program's inputs. Planning reads only their types and shapes."""
+
     def stand_in(position: int) -> Any:
         kind = request.kinds[position]
         if isinstance(kind, str):
@@ -213,7 +216,32 @@ def _buffers(request: Request, trace: Any, split: Split, width: int) -> list[Buf
         shape = [trace.fixed.get((position, axis), 2) for axis in range(kind[1])]
         return SimpleNamespace(dtype=kind[0], shape=shape)
 
-    operands = *map(stand_in, trace.sources), None if trace.rows_like is None else 2
+    return [stand_in(each) for each in trace.sources]
+
+
+def _unread_numbers(stage: _program.Program, inputs: list[Any]) -> list[int]:
+    """A number takes its row count from the ops that read it, so without one it is refused."""
+    callee = stage._function
+    numbers = [i for i, each in enumerate(inputs) if not getattr(each, "shape", None)]
+    states = [SimpleNamespace(dtype="int32", shape=[2, 2])] * (len(callee.inputs) - len(inputs))
+    tensors = inputs + states
+    for i in numbers:
+        tensors[i] = SimpleNamespace(dtype=TYPE_NAMES[str(callee.inputs[i].number_type)], shape=[2])
+
+    def is_refused(number: int) -> bool:
+        try:
+            callee.results.plan(
+                (*tensors[:number], inputs[number], *tensors[number + 1 :], 2), None
+            )
+        except ValueError as error:
+            return "nothing else gives its rows" in str(error)
+        return False
+
+    return list(filter(is_refused, numbers))
+
+
+def _buffers(request: Request, trace: Any, split: Split, width: int) -> list[Buffer]:
+    operands = *_stand_ins(request, trace), None if trace.rows_like is None else 2
     buffers = []
     for i, each in enumerate(trace.function.results.plan(operands, None)):
         sizes = (*each.sizes[:-1], width) if i in split.sharded_results else tuple(each.sizes)

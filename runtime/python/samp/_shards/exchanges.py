@@ -1,5 +1,6 @@
 """The ways to run a program on shards. Sizes follow from shapes, and nothing waits for the GPU."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from samp._program import Program
 from samp._shards.columns import Columns
 from samp._shards.peers import Peers
 from samp._torch import torch
+from samp._types import TYPE_NAMES
 
 # Kernels for aligned rows are the fastest, and a warm-up must meet the same ones as later calls.
 _ALIGNMENT = 16
@@ -70,19 +72,35 @@ class States(Exchange):
 
     _takes_slices = True
 
+    def __init__(self, *arguments: Any, unread: list[list[int]]) -> None:
+        """`unread` has, for each stage, the numbers that it takes but has no rows for."""
+        super().__init__(*arguments)
+        self._unread = unread
+
     def run(self, peers: Peers, inputs: Values, out: Values) -> None:
         logits = inputs[self._sharded[0]]
         rows, size = math.prod(logits.shape[:-1]), peers.size
         states: Values = ()
-        for stage, width in zip(self._callees, self._split.state_columns, strict=False):
+        for stage, width in enumerate(self._split.state_columns):
             mine = logits.new_empty((rows, width), dtype=torch.int32)
-            stage.call(None, (mine,), *inputs, *states, None)
+            self._run_stage(stage, inputs, states, (mine,))
             gathered = mine.new_empty((size * rows, width))
             if rows and width:
                 peers.all_gather(gathered, mine)
             by_rank = gathered.view(size, rows, width).unbind()
             states = tuple([by_rank[rank] for rank in self._columns.order])
-        self._callees[-1].call(None, out, *inputs, *states, None)
+        self._run_stage(-1, inputs, states, out)
+
+    def _run_stage(self, stage: int, inputs: Values, states: Values, out: Values) -> None:
+        callee, operands = self._callees[stage], list(inputs)
+        for i in self._unread[stage]:
+            operands[i] = _placeholder(callee.inputs[i].number_type, out[0].device)
+        callee.call(None, out, *operands, *states, None)
+
+
+@functools.cache
+def _placeholder(dtype: str, device: Any) -> Any:
+    return torch.empty(1, dtype=getattr(torch, TYPE_NAMES[dtype]), device=device)
 
 
 class Rows(Exchange):

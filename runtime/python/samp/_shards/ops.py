@@ -23,7 +23,7 @@ _making = threading.Lock()
 
 def call_op(op: Op, shard: Shard, index_type: str | None, out: Any, *operands: Any) -> Values:
     count = len(op.inputs)
-    if (out is None or type(out) is tuple) and are_plain(operands + (out or ())):
+    if (out is None or isinstance(out, tuple)) and are_plain(operands + (out or ())):
         inputs, statics = operands[:count], _statics(op, operands[count:], index_type, out)
         if call := find_plain(_keys.get(op.name, ""), shard, inputs, statics):
             return call(inputs, out, is_plain=True)
