@@ -232,6 +232,9 @@ class Function:
             return self._families.setdefault(key, _Family())
 
     def _check_static(self, name: str, value: Any) -> None:
+        # Dynamo cannot trace `hash`. The trace's own look-up comes here again.
+        if is_compiling():
+            return
         if name in self._names:
             raise TypeError(f"{self._name}: got two values for {name}")
         if hasattr(value, "__dlpack__") and not isinstance(value, type):
