@@ -229,7 +229,7 @@ def test_bad_arguments(cpu_ranks):
             samp.reject_greedy(ids, ids, ids, ids, max_draft=1, shard=shard)
         with pytest.raises(ValueError, match="k"):
             samp.topk(x, 51, shard=shard)
-        with pytest.raises(ValueError, match=r"expected result0 to be torch\.int64 \[2\]"):
+        with pytest.raises(ValueError, match=r"expected indices to be torch\.int64 \[2\]"):
             samp.argmax(x, shard=shard, out=torch.zeros(3).long())
         with pytest.raises(TypeError, match="shard= cannot be traced"):
             samp.jit(lambda x: samp.argmax(x, shard=shard))(x)

@@ -1,5 +1,6 @@
 """`shard=` on an op, which becomes a traced function of that one op."""
 
+import collections
 import inspect
 import threading
 from typing import Any
@@ -100,13 +101,11 @@ def _as_function(op: Op) -> Any:
     def body(*inputs: Any, index_type: str | None, index_types: Values = (), **given: Any) -> Any:
         attributes = [given[each.name] for each in op.attributes]
         results = op.record((*inputs, *attributes), index_type, None)
-        if not index_types:
-            return results
-        casts = {"i32": "int", "i64": "long"}
-        return tuple(
-            each if wanted is None else getattr(each, casts[wanted])()
-            for each, wanted in zip(results, index_types, strict=False)
-        )
+        casts = {i: {"i32": "int", "i64": "long"}[v] for i, v in enumerate(index_types) if v}
+        typed = [getattr(v, casts[i])() if i in casts else v for i, v in enumerate(results)]
+        # Messages then call the results what the op does.
+        named: Any = collections.namedtuple("named", op.output_names[: len(typed)])  # type: ignore[misc]
+        return named(*typed)
 
     body.__name__ = op.name
     parameters = [inspect.Parameter(v.name, inspect.Parameter.POSITIONAL_ONLY) for v in op.inputs]
