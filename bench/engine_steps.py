@@ -2,8 +2,10 @@
 
 import argparse
 import csv
+import itertools
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import engine_workloads
@@ -34,10 +36,16 @@ def check(workload: Workload) -> tuple[torch.Tensor, ...]:
     return results
 
 
+def compile_kernel(workload: Workload, schedule: str) -> None:
+    """Each thread has a schedule of its own."""
+    library.set_schedule(schedule)
+    workload.function(*workload.batches[0].arguments)
+
+
 def microseconds(workload: Workload, schedule: str) -> float:
-    out = check(workload)
     library.set_schedule(schedule)
     try:
+        out = check(workload)
         time = graph_timing.microseconds(
             lambda batch: workload.function(*batch.arguments, out=out), workload.batches
         )
@@ -64,12 +72,17 @@ def main() -> None:
     required, failed = required_times(), False
     sampc_bench.Table.NAME_WIDTH = max(map(len, workloads))
     table = sampc_bench.Table(["workload", "time_us", "required_us", "verdict"], tsv=arguments.tsv)
-    for name in filter(re.compile(arguments.filter).search, workloads):
-        torch.manual_seed(0)
-        workload = workloads[name]()
+    torch.manual_seed(0)
+    chosen = {name: make() for name, make in workloads.items() if re.search(arguments.filter, name)}
+    schedules = arguments.schedule or [""]
+    with ThreadPoolExecutor() as threads:
+        for workload, schedule in itertools.product(chosen.values(), schedules):
+            # A failure comes again below.
+            threads.submit(compile_kernel, workload, schedule)
+    for name, workload in chosen.items():
         if arguments.explain:
             print(workload.function.explain(*workload.batches[0].arguments), file=sys.stderr)
-        for schedule in arguments.schedule or [""]:
+        for schedule in schedules:
             try:
                 time = microseconds(workload, schedule)
             except (AssertionError, ValueError) as error:

@@ -2,6 +2,7 @@
 
 #include "compiler/accumulators/Model.h"
 #include "compiler/kernel/PlanAttrs.h"
+#include "compiler/kernel/SweepShape.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -11,7 +12,9 @@ namespace {
 
 class Store : public Accumulator {
 public:
-  Store(const SweepContext &sweep, row::StoreOp op) : Accumulator(sweep), op_(op) {}
+  Store(const SweepContext &sweep, row::StoreOp op)
+      : Accumulator(sweep), op_(op),
+        makesRoom_(sweep.schedule.cluster > 1 && isWide(op->getParentOfType<row::SweepOp>())) {}
 
   Vals update(const Vals &state, const Tile &tile) override {
     for (const Pack &pack : tile.packs) {
@@ -25,8 +28,7 @@ public:
         });
       else
         e_.ifThen(both(pack.valid, sweep_.stores), [&] {
-          vector::StoreOp::create(e_, values, op_.getBuffer(), place, /*nontemporal=*/false,
-                                  alignment);
+          vector::StoreOp::create(e_, values, op_.getBuffer(), place, makesRoom_, alignment);
         });
     }
     return state;
@@ -34,6 +36,8 @@ public:
 
 private:
   row::StoreOp op_;
+  /// Clusters read rows again from the cache, so their results should leave it first.
+  bool makesRoom_;
 };
 
 struct Description : AccumulatorModel<Description, row::StoreOp> {

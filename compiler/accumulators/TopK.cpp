@@ -113,7 +113,8 @@ private:
     for (const Val each :
          columnEntries(sweep_.reader.revisit(packRanking().position(best)), columnRanking()))
       entry = max(entry, each);
-    return {order_.value(columnRanking().key(entry)).to(e_.getF32Type()),
+    // Most rows want only the value, which then need not wait for that load.
+    return {order_.value(packRanking().key(best)).to(e_.getF32Type()),
             reported(columnRanking().position(entry))};
   }
 

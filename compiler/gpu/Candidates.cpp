@@ -28,14 +28,21 @@ Val SelectContext::wanted() const {
              k);
 }
 
+void SelectContext::Place::operator()(Val entry, Val rank) const {
+  (*this)(context.ranking.key(entry), context.ranking.position(entry), rank);
+}
+
+void SelectContext::Place::operator()(Val key, Val column, Val rank) const {
+  Emitter &e = context.e;
+  if (!context.op->getResult(0).use_empty())
+    e.store(context.order.value(key), values, rank);
+  e.store(context.op.getBase() ? column + e(context.op.getBase()) : column, indices, rank);
+}
+
 Vals SelectContext::writeResults(function_ref<void(Place)> fill) const {
   const Val values = team.allocate(valuesType(op).getElementType(), k);
   const Val indices = team.allocate(e.getI32Type(), k);
-  fill([&](Val entry, Val rank) {
-    e.store(order.value(ranking.key(entry)), values, rank);
-    const Val column = ranking.position(entry);
-    e.store(op.getBase() ? column + e(op.getBase()) : column, indices, rank);
-  });
+  fill({*this, values, indices});
   team.blockBarrier();
   return {values, indices};
 }

@@ -12,9 +12,17 @@ class SelectContext : public Visitor {
 public:
   SelectContext(Team &team, row::TeamTopKOp op);
 
-  /// Allocates the two results, lets `fill` place each of the first k entries at its rank, and
-  /// makes them visible to the team.
-  using Place = llvm::function_ref<void(Val entry, Val rank)>;
+  /// Puts one of the first k entries at its rank.
+  struct Place {
+    const SelectContext &context;
+    Val values;
+    Val indices;
+
+    void operator()(Val entry, Val rank) const;
+    void operator()(Val key, Val column, Val rank) const;
+  };
+
+  /// Allocates the two results, lets `fill` place the entries, and makes them visible to the team.
   Vals writeResults(llvm::function_ref<void(Place)> fill) const;
 
   /// k, or the columns of a range that has fewer.

@@ -33,7 +33,7 @@ public:
         [&](const Vals &state) { return both(state[Reaching] > enough, state[OpenBits] > 0); },
         [&](const Vals &state) {
           const Val shift = state[OpenBits] - min(state[OpenBits], kDigitBits);
-          weighDigits(state[Entry], shift, state[OpenBits] - shift);
+          weighDigits(state[Entry], shift, state[OpenBits] - shift, span.isWhole);
           const Bin bin = findBin(state[Above]);
           const Val raised = bin.index.to(type) << shift.to(type);
           return Vals{state[Entry] + raised, shift, bin.above, bin.reaching};
@@ -50,7 +50,7 @@ private:
   };
 
   /// Weighs the entries from the bar on by the next digit of their distance from it.
-  void weighDigits(Val bar, Val shift, Val digitBits) {
+  void weighDigits(Val bar, Val shift, Val digitBits, bool cannotWrap) {
     e_.forEach(team_.thread(), weighted_ ? 2 * kBins : kBins, team_.threads(),
                [&](Val bin) { e_.store(e_.i32(0), bins_, bin); });
     team_.blockBarrier();
@@ -59,8 +59,13 @@ private:
     source_([&](ArrayRef<Column> columns) {
       for (const Column &column : columns) {
         const Val digit = (column.entry - bar) >> shift.to(type);
-        e_.ifThen(both(both(column.entry >= bar, digit < digits), column.inRow),
-                  [&] { add(digit.to(e_.getI32Type()), column.weight); });
+        const Val counts =
+            both(both(cannotWrap ? Val() : column.entry >= bar, digit < digits), column.inRow);
+        // A spare bin for the others takes fewer instructions than a branch.
+        if (cannotWrap && !weighted_)
+          add(select(counts, digit.to(e_.getI32Type()), kBins), {});
+        else
+          e_.ifThen(counts, [&] { add(digit.to(e_.getI32Type()), column.weight); });
       }
     });
     team_.blockBarrier();

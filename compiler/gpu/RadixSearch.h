@@ -12,9 +12,11 @@ inline constexpr int kRadixSearchBytes = 288;
 struct Span {
   Val lowest;
   Val bits;
+  /// Whether `lowest` is 0. A digit's distance from the bar then cannot wrap around into range.
+  bool isWhole = false;
 
   static Span whole(Emitter &e, const Ranking &ranking) {
-    return {e.constant(ranking.type(e), 0), e.i32(ranking.bits())};
+    return {e.constant(ranking.type(e), 0), e.i32(ranking.bits()), /*isWhole=*/true};
   }
 };
 

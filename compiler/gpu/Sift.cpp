@@ -15,18 +15,24 @@ using simt::kWarpSize;
 constexpr int kTieBit = 16;
 static_assert(kMaxSiftedColumns < 1 << kTieBit);
 
-/// The keys are the entries.
-SmallVector<Column> readRun(const SelectContext &row, Val firstPack, int packs) {
-  const Val end = row.tiling.endPack();
+/// The run's keys, moved to the low bits. Columns outside the range get 0, and no others do.
+Vals readRun(const SelectContext &row, Val firstPack, int packs) {
   SmallVector<Visitor::Request> requests;
   for (int next = 0; next < packs; ++next)
     requests.push_back(row.request(min(firstPack + next, row.tiling.lastPack())));
   simt::WarpBarrierOp::create(row.e);
-  SmallVector<Column> run;
-  for (int next = 0; next < packs; ++next)
-    for (const Column &column : row.evaluate(std::move(requests[next])))
-      run.push_back({column.key, column.key, both(firstPack + next < end, column.inRow)});
-  return run;
+  const Val begin = row.tiling.range.begin.exists() ? row.tiling.range.begin : row.e.i32(0);
+  const Val length = row.tiling.endColumn() - begin;
+  const Val first = firstPack * row.map.width - begin;
+  Vals keys;
+  for (Visitor::Request &request : requests)
+    for (const Column &column : row.evaluate(std::move(request))) {
+      const Val key = column.key >> (32 - row.order.keyBits());
+      // Only a NaN has the key 0, and only among the smallest. It is one at 1 too.
+      keys.push_back(
+          select(first + keys.size() < length, row.op.getSmallest() ? max(key, 1) : key, 0));
+    }
+  return keys;
 }
 
 /// The sum over the block's earlier threads, and over all.
@@ -53,39 +59,36 @@ void sift(const SelectContext &row, SelectContext::Place place) {
   const int packs =
       ceilDiv(std::min(row.map.packs(), kMaxSiftedColumns / row.map.width), team.threads());
   const Val firstPack = team.thread() * packs + row.tiling.firstPack();
-  const SmallVector<Column> run = readRun(row, firstPack, packs);
+  const Vals keys = readRun(row, firstPack, packs);
 
-  const Val k = e.i32(row.k);
-  const int unused = 32 - row.order.keyBits();
-  const RadixSource source = [&](EntryConsumer consume) {
-    consume(llvm::map_to_vector(run, [&](Column column) {
-      column.entry = column.key >> unused;
-      return column;
-    }));
+  const Val k = row.wanted();
+  auto search = [&] {
+    const RadixSource source = [&](EntryConsumer consume) {
+      consume(llvm::map_to_vector(keys, [](Val key) { return Column{.entry = key}; }));
+    };
+    const Span span{e.i32(0), e.i32(row.order.keyBits()), /*isWhole=*/true};
+    return Vals{max(searchByRadix(team, source, span, k, k).entry, 1)};
   };
-  const Val bar = searchByRadix(team, source, {e.i32(0), e.i32(row.order.keyBits())}, k, k).entry
-                  << unused;
+  const Val bar = e.ifElse(row.tiling.range.exists() ? k.equals(row.k) : Val(), search,
+                           [&] { return Vals{e.i32(1)}; })[0];
 
-  auto tally = [&](const Column &column) {
-    return select(both(column.inRow, column.key >= bar),
-                  select(column.key > bar, e.i32(1), 1 << kTieBit), 0);
-  };
   Val own = e.i32(0);
-  for (const Column &column : run)
-    own = own + tally(column);
+  for (const Val key : keys)
+    own = select(key >= bar, own + select(key > bar, e.i32(1), 1 << kTieBit), own);
   auto [before, all] = sumsBefore(team, own);
   auto higher = [](Val counts) { return counts & ((1 << kTieBit) - 1); };
   const Val ties = k - higher(all);
-  for (auto [offset, column] : llvm::enumerate(run)) {
-    const Val tied = before >> kTieBit;
-    const Val counted = tally(column);
-    const Val winsTie = both(counted > 1, tied < ties);
-    e.ifThen(counted.equals(1) | winsTie, [&] {
-      const Val earlier = min(tied, ties);
-      place(row.ranking.entry(column.key, firstPack * row.map.width + offset),
-            higher(before) + earlier);
+  const Val earlierTies = min(before >> kTieBit, ties);
+  Val rank = higher(before) + earlierTies;
+  Val tiesLeft = ties - earlierTies;
+  for (auto [offset, key] : llvm::enumerate(keys)) {
+    const Val winsTie = both(key.equals(bar), tiesLeft > 0);
+    const Val isChosen = (key > bar) | winsTie;
+    e.ifThen(isChosen, [&] {
+      place(key << (32 - row.order.keyBits()), firstPack * row.map.width + offset, rank);
     });
-    before = before + counted;
+    tiesLeft = select(winsTie, tiesLeft - 1, tiesLeft);
+    rank = select(isChosen, rank + 1, rank);
   }
 }
 

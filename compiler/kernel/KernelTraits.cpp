@@ -35,6 +35,9 @@ KernelTraits KernelTraits::of(func::FuncOp kernel) {
     traits.crowded |= sweep->getParentOp() != kernel && isWide(sweep) &&
                       llvm::range_size(sweep.getOps<row::LoadOp>()) > 1;
     traits.lean &= !isWide(sweep) || isLean(sweep);
+    traits.floatSums =
+        std::max<int>(traits.floatSums,
+                      llvm::count_if(traitsOf(sweep), std::mem_fn(&AccumulatorTraits::sumsFloats)));
     for (const AccumulatorTraits &accumulator : traitsOf(sweep)) {
       traits.shared.push_back(accumulator.sharedBytes);
       int &least = traits.sweeps.back().leastThreads;
@@ -45,6 +48,10 @@ KernelTraits KernelTraits::of(func::FuncOp kernel) {
             std::max(traits.candidates, Estimate(accumulator.k, sweep.getColumns()).capacity);
     }
   });
+  const auto wide = llvm::filter_to_vector(kernel.getOps<row::SweepOp>(), isWide);
+  if (row::SweepOp first = wide.size() > 1 ? wide.front() : nullptr)
+    traits.rereadBytes =
+        int64_t{kPackBytes} * loadsPerPack(first) * ceilDiv(first.getColumns(), packWidth(first));
   for (row::ListOp list : kernel.getOps<row::ListOp>()) {
     traits.hasLists = true;
     traits.shared.emplace_back(

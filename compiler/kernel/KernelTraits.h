@@ -38,6 +38,10 @@ struct KernelTraits {
   bool crowded = false;
   /// Whether it keeps tables of lists, which take a block each.
   bool hasLists = false;
+  /// The most float sums of one sweep, which each hold a tile in registers.
+  int floatSums = 0;
+  /// The bytes of a row that one wide sweep loads, if a later one surely loads it again.
+  int64_t rereadBytes = 0;
   /// Of each accumulator and list.
   std::vector<SharedBytes> shared;
 

@@ -182,15 +182,16 @@ void ListTable::count(const Vals &entry) const {
   });
 }
 
-/// Ids are compared several at a time, so that their loads are in flight together.
+/// Lists of values often repeat an id, so theirs are compared several at a time. Every look-up has
+/// a copy of this code.
 Val ListTable::search(Val column, Val sum) const {
-  constexpr int kTogether = 8;
+  const int together = list_.hasValues() ? 4 : 1;
   const Val end = e_(list_.getEnd());
   auto matches = [&](Val id) { return id.equals(column.to(id.type())); };
-  return e_.forRange(e_(list_.getBegin()), end, kTogether, {sum},
+  return e_.forRange(e_(list_.getBegin()), end, together, {sum},
                      [&](Val first, const Vals &before) {
                        Val found = e_.i32(0);
-                       for (int next = 0; next < kTogether; ++next) {
+                       for (int next = 0; next < together; ++next) {
                          const Val isIt = matches(entryAt(min(first + next, end - 1))[0]);
                          found = select(both(first + next < end, isIt), found | (1 << next), found);
                        }

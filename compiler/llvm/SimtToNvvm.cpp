@@ -185,11 +185,30 @@ private:
   int arch_;
 };
 
+/// LLVM's PTX backend ignores that a store is non-temporal.
+void streamOut(LLVM::StoreOp store) {
+  auto type = dyn_cast<VectorType>(store.getValue().getType());
+  if (!store.getNontemporal() || !type || store.getAlignment().value_or(0) < kPackBytes ||
+      type.getNumElements() * type.getElementTypeBitWidth() != int64_t{8} * kPackBytes)
+    return;
+  Emitter e(store);
+  Value words = LLVM::BitcastOp::create(e, VectorType::get(4, e.getI32Type()), store.getValue());
+  SmallVector<Value> operands{store.getAddr()};
+  for (int word = 0; word < 4; ++word)
+    operands.push_back(LLVM::ExtractElementOp::create(
+        e, words, LLVM::ConstantOp::create(e, e.getI32Type(), word)));
+  LLVM::InlineAsmOp::create(e, TypeRange(), operands, "st.global.cs.v4.b32 [$0], {$1, $2, $3, $4};",
+                            "l,r,r,r,r", /*has_side_effects=*/true, /*is_align_stack=*/false,
+                            LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr());
+  store.erase();
+}
+
 struct SimtToNvvm : impl::SimtToNvvmBase<SimtToNvvm> {
   using Base::Base;
   void runOnOperation() override {
     if (failed(NvvmLowering(arch).run(getOperation())))
-      signalPassFailure();
+      return signalPassFailure();
+    getOperation().walk(streamOut);
   }
 };
 

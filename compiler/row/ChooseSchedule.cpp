@@ -92,6 +92,10 @@ private:
   /// From half a megabyte on, the end of a row hardly counts beside the reading.
   static constexpr int kLongPacks = 32768;
 
+  /// What a block may read, for those of all multiprocessors to fill less than half of the L2
+  /// cache.
+  static constexpr int kCachedBytes = 64 << 10;
+
   /// The first block sorts a large k's candidates alone.
   [[nodiscard]] int sortingTeam() const { return kernel_.largestK > 1024 ? 1024 : 512; }
 
@@ -107,7 +111,7 @@ private:
   [[nodiscard]] int depthFor(int team) const {
     if (team == 1024)
       return isLight() ? 2 : 1;
-    if (kernel_.crowded)
+    if (kernel_.crowded || kernel_.hasLists)
       return 1;
     // Sweeps in branches multiply the code, and 512 threads fill the memory pipeline with two.
     return kernel_.branches && team == 512 ? 2 : 4;
@@ -155,6 +159,21 @@ private:
 
   /// Several blocks to a multiprocessor, so that one reads while another finishes its row.
   [[nodiscard]] Schedule batch() const {
+    if (!kernel_.branches && !kernel_.hasLists && kernel_.largestK == 0) {
+      // With fewer rows under way, each is still in the cache when it is read again.
+      if (kernel_.rereadBytes >= 2 * kCachedBytes)
+        return {.team = 512,
+                .cluster = static_cast<int>(std::min<uint64_t>(
+                    8, llvm::bit_floor<uint64_t>(kernel_.rereadBytes / kCachedBytes))),
+                .depth = 2};
+      // Where a merge costs next to nothing, small blocks share the work out more evenly.
+      if (kernel_.lean && packs_ >= kLongPacks / 2)
+        return {.team = 256, .cluster = 8, .depth = 2};
+    }
+    if (kernel_.branches && kernel_.floatSums > 1 && !kernel_.crowded)
+      return {.team = std::clamp(usefulThreads_ / 2, 128, 256),
+              .depth = depthFor(256),
+              .registers = kAmpleRegisters};
     int most = 512;
     if (kernel_.lean && kernel_.largestK <= kMaxNetworkK && packs_ >= kLongPacks)
       most = 1024;

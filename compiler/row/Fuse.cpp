@@ -2,6 +2,7 @@
 
 #include "compiler/Passes.h"
 #include "compiler/kernel/SweepShape.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
 
@@ -120,6 +121,18 @@ private:
   DenseMap<Operation *, Sweeps> needs_;
 };
 
+/// A sweep that has kept its range need not tell the other columns from its own.
+void dropRangeTests(row::SweepOp sweep) {
+  for (auto select : llvm::make_early_inc_range(sweep.getOps<arith::SelectOp>())) {
+    auto test = select.getCondition().getDefiningOp<arith::CmpIOp>();
+    if (test && test.getPredicate() == arith::CmpIPredicate::ult &&
+        test.getLhs() == sweep.getColumn() && test.getRhs() == sweep.getEnd()) {
+      select.replaceAllUsesWith(select.getTrueValue());
+      select.erase();
+    }
+  }
+}
+
 struct RowFuse : impl::RowFuseBase<RowFuse> {
   void runOnOperation() override {
     if (getOperation().isExternal())
@@ -132,6 +145,7 @@ struct RowFuse : impl::RowFuseBase<RowFuse> {
       Fuser(begin, fence).run();
       begin = fence->getNextNode();
     }
+    llvm::for_each(body.getOps<row::SweepOp>(), dropRangeTests);
   }
 };
 

@@ -39,8 +39,9 @@ private:
 
   /// Each round draws from a prefix that holds the kept set, so a draw that is kept has the right
   /// distribution. The prefix shrinks every round, by half its mass on average. `check` gives the
-  /// masses of the entries ahead of a draw, and then whether it is kept.
-  [[nodiscard]] Val rounds(const Prefix &start, const Vals &masses,
+  /// masses of the entries ahead of a draw, and then whether it is kept. Where `isChecked` is
+  /// false, the first draw is.
+  [[nodiscard]] Val rounds(const Prefix &start, const Vals &masses, Val isChecked,
                            function_ref<Val(const Prefix &, const Vals &, const Random &)> draw,
                            function_ref<Vals(const Prefix &above, const Vals &)> check) const {
     enum : uint8_t { Round, Value, Limit, Masses };
@@ -53,11 +54,24 @@ private:
         [&](const Vals &state) {
           const Vals current(ArrayRef(state).drop_front(Masses).drop_back());
           const Val token = draw({state[Value], state[Limit]}, current, random(state[Round]));
-          const Prefix above{stats_.logit(token).to(e_.getF32Type()), token};
-          Vals next{state[Round] + 1, above.value, above.limit};
-          next.append(check(above, current));
-          return next;
+          auto nextWith = [&](Val value, const Vals &checked) {
+            Vals next{state[Round] + 1, value, token};
+            next.append(checked);
+            return next;
+          };
+          return e_.ifElse(
+              isChecked,
+              [&] {
+                const Val value = stats_.logit(token).to(e_.getF32Type());
+                return nextWith(value, check({value, token}, current));
+              },
+              [&] { return nextWith(state[Value], accepted(current)); });
         })[Limit];
+  }
+
+  [[nodiscard]] Vals accepted(Vals masses) const {
+    masses.push_back(e_.i1(true));
+    return masses;
   }
 
   [[nodiscard]] static Val reachesTopP(Val ahead, Val target) {
@@ -69,7 +83,7 @@ private:
     const KeptPrefix::Base start = kept_.base();
     const Val last = e_.i32(stats_.listed - 1);
     return rounds(
-        start.prefix, start.masses,
+        start.prefix, start.masses, settings_.usesTopP | settings_.usesTopK,
         [&](const Prefix &prefix, const Vals &masses, const Random &random) {
           return stats_.row.draw(prefix.keep(stats_.logit), masses, random);
         },
@@ -79,18 +93,15 @@ private:
           const Val isOnIt =
               ~above.holds(loadOwn(stats_.listValues, last), loadOwn(stats_.listColumns, last));
           const Val certain = both(both(isOnIt, listedMass < start.target), stats_.isListed);
-          return e_.ifElse((settings_.usesTopP | settings_.usesTopK) & ~certain,
-                           [&] {
-                             Vals ahead = stats_.row.weigh(stats_.logit, above, stats_.shift());
-                             const Val inTopK = ahead.back() < settings_.topK;
-                             ahead.back() = both(reachesTopP(ahead[1], start.target), inTopK);
-                             return ahead;
-                           },
-                           [&] {
-                             Vals same = masses;
-                             same.push_back(e_.i1(true));
-                             return same;
-                           });
+          return e_.ifElse(
+              ~certain,
+              [&] {
+                Vals ahead = stats_.row.weigh(stats_.logit, above, stats_.shift());
+                const Val inTopK = ahead.back() < settings_.topK;
+                ahead.back() = both(reachesTopP(ahead[1], start.target), inTopK);
+                return ahead;
+              },
+              [&] { return accepted(masses); });
         });
   }
 
@@ -107,7 +118,7 @@ private:
     const Vals masses = list.weigh(start);
     const Val target = settings_.topP * masses[0];
     return rounds(
-        start, masses,
+        start, masses, /*isChecked=*/{},
         [&](const Prefix &prefix, const Vals &within, const Random &random) {
           return list.draw(prefix, within, random);
         },
