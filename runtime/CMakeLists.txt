@@ -20,6 +20,7 @@ add_library(SampLaunch STATIC
   cuda/Driver.cpp
   cuda/Gpu.cpp
   cuda/Graph.cpp
+  cuda/JitLink.cpp
   launch/Call.cpp
   launch/Footprint.cpp
   launch/Limits.cpp

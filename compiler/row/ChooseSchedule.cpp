@@ -77,12 +77,13 @@ public:
 
   [[nodiscard]] std::vector<RowRange> schedules() const {
     const int64_t processors = target_.multiprocessors;
-    // An op has five kernels at most, so one of two does without the first.
-    return {{kernel_.exitsEarly ? 0 : processors / 32, widest()},
+    // An op has five kernels at most, so some do without the first.
+    return {{kernel_.exitsEarly || hasLongTail() ? 0 : processors / 32, widest()},
             eighths(),
             pairs(),
             {processors, spread(mostTeam_, mostTeam_)},
-            {kAnyRows, batch()}};
+            {hasLongTail() ? 8 * processors : kAnyRows, batch()},
+            {hasLongTail() ? kAnyRows : 0, swarm()}};
   }
 
 private:
@@ -182,8 +183,18 @@ private:
     const int team = std::clamp(usefulThreads_ / 2, 128, most);
     if (kernel_.crowded)
       return {.team = std::min(team, mostTeam_ / 2), .depth = 1, .registers = kAmpleRegisters};
-    const bool isDeep = kernel_.lean && !(sortsMany_ && team < 512);
-    return {.team = team, .depth = isDeep ? 2 : 1, .registers = kRegisters};
+    return {.team = team, .depth = kernel_.lean && !sortsMany_ ? 2 : 1, .registers = kRegisters};
+  }
+
+  /// Whether a row's end takes about as long as its reading.
+  [[nodiscard]] bool hasLongTail() const {
+    return kernel_.largestK > 0 && !sortsMany_ && !kernel_.hasLists && !kernel_.branches &&
+           (packs_ <= kBriefPacks / 8 || (!kernel_.lean && packs_ <= 2 * kBriefPacks));
+  }
+
+  /// For such rows, if there are enough of them: the smaller the blocks, the more ends overlap.
+  [[nodiscard]] Schedule swarm() const {
+    return {.team = packs_ <= kBriefPacks / 8 ? 64 : 128, .depth = 1, .registers = kRegisters};
   }
 
   const KernelTraits &kernel_;

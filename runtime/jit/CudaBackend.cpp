@@ -1,5 +1,6 @@
 #include "compiler/Architectures.h"
 #include "runtime/cuda/CudaKernel.h"
+#include "runtime/cuda/JitLink.h"
 #include "runtime/jit/Backend.h"
 
 namespace samp::jit {
@@ -26,7 +27,8 @@ Result<compiler::Target> targetOf(const cuda::Gpu &gpu) {
 
 class CudaBackend final : public Backend {
 public:
-  CudaBackend(const cuda::Gpu &gpu, const compiler::Target &target) : Backend(target), gpu_(gpu) {}
+  CudaBackend(const cuda::Gpu &gpu, const compiler::Target &target)
+      : Backend(target), gpu_(gpu), link_(cuda::JitLink::find(gpu.driver->version)) {}
 
   [[nodiscard]] std::string name() const override { return gpu_.name; }
 
@@ -40,6 +42,8 @@ public:
                                  const compiler::KernelRequest &request) const override {
     const Result<compiler::Code> ptx = module.emit(request, compiler::Stage::Ptx);
     SAMP_TRY(ptx);
+    if (auto cubin = link_ ? link_->assemble(gpu_.arch, ptx->image) : std::nullopt)
+      return compiler::Code{ptx->entry, *std::move(cubin)};
     Result<std::string> cubin = cuda::assemble(gpu_, ptx->image);
     SAMP_TRY(cubin);
     return compiler::Code{ptx->entry, *std::move(cubin)};
@@ -51,6 +55,7 @@ public:
 
 private:
   const cuda::Gpu &gpu_;
+  std::optional<cuda::JitLink> link_;
 };
 
 } // namespace

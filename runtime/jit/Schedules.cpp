@@ -31,7 +31,7 @@ Result<std::vector<compiler::Variant>> variantsOf(const compiler::Module &module
   return variants;
 }
 
-store::Tunings tuningsOn(const Backend &backend) {
+store::Tunings allTunings() {
   const std::string path = store::tuningPath();
   // Only a file that somebody named is missed.
   const bool isNamed = !store::variable("SAMP_TUNING_FILE").empty();
@@ -41,11 +41,16 @@ store::Tunings tuningsOn(const Backend &backend) {
     store::warnOnce(path, "using the default schedules: " + tunings.status().message());
     return {};
   }
-  std::erase_if(*tunings, [&](const store::Tuning &tuning) {
+  return *std::move(tunings);
+}
+
+store::Tunings tuningsOn(const Backend &backend) {
+  store::Tunings tunings = allTunings();
+  std::erase_if(tunings, [&](const store::Tuning &tuning) {
     return tuning.device != backend.name() || tuning.arch != backend.target().arch ||
            tuning.multiprocessors != backend.target().multiprocessors;
   });
-  return *std::move(tunings);
+  return tunings;
 }
 
 } // namespace
@@ -55,6 +60,13 @@ std::string tuningKeyOf(const compiler::Module &module) {
   writer(module.source(), module.plan().name, module.plan().kernels.size());
   const auto hash = llvm::SHA256::hash(llvm::arrayRefFromStringRef(writer.bytes()));
   return llvm::toHex(llvm::ArrayRef(hash).take_front(kKeyBytes), /*LowerCase=*/true);
+}
+
+std::vector<std::string> tunedPrograms() {
+  std::vector<std::string> programs;
+  for (store::Tuning &tuning : allTunings())
+    programs.push_back(std::move(tuning.program));
+  return programs;
 }
 
 int clusterOf(std::string_view schedule) {

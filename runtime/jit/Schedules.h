@@ -13,6 +13,9 @@ using Schedules = std::vector<std::vector<compiler::Variant>>;
 /// `Tuning::program`. It leaves out the library's build, so that tunings survive an upgrade.
 SAMP_API std::string tuningKeyOf(const compiler::Module &module);
 
+/// The `Tuning::program` of each line of the tuning file, as it is now.
+std::vector<std::string> tunedPrograms();
+
 /// The blocks in a cluster of a `Variant::schedule`.
 int clusterOf(std::string_view schedule);
 

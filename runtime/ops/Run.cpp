@@ -1,6 +1,8 @@
 // Finds the program for a call of a built-in op.
 #include "runtime/jit/Counters.h"
+#include "runtime/jit/ForkGuard.h"
 #include "runtime/jit/GrowingList.h"
+#include "runtime/jit/Schedules.h"
 #include "runtime/launch/Errors.h"
 #include "runtime/ops/OpTable.h"
 
@@ -52,16 +54,19 @@ private:
   uint64_t hash_ = 0;
 };
 
-Key keyOf(const Request &request) {
+Key keyOf(const Request &request, Rows rows) {
   const Op &op = *request.op;
   Key key(op);
   for (size_t i = 0; i < op.inputs.size(); ++i) {
-    if (const auto &type = request.inputs[i])
-      key.addType(
-          type->dtype, type->rank,
-          op.inputs[i].shape.columns.isRunTime ? 0 : widthBound(request, i).value_or(type->cols));
-    else
+    const std::optional<RowType> &type = request.inputs[i];
+    if (!type) {
       key.addAbsent();
+      continue;
+    }
+    const int64_t bound = rows == Rows::AnyCall ? widthBound(request, i).value_or(0) : 0;
+    // A bound is negated, to tell it from that very width.
+    const int64_t cols = bound > 0 ? -bound : type->cols;
+    key.addType(type->dtype, type->rank, op.inputs[i].shape.columns.isRunTime ? 0 : cols);
   }
   for (size_t i = 0; i < op.outputs.size(); ++i)
     if (const auto &fallback = op.outputs[i].indexType)
@@ -73,6 +78,8 @@ Key keyOf(const Request &request) {
 struct Known {
   Key key;
   Program program;
+  /// What the tuning file named when a program for many widths was made.
+  std::vector<std::string> tuned;
 };
 
 constexpr int kBucketBits = 10;
@@ -97,12 +104,20 @@ std::string describe(const Signature &signature) {
   return text;
 }
 
-Result<const Program *> findProgram(const Request &request, bool mayCompile) {
-  const Key key = keyOf(request);
-  const auto matches = [&](const Known &known) { return known.key == key; };
-  jit::GrowingList<Known> &bucket = bucketOf(key);
-  if (const Known *known = bucket.find(matches)) [[likely]]
-    return &known->program;
+const Known *find(const Key &key) {
+  return bucketOf(key).find([&](const Known &known) { return known.key == key; });
+}
+
+const Known &remember(Known known) {
+  const Key key = known.key;
+  return bucketOf(key).findOrAdd([&](const Known &other) { return other.key == key; },
+                                 std::move(known));
+}
+
+Result<const Known *> findOrCompile(const Request &request, bool mayCompile) {
+  const Key key = keyOf(request, Rows::AnyCall);
+  if (const Known *known = find(key)) [[likely]]
+    return known;
 
   const Result<Signature> signature = signatureOf(request);
   SAMP_TRY(signature);
@@ -112,7 +127,38 @@ Result<const Program *> findProgram(const Request &request, bool mayCompile) {
   SAMP_TRY(text);
   Result<Program> program = Program::compile(*text, {.sourceName = concat(request.op->name)});
   SAMP_TRY(program);
-  return &bucket.findOrAdd(matches, {key, *std::move(program)}).program;
+  Known known{key, *std::move(program)};
+  if (key != keyOf(request, Rows::Dynamic)) {
+    const jit::ForkGuard guard;
+    known.tuned = jit::tunedPrograms();
+  }
+  return &remember(std::move(known));
+}
+
+/// A tuning is for one width, and gets that width a program of its own.
+Result<const Program *> findProgram(const Request &request, bool mayCompile) {
+  const Result<const Known *> shared = findOrCompile(request, mayCompile);
+  SAMP_TRY(shared);
+  if ((*shared)->tuned.empty()) [[likely]]
+    return &(*shared)->program;
+  const Key key = keyOf(request, Rows::Dynamic);
+  if (const Known *known = find(key))
+    return &known->program;
+  if (!mayCompile)
+    return &(*shared)->program;
+
+  const Result<std::string> text = programText(request, Rows::Dynamic);
+  SAMP_TRY(text);
+  const Result<std::shared_ptr<const compiler::Module>> module = [&] {
+    const jit::ForkGuard guard;
+    return compiler::Module::parse(*text, {});
+  }();
+  SAMP_TRY(module);
+  if (std::ranges::count((*shared)->tuned, jit::tuningKeyOf(**module)) == 0)
+    return &remember({key, (*shared)->program}).program;
+  Result<Program> own = Program::compile(*text, {.sourceName = concat(request.op->name)});
+  SAMP_TRY(own);
+  return &remember({key, *std::move(own)}).program;
 }
 
 /// The program never sees an attribute that only states a row count.

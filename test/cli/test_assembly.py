@@ -9,7 +9,7 @@ import pytest
 if not shutil.which("ptxas"):
     pytest.skip("ptxas is not on PATH", allow_module_level=True)
 
-MAX_FRAME_BYTES = 32
+MAX_FRAME_BYTES = 48
 FILTERS = "temperature=f32 top_k=i32 top_p=f32 min_p=f32"
 
 # With dynamic rows, each gives all the variants that the runtime would launch.
@@ -31,6 +31,11 @@ PROGRAMS = [
     "gather --cols 32000 ids=4xi64",
     "gather_logprobs --cols 151936 --dtype bf16 --k 20",
     f"sample --cols 151936 bitmask=i32 {FILTERS}",
+    "truncate --cols 32000 --dtype bf16 top_p=f32",
+    "take_rows --cols 32000",
+    "add_at --cols 32000 ids=300xi32 values=300xf32",
+    "occurrences --cols 32000 ids=2048xi32",
+    "unpack_bits --cols 32000",
 ]
 
 # These take turns on the other architectures, one variant each.

@@ -3,6 +3,8 @@
 #include "runtime/launch/Call.h"
 #include "test/runtime/Support.h"
 
+#include <numeric>
+
 namespace samp::test {
 namespace {
 
@@ -53,6 +55,26 @@ TEST_F(DynamicWidthTest, OccurrencesCompilesOnceForAllWidths) {
   }
   EXPECT_INVALID(count(kLongest + 1), "ids: expected 0 to 1048576 (2^20) columns, got 1048577");
   EXPECT_INVALID(count(-1), "ids: expected 0 to 1048576 (2^20) columns, got -1");
+}
+
+TEST_F(DynamicWidthTest, TopkWithLengthsCompilesOnceForAllWidths) {
+  std::vector<float> x(304);
+  std::iota(x.begin(), x.end(), 0.0F);
+  const int32_t length = 1000;
+  float value = 0;
+  int32_t index = 0;
+  const auto best = [&](int64_t cols, const Launch &launch = {}) {
+    const Device device = Device::emulator();
+    return topk(TensorView::matrix(x.data(), F32, device, 1, cols),
+                TensorView::matrix(&value, F32, device, 1, 1), matrix(&index, 1, 1),
+                {.lengths = vector(&length, 1)}, launch);
+  };
+  ASSERT_OK(best(300, Launch::warmUp(1, 1)));
+  setStrict(true);
+  for (const int cols : {301, 302, 303, 304, 1}) {
+    ASSERT_OK(best(cols));
+    EXPECT_EQ(index, cols - 1);
+  }
 }
 
 TEST_F(DynamicWidthTest, ALaunchChecksTheWidthAndTheBytesThatItCovers) {

@@ -17,7 +17,7 @@ logger = logging.getLogger("samp")
 
 # The most log-probabilities that one selection gives.
 MOST_LOGPROBS = 4096
-# No schedule changes beyond this many rows on the GPUs that we know, so one job takes the rest.
+# Few schedules change beyond this many rows, so one job takes the rest.
 _LAST_SPLIT = 256
 _ALL_ROWS = 2**31 - 1
 

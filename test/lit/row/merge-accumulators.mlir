@@ -19,7 +19,7 @@ func.func @equal() -> (i32, i32) {
 // CHECK: %[[R:.+]]:4 = row.sweep
 // CHECK: row.top_k 64 of
 // CHECK: row.top_k 2 smallest of
-// CHECK: %[[BEST:.+]] = row.load %[[R]]#1[%c0, %c0_i32]
+// CHECK: %[[BEST:.+]] = row.load %[[R]]#1[%c0{{.*}}, %c0_i32{{.*}}]
 // CHECK: %[[FEW:.+]] = row.load %[[R]]#1[%arg1, %arg2]
 // CHECK: return %[[BEST]], %[[FEW]]
 func.func @prefixes_of_a_list(%x: f32, %row: index, %rank: i32) -> (i32, i32, i32, i32) {

@@ -1,6 +1,6 @@
 // RUN: samp-opt %s --split-input-file --verify-diagnostics --samp-check-program --samp-partition
 
-// expected-error @+1 {{expected result 0 to be a tensor with a static number of columns, but got 'tensor<?x?xi32>'; only a list on its way to the ids of occurrences may have a dynamic width}}
+// expected-error @+1 {{expected result 0 to be a tensor with a static number of columns, but got 'tensor<?x?xi32>'; only the ids of occurrences and the x of topk may have a dynamic width}}
 func.func @returned(%table: tensor<?x?xi32>, %slot: tensor<?xi32>) -> tensor<?x?xi32> {
   %y = samp.take_rows %table, %slot : (tensor<?x?xi32>, tensor<?xi32>) -> tensor<?x?xi32>
   return %y : tensor<?x?xi32>
@@ -54,7 +54,7 @@ func.func @made_dynamic(%list: tensor<8xi32>) {
 
 func.func @computed_list(%list: tensor<?xi32>) -> tensor<?x8xi32> {
   %twice = arith.addi %list, %list : tensor<?xi32>
-  // expected-error @+1 {{expected an argument of the function; only a list on its way}}
+  // expected-error @+1 {{expected an argument of the function; only the ids of occurrences}}
   %ids = samp.per_column %twice : (tensor<?xi32>) -> tensor<?x?xi32>
   %y = samp.occurrences %ids cols = 8 : (tensor<?x?xi32>) -> tensor<?x8xi32>
   return %y : tensor<?x8xi32>

@@ -28,12 +28,12 @@ func.func @best_entry(%x: !row, %row: index) -> (i1, i32) {
 // CHECK: row.top_k 64 of %{{.+}} if
 // CHECK-NEXT: row.softmax %{{.+}} scale %{{.+}} keep_slots if
 // CHECK-NEXT: row.prefix {{.*}} list memref<1x256xi64, 3> if
-func.func @filtered(%x: !row, %row: index, %t: f32, %k: i32) -> i1 {
+func.func @filtered(%x: !row, %row: index, %t: f32, %k: i32, %p: f32) -> i1 {
   %logits = row.define !logits {
   ^bb0(%column: i32):
     %value = row.load %x[%row, %column] : !row
     row.entry %value : f32
   }
-  %statistics, %valid, %greedy, %best = row.statistics %logits : !logits temperature %t : f32 top_k %k : i32
+  %statistics, %valid, %greedy, %best = row.statistics %logits : !logits temperature %t : f32 top_k %k : i32 top_p %p : f32
   return %greedy : i1
 }

@@ -24,7 +24,7 @@ protected:
     return mock::lastLaunch().cluster;
   }
 
-  static constexpr int64_t kCols = 200000, kMany = 9000;
+  static constexpr int64_t kCols = 60000, kMany = 9000;
   const std::string text = argmaxProgram(kCols);
   const std::shared_ptr<const compiler::Module> module = valueOf(compiler::Module::parse(text, {}));
   /// By default so many rows take no clusters.
