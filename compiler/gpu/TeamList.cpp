@@ -31,13 +31,13 @@ public:
 
   void publish(Exchange &exchange) override {
     team_.blockBarrier();
-    forEachEntry([&](const Vals &entry) { table_.enter(entry); });
+    forEachEntry([&](const Vals &entry, Val index) { table_.enter(entry, index); });
     if (table_.hasCounters()) {
       team_.blockBarrier();
       table_.numberMarks(team_.thread(), team_.threads());
       team_.blockBarrier();
       e_.ifThen(team_.thread().equals(0), [&] { table_.noteCounters(); });
-      forEachEntry([&](const Vals &entry) { table_.count(entry); });
+      forEachEntry([&](const Vals &entry, Val) { table_.count(entry); });
     }
     exchange.expectBarrier();
   }
@@ -45,14 +45,15 @@ public:
   Vals collect() override { return {memory_}; }
 
 private:
-  void forEachEntry(function_ref<void(const Vals &)> take) {
+  void forEachEntry(function_ref<void(const Vals &entry, Val index)> take) {
     const int step = inFlight_ * team_.threads();
     const size_t parts = first_.size() / inFlight_;
     e_.forRange(e_(op_.getBegin()), e_(op_.getEnd()), step, first_,
                 [&](Val from, const Vals &entries) {
                   Vals next = request(from + step);
                   for (int nth = 0; nth < inFlight_; ++nth)
-                    take(Vals(ArrayRef(entries).slice(nth * parts, parts)));
+                    take(Vals(ArrayRef(entries).slice(nth * parts, parts)),
+                         from + team_.thread() + nth * team_.threads());
                   return next;
                 });
   }

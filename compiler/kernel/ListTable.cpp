@@ -12,8 +12,10 @@ using simt::Update;
 
 /// A table that is 80% full turns away fewer than one column in a million.
 constexpr int kMaxProbes = 64;
-/// A slot is a key and a payload. A key is its column plus one, with this bit for several values.
-constexpr uint32_t kRepeated = 0x80000000;
+/// A key is its column plus one, with a bit for a second value and one for a third.
+constexpr uint32_t kSecond = 0x80000000, kThird = 0x40000000;
+/// Of a place in a list of values.
+constexpr int kPlaceBits = 16;
 /// 2^32 over the golden ratio, and another odd number.
 constexpr uint32_t kSpread = 0x9e3779b9, kStride = 0x85ebca6b;
 /// In the summary, beside the bits of a counter: some count is in the hash table.
@@ -27,7 +29,7 @@ Val markOf(Val column) { return column.emitter().i32(1) << (column & 31); }
 
 ListLayout ListLayout::of(row::ListOp list) {
   return {static_cast<int>(list.getWords()), static_cast<int>(list.getCounters()),
-          static_cast<int>(list.getSlots())};
+          static_cast<int>(list.getSlots()), list.hasValues() ? 3 : 2};
 }
 
 void ListLayout::applyTo(row::ListOp list) const {
@@ -63,9 +65,9 @@ Val ListTable::marksFrom(Val column) const {
 
 ListTable::Probe ListTable::probe(Val column, function_ref<Val(Val)> readKey) const {
   enum : uint8_t { Hash, Probes, Slot, Key };
-  auto matches = [&](Val key) { return (key & ~kRepeated).equals(column + 1); };
+  auto matches = [&](Val key) { return (key & (kThird - 1)).equals(column + 1); };
   auto visit = [&](Val hash, Val probes) {
-    const Val slot = ((hash >> 16) * layout_.slots >> 16) * 2 + layout_.hash();
+    const Val slot = ((hash >> 16) * layout_.slots >> 16) * layout_.slotWords + layout_.hash();
     return Vals{hash, probes, slot, readKey(slot)};
   };
   const Val start = (column + 1) * kSpread;
@@ -95,7 +97,7 @@ void ListTable::countInHash(Val column) const {
             [&] { e_.atomicAdd(e_.i32(1), table_, found.slot + 1); });
 }
 
-void ListTable::enter(const Vals &entry) const {
+void ListTable::enter(const Vals &entry, Val index) const {
   // As unsigned, a negative id is too large as well.
   e_.ifThen(entry[0] < list_.getColumns(), [&] {
     const Val column = entry[0].to(e_.getI32Type());
@@ -104,9 +106,15 @@ void ListTable::enter(const Vals &entry) const {
     if (list_.hasValues()) {
       const Probe found = claim(column);
       const Val value = entry[1].to(e_.getF32Type()).bitcast(e_.getI32Type());
-      e_.ifThen(found.key.equals(0), [&] { e_.store(value, table_, found.slot + 1); });
-      e_.ifThen(found.matches,
-                [&] { e_.atomic(Update::Or, e_.i32(kRepeated), table_, found.slot); });
+      e_.ifThen(found.key.equals(0), [&] {
+        e_.store(value, table_, found.slot + 1);
+        e_.atomic(Update::Or, index, table_, found.slot + 2);
+      });
+      e_.ifThen(found.matches, [&] {
+        const Val earlier = e_.atomic(Update::Or, e_.i32(kSecond), table_, found.slot);
+        e_.atomic(Update::Or, (earlier & kSecond) >> 1, table_, found.slot);
+        e_.atomic(Update::Or, index << kPlaceBits, table_, found.slot + 2);
+      });
     } else if (!marksSuffice() && !hasCounters()) {
       // A bit of the column's own counts its first entry.
       e_.ifThen(isExact_ ? (old & bit).differs(0) : Val(), [&] { countInHash(column); });
@@ -182,25 +190,36 @@ void ListTable::count(const Vals &entry) const {
   });
 }
 
-/// Lists of values often repeat an id, so theirs are compared several at a time. Every look-up has
-/// a copy of this code.
+/// Ids are compared several at a time, so that their loads are in flight together. Every look-up
+/// has a copy of this loop, so its step is hidden from ptxas, which would unroll it further.
 Val ListTable::search(Val column, Val sum) const {
-  const int together = list_.hasValues() ? 4 : 1;
+  constexpr int kTogether = 4;
   const Val end = e_(list_.getEnd());
-  auto matches = [&](Val id) { return id.equals(column.to(id.type())); };
-  return e_.forRange(e_(list_.getBegin()), end, together, {sum},
-                     [&](Val first, const Vals &before) {
-                       Val found = e_.i32(0);
-                       for (int next = 0; next < together; ++next) {
-                         const Val isIt = matches(entryAt(min(first + next, end - 1))[0]);
-                         found = select(both(first + next < end, isIt), found | (1 << next), found);
-                       }
-                       if (!list_.hasValues())
-                         return Vals{before[0] + countBits(found)};
-                       return e_.forEachBit(found, before, [&](Val next, const Vals &state) {
-                         return Vals{state[0] + entryAt(first + next)[1].to(e_.getF32Type())};
-                       });
-                     })[0];
+  auto step = [&](const Vals &state) {
+    const Val first = state[0];
+    Val found = e_.i32(0);
+    for (int next = 0; next < kTogether; ++next) {
+      const Val id = entryAt(min(first + next, end - 1))[0];
+      const Val isIt = both(id.equals(column.to(id.type())), first + next < end);
+      found = select(isIt, found | (1 << next), found);
+    }
+    const Val next = first + kTogether + e_.make<simt::HiddenZeroOp>(first, /*bit=*/31);
+    if (!list_.hasValues())
+      return Vals{next, state[1] + countBits(found)};
+    return Vals{next, e_.forEachBit(found, {state[1]}, [&](Val nth, const Vals &before) {
+                  return Vals{before[0] + entryAt(first + nth)[1].to(e_.getF32Type())};
+                })[0]};
+  };
+  return e_.whileLoop(
+      {e_(list_.getBegin()), sum}, [&](const Vals &state) { return state[0] < end; }, step)[1];
+}
+
+Val ListTable::withPair(Val slot, Val sum) const {
+  const Val places = e_.load(table_, slot + 2);
+  const Val one = places >> kPlaceBits, other = places & ((1 << kPlaceBits) - 1);
+  for (const Val place : {min(one, other), max(one, other)})
+    sum = sum + entryAt(place)[1].to(e_.getF32Type());
+  return sum;
 }
 
 Val ListTable::withHashed(Val column, Val low, Val bits) const {
@@ -233,7 +252,12 @@ Val ListTable::withValues(Val column, Val x) const {
   const Val sum = e_.ifElse(
       found.key.equals(column + 1) | found.key.equals(0),
       [&] { return Vals{wide + e_.load(table_, found.slot + 1).bitcast(e_.getF32Type())}; },
-      [&] { return Vals{search(column, wide)}; })[0];
+      [&] {
+        return e_.ifElse(
+            found.key.equals((column + 1) | kSecond),
+            [&] { return Vals{withPair(found.slot, wide)}; },
+            [&] { return Vals{search(column, wide)}; });
+      })[0];
   return select(found.key.differs(0), sum.to(x.type()), x);
 }
 

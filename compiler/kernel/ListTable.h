@@ -2,7 +2,7 @@
 //
 // A bitmap marks the columns that are listed. If the row has more columns than it has bits, they
 // share bits, and a mark is only a hint. What the bitmap cannot tell is in a hash table: a column's
-// value, or its count. Where that has no room, and for a column with several values, the list
+// value, or its count. Where that has no room, and for a column with three values or more, the list
 // itself is searched. So every answer is exact.
 //
 // A long list has too many ids for that. Its marked columns are numbered instead, and share out a
@@ -21,6 +21,8 @@ struct ListLayout {
   /// In words. Only with a bit for each column.
   int counters = 0;
   int slots = 256;
+  /// A key and a payload. A slot for values also has the places of its first two in the list.
+  int slotWords = 2;
 
   /// The words of the bitmap whose marks are numbered together.
   static constexpr int kGroup = 4;
@@ -36,7 +38,7 @@ struct ListLayout {
   [[nodiscard]] int pool() const { return words + (counters > 0 ? words / kGroup : 0); }
   [[nodiscard]] int hash() const { return pool() + counters; }
   /// Two words: how many columns are marked, and how the counters turned out.
-  [[nodiscard]] int summary() const { return hash() + 2 * slots; }
+  [[nodiscard]] int summary() const { return hash() + slotWords * slots; }
   /// A multiple of a wide store.
   [[nodiscard]] int size() const { return ceilDiv(summary() + 2, 4) * 4; }
   [[nodiscard]] int bytes() const { return 4 * size(); }
@@ -49,7 +51,7 @@ public:
   /// Runs the list's body: its id at an index, and its value if it has any.
   [[nodiscard]] Vals entryAt(Val index) const;
   /// The table is zero at first. Threads may enter their entries in any order.
-  void enter(const Vals &entry) const;
+  void enter(const Vals &entry, Val index) const;
   /// With counters, these two steps follow, each after a barrier. The second takes every entry
   /// again.
   void numberMarks(Val thread, int threads) const;
@@ -94,6 +96,7 @@ private:
   [[nodiscard]] Val withHashed(Val column, Val low, Val bits) const;
   [[nodiscard]] Val countOf(Val column) const;
   [[nodiscard]] Val withValues(Val column, Val x) const;
+  [[nodiscard]] Val withPair(Val slot, Val sum) const;
   /// Adds to `sum`, in order, what the list has for the column.
   [[nodiscard]] Val search(Val column, Val sum) const;
 

@@ -71,7 +71,7 @@ Vals prepare(Op op, RowEvaluator &row) {
   }
   auto table = row::ListOp::create(e, simt::sharedArray(e.getI32Type(), 1), range.begin, range.end,
                                    list.columns, list.longest(), 0, 0, 0);
-  ListLayout().applyTo(table);
+  ListLayout{.slotWords = list.values ? 3 : 2}.applyTo(table);
   const OpBuilder::InsertionGuard guard(e);
   const Vals entry =
       entryAt(e(e.createBlock(&table.getBody(), {}, e.getI32Type(), e.getLoc())->getArgument(0)));

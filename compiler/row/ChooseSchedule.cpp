@@ -73,7 +73,8 @@ public:
       : kernel_(kernel), target_(target), packs_(mostPacks(kernel)),
         usefulThreads_(std::max(128, powerOfTwoFrom(packs_ / kTileUnroll))),
         sortsMany_(kernel.largestK > kMaxThresholdK),
-        mostTeam_(kernel.crowded ? kRegistersPerBlock / kAmpleRegisters : 1024) {}
+        needsRegisters_(kernel.crowded || (kernel.hasLists && kernel.floatSums > 0)),
+        mostTeam_(needsRegisters_ ? kRegistersPerBlock / kAmpleRegisters : 1024) {}
 
   [[nodiscard]] std::vector<RowRange> schedules() const {
     const int64_t processors = target_.multiprocessors;
@@ -171,7 +172,7 @@ private:
       if (kernel_.lean && packs_ >= kLongPacks / 2)
         return {.team = 256, .cluster = 8, .depth = 2};
     }
-    if (kernel_.branches && kernel_.floatSums > 1 && !kernel_.crowded)
+    if (kernel_.branches && kernel_.floatSums > 1 && !needsRegisters_)
       return {.team = std::clamp(usefulThreads_ / 2, 128, 256),
               .depth = depthFor(256),
               .registers = kAmpleRegisters};
@@ -181,8 +182,8 @@ private:
     else if (kernel_.lean && kernel_.largestK > 0 && packs_ < kLongPacks / (sortsMany_ ? 4 : 2))
       most = 256;
     const int team = std::clamp(usefulThreads_ / 2, 128, most);
-    if (kernel_.crowded)
-      return {.team = std::min(team, mostTeam_ / 2), .depth = 1, .registers = kAmpleRegisters};
+    if (needsRegisters_)
+      return {.team = std::min(team, 256), .depth = 1, .registers = kAmpleRegisters};
     return {.team = team, .depth = kernel_.lean && !sortsMany_ ? 2 : 1, .registers = kRegisters};
   }
 
@@ -203,6 +204,8 @@ private:
   /// More would leave threads without a full tile.
   int usefulThreads_;
   bool sortsMany_;
+  /// Whether it would spill with the usual registers.
+  bool needsRegisters_;
   int mostTeam_;
 };
 

@@ -50,6 +50,7 @@ struct Table {
       : list(op), exactWords(ListLayout::wordsFor(op.getColumns())),
         isLong(op.getLongest() > kMaxHashed) {
     const int64_t ids = std::min(op.getLongest(), op.getColumns());
+    layout.slotWords = ListLayout::of(op).slotWords;
     layout.words = std::min(exactWords, powerOfTwoFrom(ids * kBitsPerId / 32));
     layout.slots =
         needsHash() ? static_cast<int>(std::min<int64_t>(2 * ids + 16, kMaxHashed * 2)) : 0;
@@ -62,7 +63,7 @@ struct Table {
   bool needsHash() { return layout.words < exactWords || !list.getPresenceOnly(); }
   [[nodiscard]] int counterBytes() const { return 4 * layout.counters; }
   [[nodiscard]] int bitmapBytes() const { return 4 * layout.words; }
-  [[nodiscard]] int hashBytes() const { return 8 * layout.slots; }
+  [[nodiscard]] int hashBytes() const { return 4 * layout.slotWords * layout.slots; }
 
   void foldBitmap() {
     layout.words = powerOfTwoFrom(layout.words) / 2;
@@ -99,7 +100,8 @@ public:
     for (Table &table : tables_) {
       if (table.isLong && table.needsHash() && table.layout.counters == 0)
         table.layout.slots =
-            std::clamp(table.layout.slots + (spare() - kPackBytes) / 8, 1, 2 * kMaxHashed);
+            std::clamp(table.layout.slots + (spare() - kPackBytes) / (4 * table.layout.slotWords),
+                       1, 2 * kMaxHashed);
       table.layout.applyTo(table.list);
     }
     for (row::PrefixOp prefix : prefixes_)
@@ -153,7 +155,7 @@ private:
            shrinkLargest(longHash, kSmallBytes, halve) || shortenPrefixLists(kLeastPrefixList) ||
            shrinkLargest(countingBitmap, kSmallBytes, fold) ||
            shrinkLargest(std::mem_fn(&Table::bitmapBytes), kSmallBytes, fold) ||
-           shrinkLargest(std::mem_fn(&Table::hashBytes), 8 * least.slots, halve) ||
+           shrinkLargest(std::mem_fn(&Table::hashBytes), 12 * least.slots, halve) ||
            shrinkLargest(std::mem_fn(&Table::bitmapBytes), 4 * least.words, fold);
   }
 

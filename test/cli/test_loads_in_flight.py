@@ -21,11 +21,11 @@ CASES = [
     ("topk --cols 50257 --dtype bf16 --k 8 --rows 256", 8, 2),
     ("topk --cols 131072 --k 2048 --rows 64", 4, 1),
     ("topk --cols 131072 --k 8 --rows 256 lengths=i32", 4, 2),
-    ("count_ge --cols 151552 --rows 1024", 8, 2),
+    ("count_ge --cols 151552 --rows 1024", 7, 2),
     ("count_ge --cols 50257 --dtype bf16 --rows 256", 8, 2),
     ("gather_logprobs --cols 151936 --dtype bf16 --k 20 --rows 256", 4, 2),
     ("sample --cols 151936 temperature=f32 top_p=f32 --rows 1024", 4, 4),
-    ("sample --cols 151936 temperature=f32 top_k=i32 top_p=f32 --rows 1", 12, 4),
+    ("sample --cols 151936 temperature=f32 top_k=i32 top_p=f32 --rows 1", 12, 3),
 ]
 
 
