@@ -80,7 +80,7 @@ def RowVectorize : Pass<"row-vectorize", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::vector::VectorDialect"];
 }
 
-def RowExpandLookUps : Pass<"row-expand-look-ups", "::mlir::func::FuncOp"> {
+def RowExpandLookUps : Pass<"row-expand-look-ups", "::mlir::ModuleOp"> {
   let summary = "Gives a pack that no list touches a plain path, and looks up the marked lanes of others";
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
                            "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",

@@ -23,13 +23,14 @@ namespace {
 /// The first PTX with `st.async`, which every kernel that has a cluster barrier uses.
 constexpr int kMailboxVersion = 81;
 
-/// What O2 does for these kernels, in less time.
+/// What O2 does for these kernels, in less time. The last two drop the parts of memrefs that
+/// functions are passed and never use.
 constexpr llvm::StringLiteral kGpuPipeline =
     "function(early-cse,simplifycfg,instcombine<no-verify-fixpoint>,correlated-propagation,"
     "simplifycfg,reassociate,loop-mssa(loop-rotate,licm),"
     "loop(indvars,loop-deletion),vector-combine,gvn,sccp,bdce,"
     "instcombine<no-verify-fixpoint>,adce,simplifycfg<hoist-common-insts;sink-common-insts>,"
-    "infer-alignment)";
+    "infer-alignment),ipsccp,deadargelim";
 
 class Backend {
 public:

@@ -1,12 +1,16 @@
 // Lists touch few columns. A pack without a mark is computed as if each look-up gave its x, which
 // usually folds the formula around it away. In another, each look-up loops over its marked lanes.
+// That is long code, and a kernel has dozens of copies of a pack's, so it goes into a function.
 
 #include "compiler/Passes.h"
 #include "compiler/kernel/ListTable.h"
+#include "compiler/kernel/SweepShape.h"
 #include "compiler/row/Scalarizer.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
@@ -40,8 +44,10 @@ Val laneAt(Val pack, Val lane) {
 
 class Patcher {
 public:
-  explicit Patcher(row::SweepOp sweep)
-      : sweep_(sweep), e_(sweep), width_(static_cast<int>(sweep.getWidth().value_or(1))) {}
+  /// Adds to `branches` those whose first side is for marked packs.
+  Patcher(row::SweepOp sweep, SmallVectorImpl<scf::IfOp> &branches)
+      : sweep_(sweep), branches_(branches), e_(sweep),
+        width_(static_cast<int>(sweep.getWidth().value_or(1))) {}
 
   void run() {
     if (llvm::none_of(*sweep_.getBody(), [](Operation &op) { return isPackedLookUp(&op); }))
@@ -135,25 +141,97 @@ private:
       }
       return llvm::map_to_vector<4>(outputs, [&](Value each) { return e_(values.lookup(each)); });
     };
-    return e_.ifElse(any.differs(0), [&] { return compute(true); }, [&] { return compute(false); });
+    const Vals results =
+        e_.ifElse(any.differs(0), [&] { return compute(true); }, [&] { return compute(false); });
+    if (auto branch = results.front().get().getDefiningOp<scf::IfOp>(); branch && isWide(sweep_))
+      branches_.push_back(branch);
+    return results;
   }
 
   row::SweepOp sweep_;
+  SmallVectorImpl<scf::IfOp> &branches_;
   Emitter e_;
   int width_;
   /// The look-ups, and the arithmetic on their results, that are not mended yet.
   llvm::SetVector<Operation *> edited_;
 };
 
+bool isPackOfBools(Type type) {
+  return isa<VectorType>(type) && getElementTypeOrSelf(type).isInteger(1);
+}
+
+/// Whether a value is cheaper to compute again than to pass.
+bool isRecomputed(Operation *op) {
+  return op->hasTrait<OpTrait::ConstantLike>() || isa<vector::BroadcastOp>(op) ||
+         (op->hasTrait<OpTrait::Elementwise>() && isPackOfBools(op->getResult(0).getType()));
+}
+
+/// A function that does what a region does. Lists the `inputs` that its arguments stand for.
+func::FuncOp functionFor(Region &region, const Twine &name, SmallVectorImpl<Value> &inputs) {
+  ImplicitLocOpBuilder b(region.getLoc(), region.getParentOfType<func::FuncOp>());
+  auto function = func::FuncOp::create(b, name.str(), b.getFunctionType({}, {}));
+  function.setPrivate();
+  Block *body = function.addEntryBlock();
+  b.setInsertionPointToStart(body);
+  IRMapping values;
+  std::function<void(Value)> provide = [&](Value value) {
+    if (values.contains(value))
+      return;
+    if (Operation *op = value.getDefiningOp(); op && isRecomputed(op)) {
+      llvm::for_each(op->getOperands(), provide);
+      b.clone(*op, values);
+      return;
+    }
+    inputs.push_back(value);
+    values.map(value, body->addArgument(value.getType(), value.getLoc()));
+  };
+  visitUsedValuesDefinedAbove(region, region, [&](OpOperand *use) { provide(use->get()); });
+  for (Operation &op : region.front().without_terminator())
+    b.clone(op, values);
+  auto exit = func::ReturnOp::create(
+      b, llvm::map_to_vector(region.front().back().getOperands(),
+                             [&](Value result) { return values.lookup(result); }));
+  function.setType(b.getFunctionType(body->getArgumentTypes(), exit.getOperandTypes()));
+  return function;
+}
+
+/// Replaces a branch's first side with a call, to one of `functions` if that has the same code.
+void outline(scf::IfOp branch, SmallVectorImpl<func::FuncOp> &functions) {
+  if (llvm::any_of(branch.getResultTypes(), isPackOfBools))
+    return;
+  Region &region = branch.getThenRegion();
+  SmallVector<Value> inputs;
+  func::FuncOp function = functionFor(region,
+                                      branch->getParentOfType<func::FuncOp>().getName() +
+                                          "_marked" + Twine(functions.size()),
+                                      inputs);
+  const auto *same = llvm::find_if(functions, [&](func::FuncOp other) {
+    return OperationEquivalence::isRegionEquivalentTo(&other.getBody(), &function.getBody(),
+                                                      OperationEquivalence::IgnoreLocations);
+  });
+  if (same == functions.end())
+    same = &functions.emplace_back(function);
+  else
+    function.erase();
+  region.front().erase();
+  ImplicitLocOpBuilder b(branch.getLoc(), branch.getContext());
+  b.createBlock(&region);
+  scf::YieldOp::create(b, func::CallOp::create(b, *same, inputs).getResults());
+}
+
 struct RowExpandLookUps : impl::RowExpandLookUpsBase<RowExpandLookUps> {
   void runOnOperation() override {
-    getOperation().walk([](row::SweepOp sweep) { Patcher(sweep).run(); });
+    SmallVector<scf::IfOp> branches;
+    getOperation().walk([&](row::SweepOp sweep) { Patcher(sweep, branches).run(); });
     // A list's own body is expanded first, since look-ups of that list copy it.
     getOperation().walk([](row::LookUpOp op) {
       Emitter e(op);
       op.replaceAllUsesWith(tableOf(e, op).lookUp(e(op.getColumn()), e(op.getX())).get());
       op.erase();
     });
+    SmallVector<func::FuncOp> functions;
+    for (scf::IfOp branch : branches)
+      outline(branch, functions);
   }
 };
 
