@@ -55,7 +55,7 @@ def under(schedule: str, route: Route) -> Route:
 
 def compile_all(routes: dict[Problem, list[Route]]) -> None:
     """Makes each kind of call once, on all cores. `measure` meets any error again."""
-    calls = {}
+    calls: dict[object, tuple[Callable[[torch.Tensor], object], torch.Tensor]] = {}
     for problem, its_routes in routes.items():
         case, x = problem.case, problem.inputs[0]
         kind = case.op, case.cols, case.dtype, case.k, case.logprobs

@@ -112,7 +112,7 @@ def grid(times: Mapping[Case, float]) -> list[str]:
         first = next(iter(drawn))
         table = [[f"{panel}, {'ratio' if first.is_ratio else 'us'}", *map(str, first.points)]]
         for curve, heights in drawn.items():
-            cells = (f"{heights[x]:.1f}" if x in heights else "-" for x in curve.points)
+            cells = [f"{heights[x]:.1f}" if x in heights else "-" for x in curve.points]
             table.append([f"  {curve.label}", *cells])
         name_width, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
         for name, *cells in table:
