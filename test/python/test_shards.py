@@ -15,6 +15,7 @@ from shard_cases import (  # noqa: E402
     settings,
     tokens_for,
 )
+from test_docs import run_page  # noqa: E402
 
 import samp  # noqa: E402
 
@@ -77,6 +78,29 @@ def test_reject_random(ranks, widths):
     )
     assert by_rank[0].valid.all()
     assert (by_rank[0].tokens[:, 3] >= 1000).any()
+
+
+def the_manual(_, logits):
+    names = {"seeds": torch.arange(4), "positions": 0, "top_k": 5, "vocabulary": 50}
+    page = run_page("docs/shards.md", logits=logits, **names)
+    return page.tokens, page.top
+
+
+def test_the_manual_runs(ranks):
+    x = randn(4, 50)
+    tokens = samp.sample(x, torch.arange(4), 0, top_k=5, top_p=0.9).tokens
+    for each in ranks.run(the_manual, [(piece(x, 7 * rank, 7),) for rank in range(8)]):
+        assert_close(each, (tokens, samp.gather_logprobs(x, tokens, 20)))
+
+
+def explained(group, x):
+    first = 25 * torch.distributed.get_rank(group)
+    return greedy.explain(x, shard=samp.Shard(group, first, 50))
+
+
+def test_every_rank_hears_of_a_bad_argument_to_explain(ranks):
+    for each in ranks.outcomes(explained, [(torch.zeros(2, 25),), ("x",)]):
+        assert "x: expected a tensor, a number or None" in str(each)
 
 
 def compiled(group, x, tokens, first):

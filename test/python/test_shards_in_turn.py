@@ -209,6 +209,13 @@ def test_explain_lists_the_exchanges(cpu_ranks):
         assert "bytes" in text
 
 
+@pytest.mark.parametrize("requests", [2, 4])
+def test_a_spread_table_beside_whole_rows(ranks, requests):
+    biased = samp.jit(lambda x, bias, slot: samp.sample(x + bias[slot], slot, 0, top_p=0.5))
+    bias, slots = 9 * randn(requests, 50, seed=1), torch.tensor([3, 2, 1, 0]) % requests
+    check(ranks, TWO, biased, Spread(randn(4, 50)), Spread(bias), slots)
+
+
 def test_an_argument_that_is_neither_whole_nor_a_shard(cpu_ranks):
     def work(group, width, first):
         shard = samp.Shard(group, first, 50)

@@ -149,6 +149,15 @@ def test_requests_may_span_the_pieces():
     assert tokens.tolist() == [[*draft.flat[:2], 5, -1, -1], [*draft.flat[2:], 6]]
 
 
+@pytest.mark.usefixtures("no_copies")
+def test_greedy_verification_by_way_of_argmax():
+    x, rest = LOGITS[:, :-1], (np.array([5, 6]), np.array([2, 6]))
+    draft = LABELS[:, 1:].flatten()
+    draft[:3] = x.argmax(-1)[0]
+    tokens = samp.reject_greedy(draft, samp.argmax(x).flatten(), *rest, max_draft=4)
+    assert_same(tokens, samp.reject_greedy(draft, None, *rest, logits=x.reshape(6, 8), max_draft=4))
+
+
 def test_rows_may_read_other_rows():
     swapped = samp.jit(lambda x, slot: x.logsumexp(-1) - x[slot].logsumexp(-1))
     x, slot = LOGITS[:, :-1], np.arange(6)[::-1].copy()

@@ -6,6 +6,7 @@ import itertools
 import operator
 import weakref
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, overload
 
 from samp import _arguments, _gradients, _program, _shards, _slices, _torch
@@ -20,20 +21,26 @@ from samp._tracer.traced import is_tracing
 from samp._types import TYPE_NAMES
 
 _EXAMPLES = {"bool": False, "int": 0, "float": 0.0}
+_SOME_ROWS = 2
 
 
 class _Specialization:
     """One trace, and its program."""
 
-    def __init__(self, traced: Trace, fuse: bool) -> None:
+    def __init__(self, traced: Trace, kinds: Values, fuse: bool) -> None:
         self.program = _program.compile(traced.text.with_lines, fuse=fuse)
         self.function = self.program._function
         self.text = traced.text.plain
         self.sources = traced.text.sources
         self.fixed = traced.fixed
         self.layout = traced.layout
-        # Python may know that a result has an argument's rows where no op says so.
-        loose = {traced.rows_like[each] for each in self.program._loose_outputs}
+        # For the program's inputs. Planning reads only their types and shapes.
+        self.stand_ins = [_stand_in(each, kinds[each], self.fixed) for each in self.sources]
+        # A source past the inputs is the number that sizes results which no op ties to a tensor.
+        self.results = self.function.results.plan((*self.stand_ins, _SOME_ROWS), None)
+        self._loose = [i for i, v in enumerate(self.results) if v.source == len(self.sources)]
+        # Python may know that they have an argument's rows.
+        loose = {traced.rows_like[each] for each in self._loose}
         if len(loose) > 1:
             raise ValueError(
                 f"{self.function.name}: results that no argument's values decide have different "
@@ -51,14 +58,14 @@ class _Specialization:
             return self.run(arguments, out)
         inputs = self._operands(arguments)[:-1]
         flat = list(self.function.call(None, None, *inputs, _slices.rows_in(batch)))
-        for index in self.program._loose_outputs:
+        for index in self._loose:
             flat[index] = flat[index].reshape(*batch, *flat[index].shape[1:])
         return _nested(self.layout, tuple(flat))
 
     def run_plain(self, arguments: Values) -> Any:
         """Allocates by a plan that is made once, since only the rows differ between calls."""
         operands = self._operands(arguments)
-        self._plan = self._plan or self._make_plan(operands)
+        self._plan = self._plan or self._make_plan()
         like, out = first_tensor(operands[:-1]), []
         for source, sizes, dtype, fill in self._plan:
             rows = () if source is None else (arguments[source].shape[0],)
@@ -66,7 +73,7 @@ class _Specialization:
             out.append(new if fill is None else new.fill_(fill))
         return _nested(self.layout, self.function.call(None, tuple(out), *operands))
 
-    def _make_plan(self, operands: Values) -> list[Values]:
+    def _make_plan(self) -> list[Values]:
         sources = dict(enumerate((*self.sources, self.rows_like)))
         return [
             (
@@ -75,12 +82,19 @@ class _Specialization:
                 getattr(_torch.torch, TYPE_NAMES[each.dtype]),
                 each.fill,
             )
-            for each in self.function.results.plan(operands, None)
+            for each in self.results
         ]
 
     def _operands(self, arguments: Values) -> Values:
         rows = None if self.rows_like is None else arguments[self.rows_like].shape[0]
         return *[arguments[each] for each in self.sources], rows
+
+
+def _stand_in(position: int, kind: Any, fixed: dict[Source, int]) -> Any:
+    if isinstance(kind, str):
+        return _EXAMPLES[kind]
+    shape = [fixed.get((position, axis), _SOME_ROWS) for axis in range(kind[1])]
+    return SimpleNamespace(dtype=kind[0], shape=shape)
 
 
 class _Family:
@@ -129,7 +143,7 @@ class Function:
         self._families: dict[Values, _Family] = {}
         self._key = f"{self._name} {next(_numbers)}"
         _functions[self._key] = self
-        self._in_graphs = _Attributes()
+        self._in_graphs = _torch.Attributes()
 
     def __call__(
         self, /, *arguments: Any, out: Any = None, shard: Any = None, **keywords: Any
@@ -178,10 +192,10 @@ class Function:
 
     def explain(self, /, *arguments: Any, shard: Any = None, **keywords: Any) -> str:
         """How many launches and reads a call with these arguments takes, and why."""
-        checked = self._checked(self._bind(arguments, keywords))
+        arguments = self._bind(arguments, keywords)
         if shard is not None:
-            return _shards.explain_function(self, shard, checked, keywords)
-        return str(self._specialize(checked, keywords).program.explain())
+            return _shards.explain_function(self, shard, arguments, keywords)
+        return str(self._specialize(self._checked(arguments), keywords).program.explain())
 
     def mlir(self, /, *arguments: Any, **keywords: Any) -> str:
         """The program for these arguments, as `sampc`, C++ and `samp.compile` take it."""
@@ -281,7 +295,8 @@ class Function:
             if known.fixed.items() <= sizes.items():
                 return known
         names = [self._name_of(each) for each in range(len(kinds))]
-        new = _Specialization(trace(self._function, names, kinds, sizes, statics), self._fuse)
+        traced = trace(self._function, names, kinds, sizes, statics)
+        new = _Specialization(traced, kinds, self._fuse)
         family.add(kinds, new)
         return new
 
@@ -298,10 +313,6 @@ class _Derived(Function):
 # strings, since it may make a symbol of a number.
 _functions: weakref.WeakValueDictionary[str, Function] = weakref.WeakValueDictionary()
 _numbers = itertools.count()
-
-
-class _Attributes:
-    """Dynamo would copy a dict when it first meets it, and miss what is added later."""
 
 
 @_torch.runs_outside_graph

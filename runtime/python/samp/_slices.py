@@ -137,8 +137,12 @@ def _merges(tensor: Any, start: int, stop: int) -> bool:
     return all(strides[a] == strides[b] * tensor.shape[b] for a, b in itertools.pairwise(axes))
 
 
+def has_one_stride(tensor: Any, batch: Values) -> bool:
+    return 0 in tensor.shape or _merges(tensor, 0, len(batch))
+
+
 def _with_one_stride(value: Any, batch: Values) -> Any:
-    if not batch or not is_in_batch(value, batch) or _merges(value, 0, len(batch)):
+    if not batch or not is_in_batch(value, batch) or has_one_stride(value, batch):
         return value
     return value.reshape(-1).reshape(value.shape)
 

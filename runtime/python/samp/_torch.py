@@ -210,6 +210,10 @@ def runs_outside_graph(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
+class Attributes:
+    """Dynamo would copy a dict when it first meets it, and miss what is added later."""
+
+
 def scratch(like: Any, size: int) -> Any:
     return like.new_empty(size, dtype=torch.bool)
 

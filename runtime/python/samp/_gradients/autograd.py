@@ -2,8 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from samp import _slices, _torch
+from samp import _shards, _slices, _torch
 from samp._arguments import Values, first_tensor
+from samp._gradients import on_shards
 from samp._gradients.programs import Differentiable, Gradient, leaves, mapped
 from samp._torch import Tensor, is_compiling, mark_written, torch
 
@@ -15,10 +16,32 @@ class Call(NamedTuple):
     wanted: tuple[int, ...]
     statics: dict[str, Any]
     shard: Any
+    # The places of the backward's operands that are shards.
+    spread: tuple[int, ...] = ()
 
-    def gradients(self, count: int, given: Values, asked: Values, **more: Any) -> Any:
-        settings = {"_count": count, "_wanted": self.wanted, "_asked": asked}
-        return self.backward(*given, shard=self.shard, **settings, **more, **self.statics)
+    def gradients(self, count: int, given: Values, asked: Values) -> list[Any]:
+        statics = self._statics(count, asked)
+        found = list(self.backward(*given, shard=self.shard, **statics))
+        if self.shard is not None:
+            _, are_spread = _shards.spread_in(self.backward, self.shard, given, statics)
+            for i, place in enumerate(asked):
+                if place in self.spread:
+                    span = self.shard.first, given[place].shape[-1]
+                    found[i] = on_shards.own_columns(found[i], are_spread[i], *span)
+                else:
+                    name = self.forward._name_of(place)
+                    on_shards.check_whole(self.forward._name, name, are_spread[i])
+        return [_added_up(given[place], found[i]) for i, place in enumerate(asked)]
+
+    def overwrite_first(self, count: int, given: Values) -> Any:
+        gradient, statics = given[0].detach(), self._statics(count, (0,))
+        self.backward(*given, out=gradient, shard=self.shard, _in_place=True, **statics)
+        mark_written([gradient])
+        return gradient
+
+    def _statics(self, count: int, asked: Values) -> dict[str, Any]:
+        own = {"_count": count, "_wanted": self.wanted, "_asked": asked, "_spread": self.spread}
+        return {**own, **self.statics}
 
 
 def wanted_among(arguments: Values) -> tuple[int, ...]:
@@ -32,11 +55,15 @@ def differentiable(call: Call, arguments: Values, in_place: bool) -> Any:
     """The function's results. With `in_place`, the first argument's gradient may overwrite it."""
     in_place = in_place and 0 in call.wanted and _can_overwrite(call, arguments[0])
     detached = [each.detach() if isinstance(each, Tensor) else each for each in arguments]
-    results, saved = call.forward(*detached, shard=call.shard, _wanted=call.wanted, **call.statics)
+    statics = {"_wanted": call.wanted, **call.statics}
+    results, saved = call.forward(*detached, shard=call.shard, **statics)
     marked = tuple([each.result for each in leaves(results) if isinstance(each, Differentiable)])
     if not marked:
         return results
     _torch.check_not_transforming(call.forward._name)
+    if call.shard is not None:
+        spread = on_shards.spread_operands(call.forward, call.shard, tuple(detached), statics)
+        call = Call(call.forward, call.backward, call.wanted, call.statics, call.shard, spread)
     attached = iter(_Attach.apply(call, in_place, marked, saved, *arguments))
     return mapped(lambda x: next(attached) if isinstance(x, Differentiable) else x, results)
 
@@ -86,12 +113,11 @@ class _Attach(torch.autograd.Function if torch else object):  # type: ignore[mis
             *[None if each is None else each.contiguous() for each in gradients],
         )
         if asked := call.wanted[1:] if context.in_place else call.wanted:
-            for place, parts in zip(asked, call.gradients(count, given, asked), strict=True):
-                found[place] = _added_up(call, given[place], parts)
+            for place, gradient in zip(asked, call.gradients(count, given, asked), strict=True):
+                found[place] = gradient
         if context.in_place:
-            context.is_spent, found[0] = True, given[0].detach()
-            call.gradients(count, given, (0,), _in_place=True, out=found[0])
-            mark_written([found[0]])
+            context.is_spent = True
+            found[0] = call.overwrite_first(count, given)
         return None, None, None, None, *found
 
 
@@ -108,17 +134,12 @@ def _check_first_order(context: Any) -> None:
         )
 
 
-def _added_up(call: Call, argument: Any, parts: Gradient) -> Any:
+def _added_up(argument: Any, parts: Gradient) -> Any:
     if not parts.shared and not parts.taken:
         # A batch shapes all results alike, even that of an argument whose rows are flat.
         return None if parts.own is None else parts.own.view(argument.shape)
     total = torch.zeros_like(argument, dtype=torch.float32)
     for each in parts.shared:
-        if argument.ndim and each.shape[-1] != argument.shape[0]:
-            raise ValueError(
-                f"{call.forward._name}: on a shard, a vector with a value for each column has "
-                "no gradient; add the rank's part of it to the logits outside the function"
-            )
         total = total + each.sum_to_size(argument.shape).to(total.device)
     for values, slots in parts.taken:
         slots, rows = slots.flatten(), argument.shape[0]

@@ -109,12 +109,14 @@ def backward_of(function: Body, name: str) -> Body:
         _count: int,
         _wanted: Sequence[int],
         _asked: Sequence[int],
+        _spread: Sequence[int] = (),
         _in_place: bool = False,
         **statics: Any,
     ) -> Any:
         """A `Gradient` for each of the arguments `_asked`, which are among the `_wanted`.
 
-        It takes the `_count` arguments, what was saved, and each result's gradient or None.
+        It takes the `_count` arguments, what was saved, and each result's gradient or None. Only
+        the ranks' agreement reads `_spread`, the places of the shards among those.
         """
         arguments = given[:_count]
         with _torch.torch.enable_grad():

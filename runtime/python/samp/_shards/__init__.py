@@ -1,6 +1,12 @@
 """Calls on logits whose columns are spread over the ranks of a process group."""
 
-from samp._shards.functions import call_again, call_function, checked_arguments, explain_function
+from samp._shards.functions import (
+    call_again,
+    call_function,
+    checked_arguments,
+    explain_function,
+    spread_in,
+)
 from samp._shards.ops import call_op
 from samp._shards.shard import Shard
 
@@ -11,4 +17,5 @@ __all__ = [
     "call_op",
     "checked_arguments",
     "explain_function",
+    "spread_in",
 ]

@@ -41,10 +41,14 @@ class Call:
         group: Group,
         exchange: Exchange,
         sharded: list[int],
+        sharded_results: tuple[int, ...],
         buffers: list[Buffer],
     ) -> None:
         self.key, self.layout, self.exchange = key, trace.layout, exchange
         self.fixed = tuple(fixed.items())
+        # Which of the function's arguments and results are this rank's columns.
+        self.spread_arguments = tuple([trace.sources[each] for each in sharded])
+        self.is_spread = tuple([i in sharded_results for i in range(len(buffers))])
         self._whole: Callee = trace.function
         self._sources = trace.sources
         self._group, self._sharded, self._buffers = group, sharded, buffers

@@ -50,7 +50,8 @@ class Exchange:
             return
         batch = tuple(logits.shape[:-1])
         in_batch = [each for each in (*inputs, *out) if _slices.is_in_batch(each, batch)]
-        if self._takes_slices and not all(_has_one_stride(each, batch) for each in in_batch):
+        is_slice = not all(_slices.has_one_stride(each, batch) for each in in_batch)
+        if is_slice and self._takes_slices:
             self.run(peers, inputs, out)
             return
         results = tuple([folded(each, batch) for each in out])
@@ -65,6 +66,13 @@ class Exchange:
 
     def run(self, peers: Peers, inputs: Values, out: Values) -> None:
         raise NotImplementedError
+
+    def _whole(self, peers: Peers, x: Any) -> Any:
+        # An all-gather takes equally much from each rank.
+        parcel = Parcel([x], x.shape[0], lambda _: (max(self._columns.widths),))
+        parcel.slots[0][:, : x.shape[1]].copy_(x)
+        [gathered] = parcel.all_gather(peers)
+        return self._columns.join(gathered.unbind())
 
 
 class States(Exchange):
@@ -137,7 +145,7 @@ class Rows(Exchange):
         operands, rows = list(inputs), inputs[self._sharded[0]].shape[0]
         with_rows = [i for i in with_rows if getattr(inputs[i], "ndim", 0)]
         program = self._callees[0]
-        for i in (*with_rows, *self._sharded):
+        for i in with_rows:
             # Cutting would hide it from the program.
             if inputs[i].shape[0] != rows:
                 raise ValueError(
@@ -147,7 +155,11 @@ class Rows(Exchange):
         for i in with_rows:
             operands[i] = inputs[i][shares[peers.rank]]
         for i in self._sharded:
-            operands[i] = self._whole_rows(peers, inputs[i], shares)
+            if i in with_rows:
+                operands[i] = self._whole_rows(peers, inputs[i], shares)
+            else:
+                # A table, of which any row may be looked up.
+                operands[i] = self._whole(peers, inputs[i])
         return operands
 
     def _whole_rows(self, peers: Peers, x: Any, shares: list[slice]) -> Any:
@@ -234,13 +246,6 @@ class Everything(Exchange):
         for i in own:
             self._columns.cut(results[i], peers.rank, out[i])
 
-    def _whole(self, peers: Peers, x: Any) -> Any:
-        # An all-gather takes equally much from each rank.
-        parcel = Parcel([x], x.shape[0], lambda _: (max(self._columns.widths),))
-        parcel.slots[0][:, : x.shape[1]].copy_(x)
-        [gathered] = parcel.all_gather(peers)
-        return self._columns.join(gathered.unbind())
-
 
 # The operands of the `reject` ops that have a row for each token. The others are by request.
 TOKEN_OPERANDS = ("draft", "target", "logits", "bitmask", "draft_probs", "draft_logits")
@@ -251,10 +256,6 @@ def folded(value: Any, batch: Values) -> Any:
     if not _slices.is_in_batch(value, batch):
         return value
     return value.reshape(_slices.rows_in(batch), *value.shape[len(batch) :])
-
-
-def _has_one_stride(tensor: Any, batch: Values) -> bool:
-    return tensor.numel() == 0 or _slices._merges(tensor, 0, len(batch))
 
 
 def windows(rows: int, share: int, reach: int, ranks: int) -> list[slice]:

@@ -43,6 +43,14 @@ def call_function(
     return samp._jit._nested(call.layout, call(arguments, out, is_plain=False))
 
 
+def spread_in(
+    function: Any, shard: Shard, arguments: Values, statics: dict[str, Any]
+) -> tuple[tuple[int, ...], Any]:
+    """The positions of the arguments that are shards, and a bool in the place of each result."""
+    call = find(function._key, shard, arguments, statics)
+    return call.spread_arguments, samp._jit._nested(call.layout, call.is_spread)
+
+
 def explain_function(
     function: Any, shard: Shard, arguments: Values, statics: dict[str, Any]
 ) -> str:

@@ -8,8 +8,9 @@ import samp
 from samp import _slices, _torch
 from samp._arguments import Values, check_output, is_tensor
 from samp._shards import peers
-from samp._shards.agreement import Request, agree
+from samp._shards.agreement import agree
 from samp._shards.call import Call
+from samp._shards.request import Request
 from samp._shards.shard import Shard, kept_for_graph
 from samp._torch import Tensor
 from samp._tracer.errors import unsupported
@@ -107,11 +108,7 @@ def _find(
     return call
 
 
-class _Attributes:
-    """Dynamo would copy a dict when it first meets it, and miss what is added later."""
-
-
-_for_dynamo = _Attributes()
+_for_dynamo = _torch.Attributes()
 
 
 @_torch.runs_outside_graph

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from samp import _torch
 from samp._tracer import dtypes, elementwise, indexing, reductions, shapes  # noqa: F401  They fill FUNCTIONS.
 from samp._tracer.emit import Text, emit
-from samp._tracer.errors import Line, advice_on, unsupported, wrong
+from samp._tracer.errors import Line, advice_on, current_line, unsupported, wrong
 from samp._tracer.graph import Node, Value
 from samp._tracer.sizes import Size, Source
 from samp._tracer.traced import Memory, Traced, call, tracing
@@ -49,6 +49,9 @@ def trace(
     name = getattr(function, "__name__", type(function).__name__)
     code = getattr(function, "__code__", None)
     line = Line(code.co_filename, code.co_firstlineno) if code else Line(name, 1)
+    if (getattr(function, "__module__", None) or "").startswith("samp._"):
+        # The place of a derived function or of an op's own would tell the user nothing.
+        line = current_line()
     arguments = _Arguments(name, line, sizes)
     given = [arguments.add(*each) for each in enumerate(zip(names, kinds, strict=True))]
     with tracing(), _tracing_factories():
