@@ -42,6 +42,15 @@ def test_append_adds_or_replaces_by_name(sampc):
     assert programs(sampc, "b") == ["argmax"]
 
 
+def test_holds_the_stages_of_a_shard(sampc):
+    source, stages = sampc.examples / "shards" / "scores.mlir", [f"scores_stage{i}" for i in "012"]
+    sampc(source, "--shards", "16000,16000", "--shard", 1, "--emit=samp", "-o", "stages.mlir")
+    for each in stages:
+        sampc("bundle", "stages.mlir", "--function", each, "--append", "-o", "b")
+    assert programs(sampc, "b") == stages
+    assert "--shards" in sampc.error("bundle", source, "--shards", "16000,16000", "-o", "c")
+
+
 def test_parallel_appends_lose_nothing(sampc):
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda name: sampc(*ARGMAX, "--name", name, "--append", "-o", "b"), "xyz"))
