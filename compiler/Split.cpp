@@ -19,8 +19,11 @@ Result<Split> split(std::string_view text, const Module::Options &options,
       status = session.run([](auto &passes) { addDecomposition(passes, /*forShards=*/true); });
     if (!status.ok())
       return status;
-    session.module().getContext()->loadDialect<math::MathDialect>();
-    std::optional<Split> result = splitIntoStages(session.module(), sharding);
+    func::FuncOp function = *session.module().getOps<func::FuncOp>().begin();
+    if (status = Layout::check(function, sharding); !status.ok())
+      return status;
+    function.getContext()->loadDialect<math::MathDialect>();
+    std::optional<Split> result = splitIntoStages(function, sharding);
     if (!result)
       return session.error();
     if (result->exchange == Split::Exchange::States)

@@ -43,11 +43,11 @@ class CandidateMerge : public Merge {
 public:
   CandidateMerge(Team &team, row::TeamTopKOp op)
       : context_(team, op), algorithm_(op.getAlgorithm()), guard_(context_.e(op.getGuard())),
-        list_(findList()), candidates_(context_, list_) {}
+        hasColumns_(hasColumns()), list_(findList()), candidates_(context_, list_) {}
 
   void publish(Exchange &exchange) override {
     if (algorithm_ != row::Algorithm::Radix && !isNever())
-      candidates_.gather(exchange, guard_, [&] {
+      candidates_.gather(exchange, both(guard_, hasColumns_), [&] {
         if (algorithm_ == row::Algorithm::Threshold)
           selectByThreshold(context_, candidates_);
       });
@@ -57,9 +57,9 @@ public:
     Emitter &e = context_.e;
     return context_.writeResults([&](SelectContext::Place place) {
       if (!isNever())
-        e.ifThen(guard_, [&] { rank(place); });
+        e.ifThen(both(guard_, hasColumns_), [&] { rank(place); });
       if (context_.op.getOrSift())
-        e.ifThen(~guard_, [&] { sift(context_, place); });
+        e.ifThen(both(~guard_, hasColumns_), [&] { sift(context_, place); });
     });
   }
 
@@ -67,6 +67,12 @@ private:
   [[nodiscard]] bool isFew() const { return context_.k <= kMaxThresholdK; }
   [[nodiscard]] bool isNever() const {
     return guard_.exists() && matchPattern(guard_.get(), m_Zero());
+  }
+
+  /// Threshold selection and sifting load some pack in any case, which a row may not have.
+  [[nodiscard]] Val hasColumns() const {
+    const Val end = context_.tiling.range.end;
+    return end.exists() && (isFew() || context_.op.getOrSift()) ? end > 0 : Val();
   }
 
   void rank(SelectContext::Place place) {
@@ -91,6 +97,7 @@ private:
   SelectContext context_;
   row::Algorithm algorithm_;
   Val guard_;
+  Val hasColumns_;
   CandidateList list_;
   Candidates candidates_;
 };

@@ -21,6 +21,12 @@ bool isLean(row::SweepOp sweep) {
          llvm::range_size(sweep.getOps<row::LoadOp>()) <= 1;
 }
 
+bool sumsWidened(row::SweepOp sweep) {
+  return packWidth(sweep) * sizeof(float) > kPackBytes &&
+         llvm::any_of(sweep.getOps<row::SoftmaxOp>(),
+                      [](row::SoftmaxOp sum) { return sum.getX().getType().isF32(); });
+}
+
 } // namespace
 
 KernelTraits KernelTraits::of(func::FuncOp kernel) {
@@ -38,6 +44,7 @@ KernelTraits KernelTraits::of(func::FuncOp kernel) {
     traits.floatSums =
         std::max<int>(traits.floatSums,
                       llvm::count_if(traitsOf(sweep), std::mem_fn(&AccumulatorTraits::sumsFloats)));
+    traits.widensTiles |= isWide(sweep) && sumsWidened(sweep);
     for (const AccumulatorTraits &accumulator : traitsOf(sweep)) {
       traits.shared.push_back(accumulator.sharedBytes);
       int &least = traits.sweeps.back().leastThreads;

@@ -40,6 +40,8 @@ struct KernelTraits {
   bool hasLists = false;
   /// The most float sums of one sweep, which each hold a tile in registers.
   int floatSums = 0;
+  /// Whether one of those takes f32 values that were loaded as 16 bits, and so twice the registers.
+  bool widensTiles = false;
   /// The bytes of a row that one wide sweep loads, if a later one surely loads it again.
   int64_t rereadBytes = 0;
   /// Of each accumulator and list.

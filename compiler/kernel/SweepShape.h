@@ -8,6 +8,9 @@ namespace samp::compiler {
 /// A sweep with more columns is *wide*: worth splitting over a cluster. No top-k result is wide.
 inline constexpr int64_t kMaxNarrowColumns = 4096;
 
+/// On a call in a sweep's body: a sweep that every row takes gets the function's code in its place.
+inline constexpr llvm::StringLiteral kInlineInFirstReadAttr = "row.inline_in_first_read";
+
 inline bool isWide(row::SweepOp sweep) { return sweep.getColumns() > kMaxNarrowColumns; }
 
 /// If a value is the sweep's column plus whole packs of any width, the columns that it is ahead.

@@ -30,7 +30,7 @@ constexpr llvm::StringLiteral kGpuPipeline =
     "simplifycfg,reassociate,loop-mssa(loop-rotate,licm),"
     "loop(indvars,loop-deletion),vector-combine,gvn,sccp,bdce,"
     "instcombine<no-verify-fixpoint>,adce,simplifycfg<hoist-common-insts;sink-common-insts>,"
-    "infer-alignment),ipsccp,deadargelim";
+    "infer-alignment),globaldce,ipsccp,deadargelim";
 
 class Backend {
 public:

@@ -169,12 +169,12 @@ private:
                     8, llvm::bit_floor<uint64_t>(kernel_.rereadBytes / kCachedBytes))),
                 .depth = 2};
       // Where a merge costs next to nothing, small blocks share the work out more evenly.
-      if (kernel_.lean && packs_ >= kLongPacks / 2)
-        return {.team = 256, .cluster = 8, .depth = 2};
+      if (kernel_.floatSums == 0 && packs_ >= kLongPacks / 2)
+        return {.team = 256, .cluster = 8, .depth = kernel_.lean ? 2 : 1};
     }
-    if (kernel_.branches && kernel_.floatSums > 1 && !needsRegisters_)
+    if (kernel_.branches && (kernel_.floatSums > 1 || kernel_.widensTiles) && !needsRegisters_)
       return {.team = std::clamp(usefulThreads_ / 2, 128, 256),
-              .depth = depthFor(256),
+              .depth = kernel_.widensTiles ? 2 : 4,
               .registers = kAmpleRegisters};
     int most = 512;
     if (kernel_.lean && kernel_.largestK <= kMaxNetworkK && packs_ >= kLongPacks)

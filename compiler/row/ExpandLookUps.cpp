@@ -1,6 +1,7 @@
 // Lists touch few columns. A pack without a mark is computed as if each look-up gave its x, which
 // usually folds the formula around it away. In another, each look-up loops over its marked lanes.
 // That is long code, and a kernel has dozens of copies of a pack's, so it goes into a function.
+// Only the first read of a row, for which the calls would be too slow, gets the copies back.
 
 #include "compiler/Passes.h"
 #include "compiler/kernel/ListTable.h"
@@ -54,10 +55,11 @@ public:
       return;
     // Accumulators then end a run together.
     sinkAccumulators(sweep_);
+    const DenseSet<Operation *> folding = foldingOps();
     for (Operation *op : llvm::to_vector(llvm::make_pointer_range(*sweep_.getBody()))) {
       const bool follows = llvm::any_of(
           op->getOperands(), [&](Value each) { return edited_.contains(each.getDefiningOp()); });
-      if (isPackedLookUp(op) || (follows && op->hasTrait<OpTrait::Elementwise>()))
+      if (isPackedLookUp(op) || (follows && folding.contains(op)))
         edited_.insert(op);
       else if (follows)
         patchBefore(op);
@@ -68,6 +70,32 @@ public:
 private:
   static bool isPackedLookUp(Operation *op) {
     return isa<row::LookUpOp>(op) && isa<VectorType>(op->getResult(0).getType());
+  }
+
+  /// The ops that are simpler for a pack without marks, and those on the way to them. What comes
+  /// after is the same for all packs.
+  DenseSet<Operation *> foldingOps() {
+    DenseSet<Operation *> folding, uniform;
+    auto isUniform = [&](Value value) {
+      return uniform.contains(value.getDefiningOp()) || matchPattern(value, m_Constant()) ||
+             value.getDefiningOp<vector::BroadcastOp>();
+    };
+    for (Operation &op : *sweep_.getBody()) {
+      auto lookUp = dyn_cast<row::LookUpOp>(op);
+      const bool folds =
+          op.hasTrait<OpTrait::Elementwise>() && llvm::any_of(op.getOperands(), [&](Value operand) {
+            return uniform.contains(operand.getDefiningOp());
+          });
+      if (lookUp || folds)
+        folding.insert(&op);
+      if (lookUp ? isUniform(lookUp.getX()) : folds && llvm::all_of(op.getOperands(), isUniform))
+        uniform.insert(&op);
+    }
+    for (Operation &op : llvm::reverse(*sweep_.getBody()))
+      if (op.hasTrait<OpTrait::Elementwise>() &&
+          llvm::any_of(op.getUsers(), [&](Operation *user) { return folding.contains(user); }))
+        folding.insert(&op);
+    return folding;
   }
 
   /// Whether these are the pack's own columns, in order.
@@ -216,7 +244,9 @@ void outline(scf::IfOp branch, SmallVectorImpl<func::FuncOp> &functions) {
   region.front().erase();
   ImplicitLocOpBuilder b(branch.getLoc(), branch.getContext());
   b.createBlock(&region);
-  scf::YieldOp::create(b, func::CallOp::create(b, *same, inputs).getResults());
+  auto call = func::CallOp::create(b, *same, inputs);
+  call->setAttr(kInlineInFirstReadAttr, b.getUnitAttr());
+  scf::YieldOp::create(b, call.getResults());
 }
 
 struct RowExpandLookUps : impl::RowExpandLookUpsBase<RowExpandLookUps> {

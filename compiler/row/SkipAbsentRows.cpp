@@ -26,24 +26,37 @@ void branchOn(Value guard, row::SweepOp sweep) {
   // Loads stay in front, so that they are in flight together.
   const SmallVector<row::AccumulatorOpInterface> accumulators = sinkAccumulators(sweep);
   const DenseSet<Operation *> early = earlyOps(sweep);
+  // Branches that do not depend on the table stay in front too, so that there is one copy of them.
+  DenseSet<Operation *> shared, dependent;
+  for (Operation &op : *sweep.getBody())
+    if (guardOf(&op) == guard ||
+        uses(&op, [&](Value value) { return dependent.contains(value.getDefiningOp()); }))
+      dependent.insert(&op);
+  for (Operation &op : llvm::reverse(*sweep.getBody())) {
+    const bool feedsShared = llvm::any_of(op.getUsers(), [&](Operation *user) {
+      return shared.contains(sweep.getBody()->findAncestorOpInBlock(*user));
+    });
+    if (!dependent.contains(&op) && (op.getNumRegions() > 0 || feedsShared))
+      shared.insert(&op);
+  }
   SmallVector<Operation *> work;
   for (Operation &op : *sweep.getBody())
-    if (!isa<row::AccumulatorOpInterface>(op) && !early.contains(&op))
+    if (!isa<row::AccumulatorOpInterface>(op) && !early.contains(&op) && !shared.contains(&op))
       work.push_back(&op);
-  SmallVector<OpOperand *> uses;
+  SmallVector<OpOperand *> results;
   for (Operation *accumulator : accumulators)
     for (OpOperand &operand : accumulator->getOpOperands())
       if (llvm::is_contained(work, operand.get().getDefiningOp()))
-        uses.push_back(&operand);
+        results.push_back(&operand);
 
   Emitter e(accumulators.front());
   auto copy = [&](IRMapping values) {
     for (Operation *op : work)
       e.clone(*op, values);
-    return llvm::map_to_vector<4>(uses,
+    return llvm::map_to_vector<4>(results,
                                   [&](OpOperand *use) { return e(values.lookup(use->get())); });
   };
-  const Vals results = e.ifElse(
+  const Vals chosen = e.ifElse(
       e(guard), [&] { return copy({}); },
       [&] {
         IRMapping zeros;
@@ -52,7 +65,7 @@ void branchOn(Value guard, row::SweepOp sweep) {
             zeros.map(op.getResult(0), e.constant(op.getResult(0).getType(), 0).get());
         return copy(std::move(zeros));
       });
-  for (auto [use, result] : llvm::zip_equal(uses, results))
+  for (auto [use, result] : llvm::zip_equal(results, chosen))
     use->set(result);
   for (Operation *op : llvm::reverse(work))
     op->erase();

@@ -24,7 +24,7 @@ LogicalResult checkSignature(func::FuncOp function) {
     return function.emitOpError("expected at least one result");
   const size_t tensors = function.getNumArguments() + function.getNumResults();
   if (tensors > kMaxTensors)
-    return function.emitOpError("has ")
+    return function.emitError("the program has ")
            << tensors << " arguments and results; the limit is " << kMaxTensors;
   for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
     if (failed(ir::verifyTensor(function, type, "argument " + Twine(index) + " to be a tensor",
@@ -75,7 +75,7 @@ struct SampCheckProgram : impl::SampCheckProgramBase<SampCheckProgram> {
       return failure();
     const size_t ops = function.front().getOperations().size() - 1;
     if (ops > kMaxOps)
-      return function.emitOpError("has ") << ops << " ops; the limit is " << kMaxOps;
+      return function.emitError("the program has ") << ops << " ops; the limit is " << kMaxOps;
     return success(
         llvm::all_of(function.front(), [](Operation &op) { return succeeded(checkOp(&op)); }));
   }

@@ -1,12 +1,28 @@
 #include "compiler/vector/PackReader.h"
 
 #include "compiler/Plan.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 
 namespace samp::compiler {
+namespace {
+
+void replaceByBody(func::CallOp call, func::FuncOp callee) {
+  OpBuilder b(call);
+  IRMapping values;
+  values.map(callee.getArguments(), call.getOperands());
+  for (Operation &op : callee.front().without_terminator())
+    b.clone(op, values);
+  for (auto [result, returned] :
+       llvm::zip_equal(call.getResults(), callee.front().back().getOperands()))
+    result.replaceAllUsesWith(values.lookup(returned));
+  call.erase();
+}
+
+} // namespace
 
 unsigned wideAlignment(VectorType pack) {
   return std::min<unsigned>(kPackBytes, pack.getNumElements() * pack.getElementTypeBitWidth() / 8);
@@ -71,10 +87,16 @@ Val PackReader::read(row::LoadPackOp load, Val index, Val mask) {
   return e_.ifElse(e_(load.getGuard()), loaded, [&] { return Vals{e_.constant(type, 0)}; })[0];
 }
 
-Pack PackReader::evaluate(Pack pack) {
-  for (Operation &op : *sweep_.getBody())
-    if (!isa<row::AccumulatorOpInterface>(op) && !early_.contains(&op))
-      e_.clone(op, pack.values);
+Pack PackReader::evaluate(Pack pack, bool inlinesCalls) {
+  for (Operation &op : *sweep_.getBody()) {
+    if (isa<row::AccumulatorOpInterface>(op) || early_.contains(&op))
+      continue;
+    e_.clone(op, pack.values)->walk([&](func::CallOp call) {
+      if (inlinesCalls && call->hasAttr(kInlineInFirstReadAttr))
+        replaceByBody(
+            call, SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(sweep_, call.getCalleeAttr()));
+    });
+  }
   return pack;
 }
 

@@ -52,7 +52,7 @@ public:
   /// Issues a pack's loads. They may still be in flight afterwards.
   Pack request(Val index, Whereabouts where);
   /// Runs the body, but for its accumulators.
-  Pack evaluate(Pack pack);
+  Pack evaluate(Pack pack, bool inlinesCalls = false);
   /// Does both for any pack of the sweep.
   Pack revisit(Val index);
 

@@ -234,7 +234,8 @@ private:
 
   Vals update(const Vals &state, Tile &tile) {
     for (Pack &pack : tile.packs)
-      pack = reader_.evaluate(std::move(pack));
+      pack =
+          reader_.evaluate(std::move(pack), /*inlinesCalls=*/isa<func::FuncOp>(op_->getParentOp()));
     Vals next;
     for (Part &part : parts_) {
       const Vals own = part.stateIn(state);

@@ -2,8 +2,6 @@
 
 #include "mlir/Interfaces/FunctionInterfaces.h"
 
-#include "mlir/Interfaces/FunctionInterfaces.h"
-
 #include "mlir/IR/Builders.h"
 
 #include "dialect/Samp/SampDialect.cpp.inc"

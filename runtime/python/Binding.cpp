@@ -172,16 +172,7 @@ private:
   bool hasScratch_ = false;
 };
 
-List looseOutputs(const Slots &slots) {
-  List loose;
-  for (size_t i = 0; i < slots.outputs.size(); ++i)
-    if (const Slot &output = slots.outputs[i];
-        !output.rows && std::ranges::count(slots.inputs, output.group, &Slot::group) == 0)
-      loose.push_back(static_cast<int64_t>(i));
-  return loose;
-}
-
-/// The callee, a function that explains it, and the outputs whose rows no input gives.
+/// The callee, and a function that explains it.
 List compileProgram(const std::string &mlir, const std::string &function, bool fuse) {
   const CompileOptions options{.function = function, .fuse = fuse};
   const Program program = check(Program::compile(mlir, options));
@@ -189,7 +180,7 @@ List compileProgram(const std::string &mlir, const std::string &function, bool f
   const auto module = check(compiler::Module::parse(mlir, {options.sourceName, function, fuse}));
   const auto explain = [program] { return ffi::String(check(program.explain(defaultDevice()))); };
   const auto callee = std::make_shared<ProgramCallee>(program, module->plan());
-  return {describe(callee), ffi::Function::FromTyped(explain), looseOutputs(callee->slots)};
+  return {describe(callee), ffi::Function::FromTyped(explain)};
 }
 
 // Serving

@@ -57,6 +57,27 @@ TEST_P(Lengths, AnUnsortedSelectionTakesTheLowestColumnsOfATie) {
   }
 }
 
+TEST_P(Lengths, ADynamicWidthMayBeZero) {
+  for (const int k : {8, 32, 100}) {
+    const std::string types =
+        "tensor<?x" + std::to_string(k) + "xf32>, tensor<?x" + std::to_string(k) + "xi32>";
+    const Program program =
+        unwrap(Program::compile("func.func @f(%x: tensor<?x?xf32>) -> (" + types +
+                                ") {\n%r:2 = samp.topk %x k = " + std::to_string(k) +
+                                " sorted = false : (tensor<?x?xf32>) -> (" + types +
+                                ")\nreturn %r#0, %r#1 : " + types + " }"));
+    const Array none =
+        reference::tabulate(Array::matrix(I32, 2, k), [](int64_t, int64_t) { return -1; });
+    const auto results =
+        on.run({}, {none.like(F32), none.like(I32)},
+               [&](Runner::Views, Runner::Views out, const Launch &launch) {
+                 return program.run(std::array{TensorView::matrix(nullptr, F32, on.device, 2, 0)},
+                                    out, launch);
+               });
+    EXPECT_TRUE(sameBits(results[1], none));
+  }
+}
+
 SAMP_DEVICE_SUITE(PickedBounds, 1);
 
 TEST_P(PickedBounds, CountTheLogitsThatTheyStandFor) {

@@ -101,9 +101,11 @@ Result<std::string> stagesOf(const Subject &subject, const compiler::Target &tar
                              const Options &options) {
   Sharding sharding = options.sharding;
   const auto &buffers = subject.plan().buffers;
+  const auto matrix = std::ranges::find(buffers, 2, &compiler::Buffer::rank);
+  if (matrix == buffers.end() || matrix->role != compiler::Role::Input)
+    return invalid("--shards: ", printable(subject.plan().name), " takes no logits");
   if (sharding.arguments.empty())
-    sharding.arguments = {
-        static_cast<int>(std::ranges::find(buffers, 2, &compiler::Buffer::rank) - buffers.begin())};
+    sharding.arguments = {static_cast<int>(matrix - buffers.begin())};
   const std::string &name = subject.compileOptions.sourceName;
   SAMP_ASSIGN(const compiler::Split split,
               compiler::split(subject.text, {name, options.function}, sharding));
@@ -115,6 +117,8 @@ Result<std::string> stagesOf(const Subject &subject, const compiler::Target &tar
     return split.text;
   }
   std::string text = split.explanation;
+  if (!split.functions.empty())
+    text += "lines are those of --emit=samp\n";
   for (const std::string &function : split.functions) {
     SAMP_ASSIGN(const auto stage,
                 compiler::Module::parse(split.text, {"stages", function, options.fuse}));

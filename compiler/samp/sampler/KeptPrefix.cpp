@@ -6,7 +6,6 @@
 using namespace mlir;
 
 namespace samp::compiler {
-namespace {} // namespace
 
 KeptPrefix::KeptPrefix(const Statistics &statistics)
     : statistics(statistics), e_(statistics.e), settings_(statistics.settings),

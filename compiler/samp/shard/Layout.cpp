@@ -3,6 +3,7 @@
 #include "compiler/samp/Elementwise.h"
 #include "compiler/samp/Interfaces.h"
 #include "dialect/Samp/SampOps.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 
@@ -12,50 +13,50 @@ namespace {
 /// Each is an argument of the stages.
 constexpr size_t kMaxShards = 32;
 
-LogicalResult checkArguments(func::FuncOp function, ArrayRef<int> arguments) {
-  if (arguments.empty())
-    return function.emitError("expected a sharded argument");
-  for (const int index : arguments) {
-    if (index < 0 || std::cmp_greater_equal(index, function.getNumArguments()))
-      return function.emitError("there is no argument ") << index << " to shard";
-    Value argument = function.getArgument(index);
-    if (ir::tensorType(argument).getRank() != 2 || ir::columnsOf(argument) < 1 ||
-        ir::columnsOf(argument) != ir::columnsOf(function.getArgument(arguments.front())))
-      return function.emitError("expected sharded arguments to have the same static columns, but "
-                                "argument ")
-             << index << " is " << argument.getType();
-  }
-  return success();
+template <class... Parts>
+Status invalid(const char *format, const Parts &...parts) {
+  return {ErrorCode::InvalidArgument, llvm::formatv(format, parts...)};
 }
 
-LogicalResult checkShards(func::FuncOp function, const Sharding &sharding, int64_t total) {
-  const size_t count = sharding.widths.size();
-  if (count == 0 || count > kMaxShards)
-    return function.emitError("expected 1 to ") << kMaxShards << " shards, but got " << count;
-  if (sharding.index < 0 || std::cmp_greater_equal(sharding.index, count))
-    return function.emitError("expected the index of one of ")
-           << count << " shards, but got " << sharding.index;
-  for (const int64_t width : sharding.widths)
-    if (width < 0 || width > ir::kMaxColumns)
-      return function.emitError("expected shards of 0 to ")
-             << ir::kMaxColumns << " columns, but got " << width;
-  if (const int64_t sum = llvm::sum_of(sharding.widths); sum < total)
-    return function.emitError("the shards have ") << sum << " columns, but the logits " << total;
-  if (sharding.maxTopK < 0)
-    return function.emitError("expected a positive bound on top_k, but got ") << sharding.maxTopK;
-  return success();
+int64_t totalOf(func::FuncOp function, const Sharding &sharding) {
+  return ir::columnsOf(function.getArgument(sharding.arguments.front()));
 }
 
 } // namespace
 
-std::optional<Layout> Layout::of(func::FuncOp function, const Sharding &sharding) {
-  if (failed(checkArguments(function, sharding.arguments)))
-    return std::nullopt;
+Status Layout::check(func::FuncOp function, const Sharding &sharding) {
+  if (sharding.arguments.empty())
+    return invalid("expected a sharded argument");
+  for (const int index : sharding.arguments) {
+    if (index < 0 || std::cmp_greater_equal(index, function.getNumArguments()))
+      return invalid("there is no argument {0} to shard", index);
+    Value argument = function.getArgument(index);
+    if (ir::tensorType(argument).getRank() != 2 || ir::columnsOf(argument) < 1 ||
+        ir::columnsOf(argument) != totalOf(function, sharding))
+      return invalid("expected sharded arguments to have the same static columns, but argument "
+                     "{0} is {1}",
+                     index, argument.getType());
+  }
+  const size_t count = sharding.widths.size();
+  if (count == 0 || count > kMaxShards)
+    return invalid("expected 1 to {0} shards, but got {1}", kMaxShards, count);
+  if (sharding.index < 0 || std::cmp_greater_equal(sharding.index, count))
+    return invalid("expected the index of one of {0} shards, but got {1}", count, sharding.index);
+  for (const int64_t width : sharding.widths)
+    if (width < 0 || width > ir::kMaxColumns)
+      return invalid("expected shards of 0 to {0} columns, but got {1}", ir::kMaxColumns, width);
+  if (const int64_t sum = llvm::sum_of(sharding.widths); sum < totalOf(function, sharding))
+    return invalid("the shards have {0} columns, but the logits {1}", sum,
+                   totalOf(function, sharding));
+  if (sharding.maxTopK < 0)
+    return invalid("expected a positive bound on top_k, but got {0}", sharding.maxTopK);
+  return {};
+}
+
+Layout Layout::of(func::FuncOp function, const Sharding &sharding) {
   Layout layout;
-  layout.total = ir::columnsOf(function.getArgument(sharding.arguments.front()));
+  layout.total = totalOf(function, sharding);
   layout.index = sharding.index;
-  if (failed(checkShards(function, sharding, layout.total)))
-    return std::nullopt;
   int64_t first = 0;
   for (const int64_t width : sharding.widths) {
     layout.shards.push_back({first, std::min(width, layout.total - first), width});

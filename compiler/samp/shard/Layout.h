@@ -3,6 +3,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "samp/sharding.h"
+#include "samp/status.h"
 
 namespace samp::compiler {
 
@@ -20,8 +21,9 @@ struct Layout {
   /// The sharded arguments, and what is computed from them column by column.
   llvm::DenseSet<mlir::Value> sharded;
 
-  /// Fails, with a diagnostic, if the sharding does not suit the function.
-  static std::optional<Layout> of(mlir::func::FuncOp function, const Sharding &sharding);
+  /// Whether a sharding suits a function, as `of` needs.
+  static Status check(mlir::func::FuncOp function, const Sharding &sharding);
+  static Layout of(mlir::func::FuncOp function, const Sharding &sharding);
 
   [[nodiscard]] const Shard &own() const { return shards[index]; }
   /// The most columns of any shard.

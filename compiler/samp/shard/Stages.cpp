@@ -200,11 +200,15 @@ std::string explain(const Split &split, const Layout &layout, int64_t bytesPerCo
                           index + 1, 4 * columns);
   if (!obstacle)
     return split.stateColumns.empty() ? text + "no exchange\n" : text;
-  text += llvm::formatv("{0} needs whole rows\n", obstacle->getName().stripDialect());
+  text += llvm::formatv("{0} needs whole rows{1}\n", obstacle->getName().stripDialect(),
+                        isa<ir::SampleOp, ir::RejectRandomOp>(obstacle)
+                            ? ", unless it has a top_k with a bound of at most 64"
+                            : "");
   if (split.exchange == Split::Exchange::Columns)
     return text + llvm::formatv("exchange 1: an all-gather of those {0} bytes a row\n", own).str();
   return text + llvm::formatv("exchange 1: an all-to-all that sends those {0} bytes of each row to "
-                              "one shard\nexchange 2: the results of that row go back to all\n",
+                              "one shard\nexchange 2: an all-gather of the results, or an "
+                              "all-to-all for those as wide as the logits\n",
                               own)
                     .str();
 }
@@ -213,34 +217,32 @@ struct SampSplit : impl::SampSplitBase<SampSplit> {
   using Base::Base;
 
   void runOnOperation() override {
-    const std::optional<Split> split =
-        splitIntoStages(getOperation(), {.widths = *widths, .index = index, .maxTopK = maxTopK});
-    if (split && split->exchange != Split::Exchange::States)
-      getOperation().emitError(split->explanation);
-    if (!split || split->exchange != Split::Exchange::States)
-      signalPassFailure();
+    const Sharding sharding{.widths = *widths, .index = index, .maxTopK = maxTopK};
+    for (func::FuncOp function : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
+      if (const Status status = Layout::check(function, sharding); !status.ok()) {
+        function.emitError(status.message());
+        return signalPassFailure();
+      }
+      const std::optional<Split> split = splitIntoStages(function, sharding);
+      if (split && split->exchange != Split::Exchange::States)
+        function.emitError(split->explanation);
+      if (!split || split->exchange != Split::Exchange::States)
+        return signalPassFailure();
+    }
   }
 };
 
 } // namespace
 
-std::optional<Split> splitIntoStages(ModuleOp module, const Sharding &sharding) {
-  if (!llvm::hasSingleElement(module.getOps<func::FuncOp>())) {
-    module.emitOpError("expected one function");
-    return std::nullopt;
-  }
-  func::FuncOp function = *module.getOps<func::FuncOp>().begin();
+std::optional<Split> splitIntoStages(func::FuncOp function, const Sharding &sharding) {
   FailureOr<Extents> extents = Extents::infer(function);
   if (failed(extents))
     return std::nullopt;
   unifyRows(function, *extents);
-  std::optional<Layout> layout = Layout::of(function, sharding);
-  if (!layout)
-    return std::nullopt;
-  chooseFromCandidates(function, *layout, sharding.maxTopK);
-  layout = Layout::of(function, sharding);
+  chooseFromCandidates(function, Layout::of(function, sharding), sharding.maxTopK);
+  const Layout layout = Layout::of(function, sharding);
   extents = Extents::infer(function);
-  if (!layout || failed(extents))
+  if (failed(extents))
     return std::nullopt;
 
   Split split;
@@ -249,26 +251,26 @@ std::optional<Split> splitIntoStages(ModuleOp module, const Sharding &sharding) 
   for (BlockArgument argument : function.getArguments()) {
     if (extents->of(argument) == rows)
       split.rowArguments.push_back(static_cast<int>(argument.getArgNumber()));
-    if (layout->sharded.contains(argument))
+    if (layout.sharded.contains(argument) && extents->of(argument) == rows)
       bytesPerColumn += llvm::divideCeil(ir::elementType(argument).getIntOrFloatBitWidth(), 8);
   }
   for (OpOperand &result : function.front().getTerminator()->getOpOperands())
-    if (layout->spansRow(result.get()))
+    if (layout.spansRow(result.get()))
       split.shardedResults.push_back(static_cast<int>(result.getOperandNumber()));
 
   const auto obstacle = llvm::find_if(function.front(), [&](Operation &op) {
     // A state has the rows of the logits.
-    return layout->needsWholeRows(&op) ||
-           (layout->isMerged(&op) && extents->of(op.getResult(0)) != rows);
+    return layout.needsWholeRows(&op) ||
+           (layout.isMerged(&op) && extents->of(op.getResult(0)) != rows);
   });
   if (obstacle != function.front().end()) {
     split.exchange = hasIndependentRows(function, *extents, rows) ? Split::Exchange::Rows
                                                                   : Split::Exchange::Columns;
-    split.explanation = explain(split, *layout, bytesPerColumn, &*obstacle);
+    split.explanation = explain(split, layout, bytesPerColumn, &*obstacle);
     return split;
   }
-  StageBuilder(function, *layout, *extents, rows).build(split);
-  split.explanation = explain(split, *layout, bytesPerColumn, nullptr);
+  StageBuilder(function, layout, *extents, rows).build(split);
+  split.explanation = explain(split, layout, bytesPerColumn, nullptr);
   function.erase();
   return split;
 }

@@ -1,12 +1,13 @@
 #pragma once
 
 #include "compiler/Split.h"
-#include "mlir/IR/BuiltinOps.h"
+#include "compiler/samp/shard/Layout.h"
 
 namespace samp::compiler {
 
-/// Takes a module of one function that is decomposed for shards. If states can do the exchanges, it
-/// replaces that function by its stages. Leaves `Split::text` empty, and fails with a diagnostic.
-std::optional<Split> splitIntoStages(mlir::ModuleOp module, const Sharding &sharding);
+/// Takes a function that is decomposed for shards, and a sharding that has passed `Layout::check`.
+/// If states can do the exchanges, it replaces the function by its stages. Leaves `Split::text`
+/// empty, and fails with a diagnostic.
+std::optional<Split> splitIntoStages(mlir::func::FuncOp function, const Sharding &sharding);
 
 } // namespace samp::compiler

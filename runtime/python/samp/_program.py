@@ -48,7 +48,7 @@ class Program:
     """A compiled function. Get one from `samp.compile`."""
 
     def __init__(self, key: str, mlir: str, function: str, fuse: bool) -> None:
-        description, self._explain, *_ = library.compile_program(mlir, function, fuse)
+        description, self._explain = library.compile_program(mlir, function, fuse)
         self._function = _Function(key, description, _whole_inputs(mlir, function))
         self._source = mlir, function or None, fuse
         self.input_names = tuple(each.name for each in self._function.inputs)

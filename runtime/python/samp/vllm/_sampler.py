@@ -132,6 +132,8 @@ class FusedSampler(Sampler):  # type: ignore[misc]
 
     def _form_for(self, needs: int) -> Form:
         top = self.scorer.tops[0] if needs & Needs.LOGPROBS else None
+        if top is not None and edits_for(needs) == Edits.LISTS:
+            return self.widest_form(top)
         return Form(edits_for(needs), filters=bool(needs) or self.server.returns_mask, top=top)
 
     # In stages. vLLM's `__call__` comes here, and sees to the rest.
@@ -197,7 +199,7 @@ class FusedSampler(Sampler):  # type: ignore[misc]
     def _calls(self, logits: Any, rows: Rows) -> Iterator[partial[Any]]:
         # The slowest to compile go first.
         widest = map(self.widest_form, reversed(self.scorer.tops))
-        for form in *widest, *dict.fromkeys(reversed(self._forms)):
+        for form in dict.fromkeys([*widest, *reversed(self._forms)]):
             yield self.step(logits, None, 0, rows, form)
         edited = logits.new_zeros(logits.shape, dtype=torch.float32)
         yield partial(_programs.edit, logits, *rows, *self.settings.tables, server=self.server)
