@@ -1,4 +1,4 @@
-# Installs the libraries, their public headers the package for find_package(samp), and the
+# Installs the libraries, their public headers, the package for find_package(samp), and the
 # licence notices.
 
 include(CMakePackageConfigHelpers)
@@ -19,18 +19,11 @@ samp_notice_of_target(zlib ZLIB::ZLIB)
 samp_notice_of_target(zstd zstd::libzstd_shared zstd::libzstd_static)
 install(DIRECTORY "${SAMP_NOTICES_DIR}" DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/samp")
 
-samp_notice_of_target(LLVM LLVMSupport)
-samp_notice_of_target(MLIR MLIRIR)
-# LLVM links these two, if it was built with them.
-samp_notice_of_target(zlib ZLIB::ZLIB)
-samp_notice_of_target(zstd zstd::libzstd_shared zstd::libzstd_static)
-install(DIRECTORY "${SAMP_NOTICES_DIR}" DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/samp")
-
 # The libraries need no other package, so the list of their targets is the whole configuration.
 install(EXPORT samp NAMESPACE samp:: FILE sampTargets.cmake DESTINATION "${package_directory}")
 file(CONFIGURE OUTPUT sampConfig.cmake
      CONTENT [[include("${CMAKE_CURRENT_LIST_DIR}/sampTargets.cmake")]] @ONLY)
-write_basic_package_version_file(sampConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(sampConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/sampConfig.cmake"
               "${CMAKE_CURRENT_BINARY_DIR}/sampConfigVersion.cmake"
         DESTINATION "${package_directory}")

@@ -30,8 +30,7 @@ private:
       return sums;
     Vals weighted;
     for (auto [pack, x, weight] : llvm::zip_equal(tile.packs, shifted.logits, shifted.weights))
-      weighted.push_back(weight *
-                         select(x.differs(-kInfinity), pack.valueOf(op_.getValues()), 0));
+      weighted.push_back(weight * select(x.differs(-kInfinity), pack.valueOf(op_.getValues()), 0));
     sums.push_back(sumOfPacks(weighted));
     return sums;
   }

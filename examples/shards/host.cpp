@@ -42,9 +42,9 @@ struct Rank {
   std::vector<samp::TensorView> arguments, states, results;
 
   samp::TensorView allocate(const samp::Operand &like, int64_t rows = 1) {
-    return memory.emplace_back(check(like.rank == 1
-                                         ? samp::Tensor::vector(like.dtype, device, rows)
-                                         : samp::Tensor::matrix(like.dtype, device, rows, like.cols)));
+    return memory.emplace_back(
+        check(like.rank == 1 ? samp::Tensor::vector(like.dtype, device, rows)
+                             : samp::Tensor::matrix(like.dtype, device, rows, like.cols)));
   }
 
   void addArgument(const void *data) {

@@ -9,7 +9,8 @@ import pytest
 if not shutil.which("ptxas"):
     pytest.skip("ptxas is not on PATH", allow_module_level=True)
 
-MAX_FRAME_BYTES = 48
+# Kernels for unaligned rows, whose names end in "u", hold two loads for each pack.
+MAX_FRAME_BYTES, MAX_UNALIGNED_FRAME_BYTES = 32, 64
 FILTERS = "temperature=f32 top_k=i32 top_p=f32 min_p=f32"
 
 # With dynamic rows, each gives all the variants that the runtime would launch.
@@ -79,4 +80,5 @@ def test_stack_frames_are_small(sampc, arch, words):
     report = ptxas("--verbose", "--gpu-name", arch, "-o", ptx.with_suffix(".cubin"), ptx)
     frames = dict(re.findall(r"properties for (\S+)\s+(\d+) bytes stack frame", report))
     assert len(frames) == ptx.read_text().count(".entry ") > 0
-    assert max(map(int, frames.values())) <= MAX_FRAME_BYTES, f"bytes by entry: {frames}"
+    for entry, size in frames.items():
+        assert int(size) <= (MAX_UNALIGNED_FRAME_BYTES if entry[-1] == "u" else MAX_FRAME_BYTES)

@@ -102,13 +102,14 @@ INSTANTIATE_TEST_SUITE_P(, Shards, testing::ValuesIn(instances(1)),
 
 TEST_P(Shards, LogprobsAndRanksTakeTwoExchanges) {
   for (const DType type : {F32, BF16}) {
-    define(R"(func.func @f(%x: !x, %tokens: !i) -> (tensor<?x21xi64>, tensor<?x21xf32>, !i, !f, !f) {
+    define(
+        R"(func.func @f(%x: !x, %tokens: !i) -> (tensor<?x21xi64>, tensor<?x21xf32>, !i, !f, !f) {
       %r:3 = samp.gather_logprobs %x, %tokens k = 20
           : (!x, !i) -> (tensor<?x21xi64>, tensor<?x21xf32>, !i)
       %l = samp.logsumexp %x : (!x) -> !f
       %h = samp.entropy %x : (!x) -> !f
       return %r#0, %r#1, %r#2, %l, %h : tensor<?x21xi64>, tensor<?x21xf32>, !i, !f, !f })",
-           {everyPattern(random, type, kCols), idsInto(random, kCols, Array::vector(I64, kPatterns))});
+        {everyPattern(random, type, kCols), idsInto(random, kCols, Array::vector(I64, kPatterns))});
     expectAsWhole(awkward, 2, {2e-5, 2e-5});
   }
 }
@@ -191,9 +192,10 @@ constexpr const char *kSample = R"(!mask = tensor<?x157xi32>
 TEST_P(Shards, CandidatesDrawTheSameTokens) {
   constexpr int64_t kRows = 60;
   for (const char *joint : {"false", "true"}) {
-    const Array mask = reference::tabulate(Array::matrix(I32, kRows, 157), [&](int64_t row, int64_t) {
-      return row % 3 == 0 ? static_cast<double>(random.between(INT32_MIN, INT32_MAX)) : -1;
-    });
+    const Array mask =
+        reference::tabulate(Array::matrix(I32, kRows, 157), [&](int64_t row, int64_t) {
+          return row % 3 == 0 ? static_cast<double>(random.between(INT32_MIN, INT32_MAX)) : -1;
+        });
     define(std::regex_replace(kSample, std::regex("JOINT"), joint),
            {samplerLogits(kRows, kCols), counters(kRows), each(F32, kRows, {0, 0.7, 1, 3, kNaN}),
             each(I64, kRows, {1, 5, 50, 63, 64}), each(F32, kRows, {0.101, 0.503, 0.907, 1}),
@@ -218,14 +220,15 @@ TEST_P(Shards, DraftsAreVerifiedAlike) {
   constexpr int64_t kRequests = 24;
   const Array offsets = offsetsFor(random, I64, kRequests, 3);
   const Array x = logits(random, F32, tokenCount(offsets), kCols);
-  const Array drafter =
-      reference::tabulate(x, [&](int64_t row, int64_t col) { return x.real(row, col) + random.normal(); });
+  const Array drafter = reference::tabulate(
+      x, [&](int64_t row, int64_t col) { return x.real(row, col) + random.normal(); });
   const Array logprobs = on.logSoftmax(drafter);
-  const Array probs =
-      reference::tabulate(x, [&](int64_t row, int64_t col) { return std::exp(logprobs.real(row, col)); });
+  const Array probs = reference::tabulate(
+      x, [&](int64_t row, int64_t col) { return std::exp(logprobs.real(row, col)); });
   resultRows = kRequests;
-  for (const auto &[operands, q] : {std::pair{"draft_probs = %q temperature = %t top_k = %k", probs},
-                                    {"temperature = %t top_k = %k draft_logits = %q", drafter}}) {
+  for (const auto &[operands, q] :
+       {std::pair{"draft_probs = %q temperature = %t top_k = %k", probs},
+        {"temperature = %t top_k = %k draft_logits = %q", drafter}}) {
     const std::string types = operands[0] == 'd' ? "!x, !f, !i" : "!f, !i, !x";
     define(R"(!out = tensor<?x4xi32>
       func.func @f(%x: !x, %q: !x, %draft: !i, %offsets: !i, %seed: !i, %t: !f, %k: !i)
@@ -242,7 +245,8 @@ TEST_P(Shards, DraftsAreVerifiedAlike) {
 }
 
 TEST_P(Shards, RefusalsNameTheirCause) {
-  define(std::regex_replace(kSample, std::regex("JOINT"), "false"), {logits(random, F32, 1, kCols)});
+  define(std::regex_replace(kSample, std::regex("JOINT"), "false"),
+         {logits(random, F32, 1, kCols)});
   for (const auto &[sharding, cause] : std::vector<std::pair<Sharding, std::string>>{
            {{.widths = {kCols}}, "sample needs whole rows"},
            {{.widths = {kCols}, .maxTopK = 65}, "sample needs whole rows"},
@@ -252,7 +256,8 @@ TEST_P(Shards, RefusalsNameTheirCause) {
            {{.widths = {kCols}, .index = 1}, "the index of one of 1 shards"},
            {{.widths = {kCols}, .arguments = {9}}, "no argument 9"},
            {{.widths = {kCols}, .arguments = {0, 6}}, "argument 6 is"}})
-    EXPECT_NE(Program::compileStages(text, sharding).status().message().find(cause), std::string::npos)
+    EXPECT_NE(Program::compileStages(text, sharding).status().message().find(cause),
+              std::string::npos)
         << cause;
 }
 

@@ -149,8 +149,8 @@ private:
     if (indexType_)
       all.push_back(*indexType_);
     if (takesLogits())
-      all.push_back(
-          Parameter{"shard", "Shard", "", "Says that these logits are one rank's columns"}.orNone());
+      all.push_back(Parameter{"shard", "Shard", "", "Says that these logits are one rank's columns"}
+                        .orNone());
     all.push_back(Parameter{"out", outType, "", "Where to write the results"}.orNone());
     return all;
   }
