@@ -21,6 +21,21 @@ add_library(SampLLVMHeaders INTERFACE)
 target_include_directories(SampLLVMHeaders SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS}
                            ${MLIR_INCLUDE_DIRS})
 
+# samp_use_precompiled(TARGET) gives it the precompiled header of dialect/. That file's path and
+# bytes differ between build folders, so ccache is told to hash neither, and a wheel's build reuses
+# the objects of build/. It still hashes the text of every header that went into the file.
+function(samp_use_precompiled target)
+  target_precompile_headers(${target} REUSE_FROM SampPrecompiled)
+  if(SAMP_CCACHE AND SAMP_CCACHE IN_LIST CMAKE_CXX_COMPILER_LAUNCHER)
+    set(header "${PROJECT_BINARY_DIR}/dialect/CMakeFiles/SampPrecompiled.dir/cmake_pch.hxx")
+    file(CONFIGURE OUTPUT "${header}.pch.sum" CONTENT "LLVM ${LLVM_PACKAGE_VERSION}")
+    # Unless the word -Xclang is ignored too, the path counts as its value.
+    set_property(TARGET ${target} PROPERTY CXX_COMPILER_LAUNCHER "${CMAKE_COMMAND}" -E env
+                 CCACHE_PCH_EXTSUM=1 "CCACHE_IGNOREOPTIONS=-Xclang ${header}"
+                 ${CMAKE_CXX_COMPILER_LAUNCHER})
+  endif()
+endfunction()
+
 # samp_tablegen(TARGET FILE.td [TOOL PROGRAM] OUTPUT GENERATOR [OUTPUT GENERATOR ...])
 function(samp_tablegen target source)
   cmake_parse_arguments(arg "" TOOL "" ${ARGN})

@@ -37,4 +37,4 @@ target_link_libraries(SampCompiler PRIVATE
   MLIRUBToLLVM
   MLIRVectorToLLVM
   ${llvm_libraries})
-target_precompile_headers(SampCompiler REUSE_FROM SampPrecompiled)
+samp_use_precompiled(SampCompiler)

@@ -47,4 +47,4 @@ target_include_directories(SampDialects PUBLIC "${PROJECT_SOURCE_DIR}")
 target_include_directories(SampDialects SYSTEM PUBLIC "${PROJECT_BINARY_DIR}")
 target_link_libraries(SampDialects PUBLIC SampLLVMHeaders MLIRIR MLIRInferTypeOpInterface
                       MLIRSideEffectInterfaces MLIRFunctionInterfaces)
-target_precompile_headers(SampDialects REUSE_FROM SampPrecompiled)
+samp_use_precompiled(SampDialects)
