@@ -19,6 +19,12 @@ PROMPT = [5, 17, 60]
 LOG = FOLDER / "server.log"
 
 
+def is_listening(port):
+    """The log says that the server runs as soon as the port is bound, which is too early."""
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
 @pytest.fixture(scope="module")
 def model():
     return save_model()
@@ -44,7 +50,7 @@ def generate(model):
         server = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
     try:
         deadline = time.monotonic() + 600
-        while "Uvicorn running" not in LOG.read_text():
+        while not is_listening(port):
             assert server.poll() is None, LOG.read_text()
             assert time.monotonic() < deadline, LOG.read_text()
             time.sleep(0.5)
