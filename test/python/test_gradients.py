@@ -28,7 +28,8 @@ def entropy_of(x):
 
 def plain(logits, tokens, temperature=None, entropy=False):
     if temperature is not None:
-        logits = logits / torch.as_tensor(temperature, dtype=torch.float64).to(logits)[..., None]
+        temperature = torch.as_tensor(temperature, dtype=logits.dtype, device=logits.device)
+        logits = logits / temperature[..., None]
     ids = tokens if tokens.ndim == logits.ndim else tokens[..., None]
     inside = (ids >= 0) & (ids < logits.shape[-1])
     picked = logits.log_softmax(-1).gather(-1, ids * inside).where(inside, 0).view(tokens.shape)
