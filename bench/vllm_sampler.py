@@ -216,9 +216,10 @@ def main() -> None:
     sampc_bench.Table.NAME_WIDTH = max(len(each.name) for each in workloads)
     columns = ["vllm_us", "samp_us", "ratio", "vllm_host_us", "samp_host_us", "host_ratio"]
     table = sampc_bench.Table(["workload", "requests", *columns], tsv=arguments.tsv)
-    ratios, failures = [], 0
+    ratios, failures, with_flashinfer = [], 0, False
     for server, group in itertools.groupby(workloads, lambda each: each.server):
         rig = start_server(server, logits)
+        with_flashinfer |= rig.their_sampler.use_flashinfer
         for workload in group:
             lines = list(run(rig, workload, arguments.requests, logits, table))
             failures += lines.count(None)
@@ -228,7 +229,7 @@ def main() -> None:
         device, host = map(statistics.geometric_mean, zip(*ratios, strict=True))
         summary = f"{device:.1f}x on the device and {host:.1f}x with the host"
         print(f"with filters, penalties or log-probabilities: {summary}", file=sys.stderr)
-    uses = "with" if rig.their_sampler.use_flashinfer else "without"
+    uses = "with" if with_flashinfer else "without"
     print(f"measured on: {torch.cuda.get_device_name()}, {uses} FlashInfer", file=sys.stderr)
     if failures:
         sys.exit(f"{failures} lines failed")

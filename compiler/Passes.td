@@ -80,16 +80,11 @@ def RowVectorize : Pass<"row-vectorize", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::vector::VectorDialect"];
 }
 
-def RowExpandLookUps : Pass<"row-expand-look-ups", "::mlir::ModuleOp"> {
-  let summary = "Gives a pack that no list touches a plain path, and looks up the marked lanes of others";
+def RowExpandLookUps : Pass<"row-expand-look-ups", "::mlir::func::FuncOp"> {
+  let summary = "Computes packs as if no list existed, and then mends their marked lanes";
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
                            "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
                            "::mlir::vector::VectorDialect"];
-}
-
-def RowSkipAbsentRows : Pass<"row-skip-absent-rows", "::mlir::func::FuncOp"> {
-  let summary = "Gives a sweep a second body for rows that have no row in a table";
-  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::scf::SCFDialect"];
 }
 
 def RowOutline : Pass<"row-outline", "::mlir::ModuleOp"> {

@@ -71,8 +71,7 @@ void addLowering(OpPassManager &passes, Stage stage) {
   if (stage < Stage::Vector)
     return;
   passes.addNestedPass<func::FuncOp>(createRowVectorize());
-  passes.addPass(createRowExpandLookUps());
-  passes.addNestedPass<func::FuncOp>(createRowSkipAbsentRows());
+  passes.addNestedPass<func::FuncOp>(createRowExpandLookUps());
   passes.addPass(createRowOutline());
   passes.addNestedPass<func::FuncOp>(createRowToLoops());
   passes.addPass(createCSEPass());

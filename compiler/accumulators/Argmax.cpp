@@ -29,10 +29,8 @@ public:
   }
 
   Vals finish(const Vals &merged) override {
-    if (!ranksPacks())
-      return {reported(columnRanking().position(merged[0]))};
-    const Pack pack = sweep_.reader.revisit(packRanking().position(merged[0]));
-    return {reported(columnRanking().position(bestColumn(none(columnRanking(), 1)[0], pack)))};
+    return {ranksPacks() ? firstColumnOf(merged[0])
+                         : reported(columnRanking().position(merged[0]))};
   }
 
 private:

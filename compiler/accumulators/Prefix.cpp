@@ -89,16 +89,15 @@ struct Description : AccumulatorModel<Description, row::PrefixOp> {
     if (!op.getList())
       return {.sharedBytes = [](const Schedule &) { return kRadixSearchBytes; },
               .staysInBlock = true};
-    // The constant stands for three searches, counters, mailboxes and arrays with an entry a warp.
+    // The constant stands for four searches, counters, mailboxes and arrays with an entry a warp.
     const auto list = cast<MemRefType>(*op.getList());
     const auto bytes = static_cast<int>(list.getDimSize(1) * list.getElementTypeBitWidth() / 8);
     return {.sharedBytes =
                 [bytes, sum = sharedByReduction(op, op.getWeighing().empty() ? 4 : 8)](
                     const Schedule &schedule) {
-                  return bytes + 2 * sum(schedule) + 3 * kRadixSearchBytes + 1024;
+                  return bytes + 2 * sum(schedule) + 4 * kRadixSearchBytes + 1280;
                 },
-            .skipsPacks = true,
-            .waitsToStart = true};
+            .skipsPacks = true};
   }
 
   static Vals answerFor(row::PrefixOp op, Operation *other, const Vals &own) {

@@ -63,14 +63,21 @@ public:
         both(guard_, isLong_), map.columns, map.width, op_.getSmallest());
     if (algorithm_ != row::Algorithm::Network)
       addVisit(select);
-    return e_(select.getResults());
+    Vals merged = e_(select.getResults());
+    if (guard_.exists())
+      merged.push_back(e_.make<row::TeamReduceOp>(simt::Combiner::Max, state[0]));
+    return merged;
   }
 
-  Vals mergeAlone(const Vals &state, const Vals &merged) override {
-    Vals results = merged;
+  Vals finish(const Vals &merged) override {
+    Vals results{merged[0], merged[1]};
     if (op_.getGuard())
-      results.append(
-          e_.ifElse(guard_, [&] { return firstOf(merged); }, [&] { return findFirst(state[0]); }));
+      results.append(e_.ifElse(
+          guard_, [&] { return firstOf(merged); },
+          [&] {
+            const Val value = order_.value(packRanking().key(merged[2]));
+            return Vals{value.to(e_.getF32Type()), firstColumnOf(merged[2])};
+          }));
     return results;
   }
 
@@ -104,18 +111,6 @@ private:
                        list_.append(entries, reaching);
                        return none;
                      });
-  }
-
-  /// The first value and its column, from each thread's best pack.
-  Vals findFirst(Val bestPack) {
-    const Val best = e_.make<row::TeamReduceOp>(simt::Combiner::Max, bestPack);
-    Val entry = none(columnRanking(), 1)[0];
-    for (const Val each :
-         columnEntries(sweep_.reader.revisit(packRanking().position(best)), columnRanking()))
-      entry = max(entry, each);
-    // Most rows want only the value, which then need not wait for that load.
-    return {order_.value(packRanking().key(best)).to(e_.getF32Type()),
-            reported(columnRanking().position(entry))};
   }
 
   /// The entries of a thread's two best packs, and perhaps the head of the third's. They nearly

@@ -286,19 +286,6 @@ void Emitter::forEach(Val begin, const Operand &end, const Operand &step,
   });
 }
 
-Vals Emitter::forEachBit(Val bits, const Vals &state, Step body) {
-  Vals first{bits};
-  first.append(state);
-  const Vals last = whileLoop(
-      first, [](const Vals &left) { return left[0].differs(0); },
-      [&](const Vals &left) {
-        Vals next = body(make<math::CountTrailingZerosOp>(left[0]), Vals(llvm::drop_begin(left)));
-        next.insert(next.begin(), left[0] & (left[0] - 1));
-        return next;
-      });
-  return Vals(llvm::drop_begin(last));
-}
-
 Vals Emitter::whileLoop(const Vals &state, function_ref<Val(const Vals &)> condition,
                         function_ref<Vals(const Vals &)> body) {
   const SmallVector<Value> initial = raw(state);

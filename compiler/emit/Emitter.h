@@ -152,8 +152,6 @@ public:
   Vals forRange(Val begin, const Operand &end, const Operand &step, const Vals &state, Step body);
   void forEach(Val begin, const Operand &end, const Operand &step,
                llvm::function_ref<void(Val)> body);
-  /// Loops over the positions of the set bits of an i32, from the lowest.
-  Vals forEachBit(Val bits, const Vals &state, Step body);
   Vals whileLoop(const Vals &state, llvm::function_ref<Val(const Vals &)> condition,
                  llvm::function_ref<Vals(const Vals &)> body);
 

@@ -102,6 +102,12 @@ Val Ranking::head(Val entry) const {
   return (entry >> (bits() - 32)).to(entry.emitter().getI32Type());
 }
 
+Val Ranking::countIfLarger(Val entry, Val other) const {
+  // ptxas counts comparisons with a chain of predicated moves, which takes three times as long.
+  const bool hasSpareBit = bits() > 32 && bits() < 64;
+  return (hasSpareBit ? (other - entry) >> 63 : entry > other).to(entry.emitter().getI32Type());
+}
+
 Val Ranking::key(Val entry) const {
   return keyBits_ == 16 ? head(entry) & kUpperHalf : head(entry);
 }

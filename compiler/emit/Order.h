@@ -53,6 +53,9 @@ public:
   /// An entry's first 32 bits, which order entries roughly and cost half as much to compare.
   [[nodiscard]] Val head(Val entry) const;
 
+  /// An i32: 1 if the first entry is the larger, or else 0.
+  [[nodiscard]] Val countIfLarger(Val entry, Val other) const;
+
 private:
   [[nodiscard]] uint64_t positionMask() const { return (uint64_t{1} << positionBits_) - 1; }
 

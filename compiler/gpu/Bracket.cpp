@@ -1,9 +1,7 @@
-// Guesses from a sample of a row between which two entries a prefix ends.
+#include "compiler/gpu/Bracket.h"
 
 #include "compiler/emit/Weights.h"
 #include "compiler/gpu/Candidates.h"
-#include "compiler/gpu/RadixSearch.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
 
@@ -19,9 +17,9 @@ constexpr double kFill = 0.75;
 
 class Bracket {
 public:
-  Bracket(const Visitor &row, row::TeamBracketOp op, int capacity)
-      : row_(row), team_(row.team), e_(row.e), target_(e_(op.getTarget())),
-        weighing_(Weighing::of(e_, op)), capacity_(capacity),
+  Bracket(const Visitor &row, Val target, const Weighing &weighing, int capacity)
+      : row_(row), team_(row.team), e_(row.e), target_(target), weighing_(weighing),
+        capacity_(capacity),
         packs_(std::min(std::min(kSampleColumns, kMostColumnsOfThread * team_.threads()) /
                             row.map.width,
                         row.map.packs())),
@@ -31,16 +29,40 @@ public:
   Vals run() {
     readSample();
     const Val rank = weighing_.exists() ? rankByMass() : toFloat(target_) * share_;
-    const double room = kFill * capacity_ * share_;
-    const Val wanted = fma(e_.make<math::SqrtOp>(rank), kDeviations, kLeastMargin);
-    Val fromTop = rank + wanted <= room;
+    const Val wanted = marginFor(rank);
+    Val fromTop = rank + wanted <= room();
     if (!weighing_.exists())
       fromTop = fromTop | (target_ <= capacity_ / kListPerCount);
-    const Val margin = min(wanted, select(fromTop, e_.f32(room) - rank, room / 2));
-    const Val slack = toInteger(margin * 0.25);
-    const Vals ranks{toInteger(rank + margin) + 1,
-                     select(~fromTop, toInteger(max(rank - margin, 0)), 0)};
+    const Val margin = min(wanted, select(fromTop, e_.f32(room()) - rank, room() / 2));
+    return between(select(~fromTop, rank - margin, 0), rank + margin, margin);
+  }
 
+  Vals runFrom(const Bar &known) {
+    readSample();
+    Val ahead = e_.i32(0);
+    for (const Column &column : sample_)
+      ahead = ahead + both(column.inRow, column.entry >= known.entry).to(ahead.type());
+    const Val distance = (toFloat(target_) - toFloat(known.reaching)) * share_;
+    const Val rank = toFloat(reduceInBlock(team_, simt::Combiner::Add, ahead)) + distance;
+    const Val margin = min(marginFor(max(distance, distance * -1)), room() / 2);
+    return between(rank - margin, max(rank, 0) + margin, margin);
+  }
+
+private:
+  Val toInteger(Val number) { return e_.make<arith::FPToUIOp>(e_.getI32Type(), number); }
+
+  /// How many ranks of the sample a bracket may span.
+  [[nodiscard]] double room() const { return kFill * capacity_ * share_; }
+
+  /// An exact square root would call a function, which slows the whole kernel.
+  static Val marginFor(Val ranks) {
+    return fma(exp2(log2(ranks) * 0.5), kDeviations, kLeastMargin);
+  }
+
+  /// Before the first rank, the bracket is open at the top.
+  Vals between(Val firstRank, Val lastRank, Val margin) {
+    const Val slack = toInteger(margin * 0.25);
+    const Vals ranks{toInteger(lastRank) + 1, toInteger(max(firstRank, 0))};
     Type type = row_.ranking.type(e_);
     const Val searches = select(ranks[1] > 0, e_.i32(2), 1);
     const Vals whole{e_.constant(type, 0), e_.constant(type, -1)};
@@ -54,9 +76,6 @@ public:
       return Vals{select(isLow, bar, found[0]), select(isLow, found[1], max(bar, found[0]))};
     });
   }
-
-private:
-  Val toInteger(Val number) { return e_.make<arith::FPToUIOp>(e_.getI32Type(), number); }
 
   void readSample() {
     const int spacing = row_.map.packs() / packs_, excess = row_.map.packs() % packs_;
@@ -122,10 +141,15 @@ Vals guessBracket(Team &team, row::TeamBracketOp op) {
   const auto capacity = static_cast<int>(cast<MemRefType>(op.getType(2)).getDimSize(1));
   const CandidateList list = allocateList(team, entry, capacity);
   Vals results = row.e.ifElse(
-      row.e(op.getGuard()), [&] { return Bracket(row, op, capacity).run(); },
+      row.e(op.getGuard()),
+      [&] { return Bracket(row, row.e(op.getTarget()), Weighing::of(row.e, op), capacity).run(); },
       [&] { return Vals(2, row.e.constant(entry, 0)); });
   results.append({list.entries, list.length});
   return results;
+}
+
+Vals guessBracketFrom(const Visitor &row, const Bar &known, Val target, int capacity) {
+  return Bracket(row, target, {}, capacity).runFrom(known);
 }
 
 } // namespace samp::compiler

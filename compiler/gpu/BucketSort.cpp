@@ -33,8 +33,9 @@ struct Division {
 class BucketSort {
 public:
   BucketSort(const SelectContext &context, Val entries, Val count)
-      : team_(context.team), e_(context.e), k_(context.k), wanted_(context.wanted()),
-        mayFallShort_(context.tiling.range.exists()), entries_(entries), count_(count),
+      : team_(context.team), e_(context.e), ranking_(context.ranking), k_(context.k),
+        wanted_(context.wanted()), mayFallShort_(context.tiling.range.exists()), entries_(entries),
+        count_(count),
         buckets_(team_.scratch(e_.getI32Type(), std::clamp(4 * powerOfTwoFrom(k_), team_.threads(),
                                                            kScratchBytes / 4))),
         warpTotals_(team_.allocate(e_.getI32Type(), team_.threads() / kWarpSize)),
@@ -214,7 +215,7 @@ private:
       const Val rank =
           e_.forRange(begin, endOf(word), kCandidateRun, {begin}, [&](Val from, Vals sum) {
             for (int next = 0; next < kCandidateRun; ++next)
-              sum[0] = sum[0] + (entry(from + next) > mine).to(e_.getI32Type());
+              sum[0] = sum[0] + ranking_.countIfLarger(entry(from + next), mine);
             return sum;
           })[0];
       e_.ifThen(rank < k_, [&] { place(mine, rank); });
@@ -223,6 +224,7 @@ private:
 
   Team &team_;
   Emitter &e_;
+  const Ranking &ranking_;
   int k_;
   Val wanted_;
   /// Whether there may be fewer than k candidates.

@@ -74,9 +74,6 @@ void selectByThreshold(const SelectContext &context, const Candidates &candidate
 /// The results of a `row.team_estimate`.
 Vals estimateBar(Team &team, row::TeamEstimateOp op);
 
-/// The results of a `row.team_bracket`.
-Vals guessBracket(Team &team, row::TeamBracketOp op);
-
 /// Places the best k of a short range in the order of their columns.
 void sift(const SelectContext &row, SelectContext::Place place);
 

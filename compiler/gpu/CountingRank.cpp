@@ -12,7 +12,8 @@ using simt::kWarpSize;
 
 /// The rank of `mine` among about `usual` entries, counted by a group of `lanes` that share it. The
 /// size of the array must be a power of two.
-Val rankAmong(Team &team, Val mine, Val entries, Val count, int usual, int lanes) {
+Val rankAmong(Team &team, const Ranking &ranking, Val mine, Val entries, Val count, int usual,
+              int lanes) {
   constexpr int kLoadsInFlight = 8;
   Emitter &e = team.emitter();
   const int stage = std::clamp(std::min(usual, sizeOf(entries)), lanes, lanes * kLoadsInFlight);
@@ -21,7 +22,7 @@ Val rankAmong(Team &team, Val mine, Val entries, Val count, int usual, int lanes
     const Val own = from + helper;
     for (int next = 0; next < stage; next += lanes) {
       const Val exists = size.exists() ? helper + next < size : Val();
-      sum = sum + both(exists, e.load(entries, own + next) > mine).to(e.getI32Type());
+      sum = sum + select(exists, ranking.countIfLarger(e.load(entries, own + next), mine), 0);
     }
     return sum;
   };
@@ -40,7 +41,7 @@ Vals thinOut(const SelectContext &context, Val entries, Val count) {
   Team &team = context.team;
   Emitter &e = context.e;
   const CandidateList kept = emptyList(team, team.scratch(entries.elementType(), sizeOf(entries)));
-  const Val bar = findBar(team, entries, count, context.k);
+  const Val bar = findBar(team, context.ranking, entries, count, context.k);
   e.forEach(team.thread(), count, team.threads(), [&](Val index) {
     const Val entry = e.load(entries, index);
     kept.append({entry}, {entry >= bar});
@@ -51,12 +52,12 @@ Vals thinOut(const SelectContext &context, Val entries, Val count) {
 
 } // namespace
 
-Val findBar(Team &team, Val entries, Val count, int k) {
+Val findBar(Team &team, const Ranking &ranking, Val entries, Val count, int k) {
   Emitter &e = team.emitter();
   const int lanes = team.threads() / kWarpSize;
   const Val which = team.thread() / lanes;
   const Val pivot = sampleOf(entries, count, which, kWarpSize);
-  const Val rank = rankAmong(team, pivot, entries, count, sizeOf(entries), lanes);
+  const Val rank = rankAmong(team, ranking, pivot, entries, count, sizeOf(entries), lanes);
   const Val bars = team.allocate(pivot.type(), kWarpSize);
   e.ifThen((team.thread() % lanes).equals(0),
            [&] { e.store(select(rank >= k - 1, pivot, 0), bars, which); });
@@ -81,7 +82,7 @@ void rankByCounting(const SelectContext &context, Val entries, Val count,
   e.forEach(team.warp() * (kWarpSize / lanes), count, team.threads() / lanes, [&](Val first) {
     const Val index = first + team.lane() / lanes;
     const Val mine = e.load(entries, min(index, count - 1));
-    const Val rank = rankAmong(team, mine, entries, count, usual, lanes);
+    const Val rank = rankAmong(team, context.ranking, mine, entries, count, usual, lanes);
     const Val speaks = both((team.thread() % lanes).equals(0), index < count);
     e.ifThen(speaks & (rank < context.k), [&] { place(mine, rank); });
   });

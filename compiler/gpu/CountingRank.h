@@ -7,7 +7,7 @@ namespace samp::compiler {
 
 /// A bar that k or more of the first `count` entries reach, and on average count / 32 others. It is
 /// the best of 32 pivots, or 1 if none will do. Every thread of the block must call it.
-Val findBar(Team &team, Val entries, Val count, int k);
+Val findBar(Team &team, const Ranking &ranking, Val entries, Val count, int k);
 
 /// Places the best k of the first `count` entries at their ranks.
 void rankByCounting(const SelectContext &context, Val entries, Val count,

@@ -42,6 +42,11 @@ void Exchange::expectBarrier() {
     bytes_ = e_.i32(0);
 }
 
+void Exchange::awaitStores() {
+  if (!std::exchange(hasAwaitedStores_, true))
+    team_.blockBarrier();
+}
+
 Val Exchange::onlyIf(Val condition, function_ref<Val()> publish) {
   if (!condition.exists())
     return publish();

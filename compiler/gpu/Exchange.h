@@ -21,6 +21,8 @@ public:
   void expect(Val array, const Operand &count);
   /// Makes `receive` a barrier even if nothing is sent, for what the block has stored by itself.
   void expectBarrier();
+  /// A barrier for what the merges stored before any of them published, unless it has had one.
+  void awaitStores();
   /// Runs `publish` if the condition holds, which it must in all blocks or none. Gives its i32, or
   /// 0.
   Val onlyIf(Val condition, llvm::function_ref<Val()> publish);
@@ -35,6 +37,7 @@ private:
   Team &team_;
   Emitter &e_;
   bool crossesBlocks_;
+  bool hasAwaitedStores_ = false;
   int receivers_;
   Val mailbox_;
   Val bytes_;

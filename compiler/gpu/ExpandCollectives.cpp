@@ -34,6 +34,14 @@ Val expand(Emitter &e, simt::ReduceOp op) {
       return join(high, e.reduce(combiner, select(leads, low, e.identity(combiner, low.type())),
                                  simt::kWarpSize));
     }
+    // The sums of three parts cannot overflow their words, and do not wait for each other.
+    constexpr int kPartBits = 22;
+    Val sum = e.constant(value.type(), 0);
+    for (int shift = 0; shift < 64; shift += kPartBits) {
+      const Val part = lowHalf(value >> shift) & ((1 << kPartBits) - 1);
+      sum = sum + (e.reduce(combiner, part, simt::kWarpSize).to(value.type()) << shift);
+    }
+    return sum;
   }
   for (int distance = static_cast<int>(op.getLanes()) / 2; distance > 0; distance /= 2)
     value = combine(combiner, value, e.shuffleXor(value, distance));

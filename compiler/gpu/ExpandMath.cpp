@@ -3,12 +3,12 @@
 
 #include "compiler/Passes.h"
 #include "compiler/emit/Emitter.h"
+#include "compiler/gpu/Division.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -117,65 +117,13 @@ void expand(Operation *op) {
   op->erase();
 }
 
-/// Divides a pack by one number. With the reciprocal at hand, a product and one correction give the
-/// correctly rounded quotient in a third of the instructions (Brisebarre, Muller and Raina,
-/// IEEE Transactions on Computers 53, 2004), unless a step overflows or underflows.
-void expandDivision(arith::DivFOp op) {
-  Emitter e(op);
-  const Val pack = e(op.getLhs());
-  SplatElementsAttr constant;
-  auto repeated = op.getRhs().getDefiningOp<vector::BroadcastOp>();
-  if (!pack.elementType().isF32() ||
-      !(repeated || matchPattern(op.getRhs(), m_Constant(&constant))))
-    return;
-  const Val divisor = e(op.getRhs()).lane(0);
-  const Val reciprocal = e.f32(1) / divisor;
-  auto isModerate = [](const Vals &values, double limit) {
-    Val least = abs(values.front()), largest = least;
-    for (const Val value : llvm::drop_begin(values)) {
-      least = min(least, abs(value));
-      largest = max(largest, abs(value));
-    }
-    return both(least >= 1 / limit, largest <= limit);
-  };
-  const Vals lanes = pack.lanes();
-  const Val safeDivisor = isModerate({divisor}, 0x1p30);
-  const Vals quotients = e.ifElse(
-      safeDivisor & isModerate(lanes, 0x1p90),
-      [&] {
-        return llvm::to_vector<4>(llvm::map_range(lanes, [&](Val x) {
-          const Val rough = x * reciprocal;
-          return fma(fma(rough, divisor * -1, x), reciprocal, rough);
-        }));
-      },
-      [&] {
-        return llvm::to_vector<4>(llvm::map_range(lanes, [&](Val x) { return x / divisor; }));
-      });
-  op.replaceAllUsesWith(e.vector(quotients).get());
-  op.erase();
-}
-
-/// 1 / x for a pack. One Newton step rounds the estimate correctly, as in the GPU's own division,
-/// but that branches for each lane, and so makes them wait for each other. Where x or the estimate
-/// is not a normal number, the error is far from small.
-void expandReciprocal(arith::DivFOp op) {
-  if (!isa<VectorType>(op.getType()) || !getElementTypeOrSelf(op.getType()).isF32() ||
-      !matchPattern(op.getLhs(), m_OneFloat()))
+/// A sigmoid's negation would take an instruction of its own after a widening.
+void foldNegation(math::ExpOp op) {
+  auto negation = op.getOperand().getDefiningOp<arith::NegFOp>();
+  if (!negation || !getElementTypeOrSelf(op.getType()).isF32())
     return;
   Emitter e(op);
-  const Vals lanes = e(op.getRhs()).lanes();
-  Vals refined;
-  Val errors;
-  for (const Val x : lanes) {
-    const Val estimate = e.make<simt::ReciprocalOp>(e.getF32Type(), x);
-    const Val error = fma(e.make<arith::NegFOp>(x), estimate, 1);
-    refined.push_back(fma(estimate, error, estimate));
-    errors = errors.exists() ? errors + abs(error) : abs(error);
-  }
-  const Vals results = e.ifElse(
-      errors < 0.5, [&] { return refined; },
-      [&] { return llvm::map_to_vector<4>(lanes, [&](Val x) { return e.f32(1) / x; }); });
-  op.replaceAllUsesWith(e.vector(results).get());
+  op.replaceAllUsesWith(exp2(e(negation.getOperand()) * -log2e).get());
   op.erase();
 }
 
@@ -219,18 +167,18 @@ void expandPhilox(simt::PhiloxOp op) {
 struct SimtExpandMath : impl::SimtExpandMathBase<SimtExpandMath> {
   void runOnOperation() override {
     getOperation()->walk(expandPhilox);
-    getOperation()->walk(expandReciprocal);
-    getOperation()->walk(expandDivision);
+    getOperation()->walk(foldNegation);
     getOperation()->walk([](Operation *op) {
       if (isa<math::MathDialect>(op->getDialect()) &&
           isa<FloatType>(getElementTypeOrSelf(op->getOperand(0))))
         expand(op);
     });
-    getOperation()->walk(expandWidening);
     RewritePatternSet patterns(&getContext());
     populateMathPolynomialApproximationPatterns(
         patterns, [](StringRef name) { return name == math::ErfOp::getOperationName(); });
     walkAndApplyPatterns(getOperation(), std::move(patterns));
+    getOperation()->walk(expandDivision);
+    getOperation()->walk(expandWidening);
   }
 };
 

@@ -3,7 +3,6 @@
 #include "compiler/gpu/RadixSearch.h"
 
 #include "compiler/gpu/Merge.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
 
@@ -12,7 +11,6 @@ namespace {
 
 using simt::kWarpSize;
 
-/// A warp searches this many bins in two steps, one for each half of the digit.
 constexpr int kDigitBits = 10;
 constexpr int kBins = 1 << kDigitBits;
 static_assert(kBins * 8 <= kScratchBytes);
@@ -22,12 +20,15 @@ public:
   RadixSearch(Team &team, const RadixSource &source, Val target)
       : team_(team), e_(team.emitter()), source_(source), target_(target),
         weighted_(target.type().isInteger(64)), bins_(team.scratch(e_.getI32Type(), 2 * kBins)),
-        runs_(team.allocate(target.type(), kWarpSize)), found_(team.allocate(target.type(), 3)) {}
+        totals_(team.allocate(target.type(), team.threads() / kWarpSize)),
+        found_(team.allocate(target.type(), 3)) {}
 
   Bar run(Span span, Val enough) {
     enum : uint8_t { Entry, OpenBits, Above, Reaching };
     Type type = span.lowest.type();
     const Val unknown = e_.constant(target_.type(), -1);
+    clearOwnBins();
+    team_.blockBarrier();
     const Vals found = e_.whileLoop(
         {span.lowest, span.bits, e_.constant(target_.type(), 0), unknown},
         [&](const Vals &state) { return both(state[Reaching] > enough, state[OpenBits] > 0); },
@@ -51,9 +52,6 @@ private:
 
   /// Weighs the entries from the bar on by the next digit of their distance from it.
   void weighDigits(Val bar, Val shift, Val digitBits, bool cannotWrap) {
-    e_.forEach(team_.thread(), weighted_ ? 2 * kBins : kBins, team_.threads(),
-               [&](Val bin) { e_.store(e_.i32(0), bins_, bin); });
-    team_.blockBarrier();
     Type type = bar.type();
     const Val digits = e_.constant(type, 1) << digitBits.to(type);
     source_([&](ArrayRef<Column> columns) {
@@ -90,37 +88,59 @@ private:
     return weighted_ ? low | e_.load(bins_, bin + kBins).to(target_.type()) << 32 : low;
   }
 
-  /// First the run of 32 bins, then the bin. Lanes take them from the top.
+  /// Each thread has a run of bins, the first thread the highest.
+  [[nodiscard]] int ownBins() const { return kBins / team_.threads(); }
+  Val lowestOwnBin() { return (team_.thread() ^ (team_.threads() - 1)) * ownBins(); }
+
+  void clearOwnBins() {
+    const Val lowest = lowestOwnBin();
+    for (int half = 0; half < (weighted_ ? 2 : 1); ++half)
+      for (int next = 0; next < ownBins(); ++next)
+        e_.store(e_.i32(0), bins_, lowest + (half * kBins + next));
+  }
+
+  /// Whether the target is reached in one of `count` parts, given the weight before it and after.
+  /// If even all of them fall short, the last one counts.
+  Val isReachedIn(Val part, int count, Val before, Val after) {
+    const Val begins = before < target_;
+    const Val ends = after >= target_;
+    const Val isOpen = begins | part.equals(0);
+    return isOpen & (ends | part.equals(count - 1));
+  }
+
+  /// First the warp, then the thread, then the bin. Leaves the bins empty.
   Bin findBin(Val above) {
-    const Val lane = team_.lane();
-    e_.forEach(team_.warp(), kWarpSize, team_.threads() / kWarpSize, [&](Val run) {
-      const Val total = e_.reduce(simt::Combiner::Add, weightOf(run * kWarpSize + lane), kWarpSize);
-      e_.ifThen(lane.equals(0), [&] { e_.store(total, runs_, run); });
-    });
+    const Val lane = team_.lane(), warp = team_.warp(), lowest = lowestOwnBin();
+    Vals sums{e_.constant(target_.type(), 0)};
+    for (int next = ownBins(); next-- > 0;)
+      sums.push_back(sums.back() + weightOf(lowest + next));
+    clearOwnBins();
+    const Val ofWarp = e_.reduce(simt::Combiner::Add, sums.back(), kWarpSize);
+    e_.ifThen(lane.equals(0), [&] { e_.store(ofWarp, totals_, warp); });
     team_.blockBarrier();
-    // One warp does it, since those of a large block would queue for the shuffles.
-    e_.ifThen(team_.warp().equals(0), [&] {
-      const Val fromTop = lane ^ (kWarpSize - 1);
-      const Bin coarse = findAmongLanes(e_.load(runs_, fromTop), above);
-      const Val first = coarse.index * kWarpSize;
-      const Bin fine = findAmongLanes(weightOf(first + fromTop), coarse.above);
-      e_.ifThen(lane.equals(0), [&] {
-        for (auto [place, part] :
-             llvm::enumerate(Vals{first + fine.index, fine.above, fine.reaching}))
+
+    const int warps = sizeOf(totals_);
+    const Val total = e_.load(totals_, lane % warps);
+    const Val earlier =
+        e_.reduce(simt::Combiner::Add, select(lane < warp, total, 0), kWarpSize) + above;
+    e_.ifThen(isReachedIn(warp, warps, earlier, earlier + ofWarp), [&] {
+      const Val after = e_.runningSum(sums.back(), lane) + earlier;
+      const Val before = after - sums.back();
+      Vals bin{lowest, before + sums[ownBins() - 1], after};
+      for (int taken = ownBins() - 1; taken > 0; --taken) {
+        const Val reaches = before + sums[taken] >= target_;
+        const Vals higher{lowest + (ownBins() - taken), before + sums[taken - 1],
+                          before + sums[taken]};
+        for (auto [part, other] : llvm::zip_equal(bin, higher))
+          part = select(reaches, other, part);
+      }
+      e_.ifThen(isReachedIn(lane, kWarpSize, before, after), [&] {
+        for (auto [place, part] : llvm::enumerate(bin))
           e_.store(part.to(target_.type()), found_, place);
       });
     });
     team_.blockBarrier();
     return {e_.load(found_, 0), e_.load(found_, 1), e_.load(found_, 2)};
-  }
-
-  /// If even all of them fall short of the target, the lowest.
-  Bin findAmongLanes(Val weight, Val above) {
-    const Val reaching = e_.runningSum(weight, team_.lane()) + above;
-    const Val falling = e_.make<simt::BallotOp>(e_.getI32Type(), reaching < target_);
-    const Val lane = min(e_.make<math::CtPopOp>(falling), kWarpSize - 1);
-    return {lane ^ (kWarpSize - 1), e_.shuffle(reaching - weight, lane),
-            e_.shuffle(reaching, lane)};
   }
 
   Team &team_;
@@ -129,7 +149,7 @@ private:
   Val target_;
   bool weighted_;
   Val bins_;
-  Val runs_;
+  Val totals_;
   Val found_;
 };
 

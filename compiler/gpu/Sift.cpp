@@ -51,6 +51,41 @@ std::pair<Val, Val> sumsBefore(Team &team, Val own) {
   return {earlier + inWarp - own, sumBelow(warps)};
 }
 
+using PlaceOwn = function_ref<void(size_t offset, Val rank)>;
+
+void placeReaching(Team &team, const Vals &keys, Val bar, PlaceOwn place) {
+  Emitter &e = team.emitter();
+  Val own = e.i32(0);
+  for (const Val key : keys)
+    own = own + (key >= bar).to(own.type());
+  Val rank = sumsBefore(team, own).first;
+  for (auto [offset, key] : llvm::enumerate(keys)) {
+    e.ifThen(key >= bar, [&] { place(offset, rank); });
+    rank = rank + (key >= bar).to(rank.type());
+  }
+}
+
+/// For a bar that more than k keys reach. Of those at it, the first ones win.
+void placeWithTies(Team &team, const Vals &keys, Val bar, Val k, PlaceOwn place) {
+  Emitter &e = team.emitter();
+  Val own = e.i32(0);
+  for (const Val key : keys)
+    own = select(key >= bar, own + select(key > bar, e.i32(1), 1 << kTieBit), own);
+  auto [before, all] = sumsBefore(team, own);
+  auto higher = [](Val counts) { return counts & ((1 << kTieBit) - 1); };
+  const Val ties = k - higher(all);
+  const Val earlierTies = min(before >> kTieBit, ties);
+  Val rank = higher(before) + earlierTies;
+  Val tiesLeft = ties - earlierTies;
+  for (auto [offset, key] : llvm::enumerate(keys)) {
+    const Val winsTie = both(key.equals(bar), tiesLeft > 0);
+    const Val isChosen = (key > bar) | winsTie;
+    e.ifThen(isChosen, [&] { place(offset, rank); });
+    tiesLeft = select(winsTie, tiesLeft - 1, tiesLeft);
+    rank = select(isChosen, rank + 1, rank);
+  }
+}
+
 } // namespace
 
 void sift(const SelectContext &row, SelectContext::Place place) {
@@ -67,29 +102,17 @@ void sift(const SelectContext &row, SelectContext::Place place) {
       consume(llvm::map_to_vector(keys, [](Val key) { return Column{.entry = key}; }));
     };
     const Span span{e.i32(0), e.i32(row.order.keyBits()), /*isWhole=*/true};
-    return Vals{max(searchByRadix(team, source, span, k, k).entry, 1)};
+    const Bar bar = searchByRadix(team, source, span, k, k);
+    return Vals{max(bar.entry, 1), bar.reaching};
   };
-  const Val bar = e.ifElse(row.tiling.range.exists() ? k.equals(row.k) : Val(), search,
-                           [&] { return Vals{e.i32(1)}; })[0];
-
-  Val own = e.i32(0);
-  for (const Val key : keys)
-    own = select(key >= bar, own + select(key > bar, e.i32(1), 1 << kTieBit), own);
-  auto [before, all] = sumsBefore(team, own);
-  auto higher = [](Val counts) { return counts & ((1 << kTieBit) - 1); };
-  const Val ties = k - higher(all);
-  const Val earlierTies = min(before >> kTieBit, ties);
-  Val rank = higher(before) + earlierTies;
-  Val tiesLeft = ties - earlierTies;
-  for (auto [offset, key] : llvm::enumerate(keys)) {
-    const Val winsTie = both(key.equals(bar), tiesLeft > 0);
-    const Val isChosen = (key > bar) | winsTie;
-    e.ifThen(isChosen, [&] {
-      place(key << (32 - row.order.keyBits()), firstPack * row.map.width + offset, rank);
-    });
-    tiesLeft = select(winsTie, tiesLeft - 1, tiesLeft);
-    rank = select(isChosen, rank + 1, rank);
-  }
+  const Vals found = e.ifElse(row.tiling.range.exists() ? k.equals(row.k) : Val(), search,
+                              [&] { return Vals{e.i32(1), k}; });
+  auto placeOwn = [&](size_t offset, Val rank) {
+    place(keys[offset] << (32 - row.order.keyBits()), firstPack * row.map.width + offset, rank);
+  };
+  const Val takesAll = found[1].equals(k);
+  e.ifThen(takesAll, [&] { placeReaching(team, keys, found[0], placeOwn); });
+  e.ifThen(~takesAll, [&] { placeWithTies(team, keys, found[0], k, placeOwn); });
 }
 
 } // namespace samp::compiler

@@ -10,6 +10,7 @@ using namespace mlir;
 namespace samp::compiler {
 namespace {
 
+/// Twice as many where entering one takes only a few instructions.
 constexpr int kEntriesInFlight = 4;
 
 class ListMerge : public Merge {
@@ -18,7 +19,8 @@ public:
   ListMerge(Team &team, row::ListOp op)
       : team_(team), e_(team.emitter()), op_(op),
         memory_(team.allocate(e_.getI32Type(), sizeOf(e_(op.getTable())))), table_(e_, op, memory_),
-        inFlight_(std::clamp(ceilDiv(op.getLongest(), team.threads()), 1, kEntriesInFlight)),
+        inFlight_(std::clamp(ceilDiv(op.getLongest(), team.threads()), 1,
+                             (table_.marksSuffice() ? 2 : 1) * kEntriesInFlight)),
         first_(request(e_(op.getBegin()))) {
     auto wide = VectorType::get(kPackBytes / 4, e_.getI32Type());
     const int64_t width = wide.getNumElements();
@@ -30,15 +32,16 @@ public:
   }
 
   void publish(Exchange &exchange) override {
-    team_.blockBarrier();
+    exchange.awaitStores();
     forEachEntry([&](const Vals &entry, Val index) { table_.enter(entry, index); });
-    if (table_.hasCounters()) {
-      team_.blockBarrier();
-      table_.numberMarks(team_.thread(), team_.threads());
-      team_.blockBarrier();
-      e_.ifThen(team_.thread().equals(0), [&] { table_.noteCounters(); });
-      forEachEntry([&](const Vals &entry, Val) { table_.count(entry); });
-    }
+    if (table_.hasCounters())
+      e_.ifThen(table_.usesCounters(), [&] {
+        team_.blockBarrier();
+        table_.numberMarks(team_.thread(), team_.threads());
+        team_.blockBarrier();
+        e_.ifThen(team_.thread().equals(0), [&] { table_.noteCounters(); });
+        forEachEntry([&](const Vals &entry, Val) { table_.count(entry); });
+      });
     exchange.expectBarrier();
   }
 

@@ -1,8 +1,8 @@
 // The end of a prefix: from the entries that the sweep has listed, or else from the row.
 
 #include "compiler/emit/Weights.h"
+#include "compiler/gpu/Bracket.h"
 #include "compiler/gpu/Candidates.h"
-#include "compiler/gpu/RadixSearch.h"
 
 using namespace mlir;
 
@@ -38,17 +38,21 @@ public:
           searchByRadix(team_, entriesOfRow({}), Span::whole(e_, row_.ranking), target_, target_));
     const Val count = candidates_->count();
     const Val above = above_->collect()[0];
-    const Val reaching = above + (within_ ? within_->collect()[0] : count);
+    Guess guess{state_[Lowest], state_[Highest], count, above,
+                above + (within_ ? within_->collect()[0] : count)};
     const Val mustList = weighing_.exists() ? Val() : target_ <= list_.capacity() / kListPerCount;
-    const Val isInside = both(above < target_, reaching >= target_);
+    if (mustList.exists())
+      guess = Guess::of(e_.ifElse(
+          mustList | isRight(guess), [&] { return guess.values(); },
+          [&] { return guessAgain(guess).values(); }));
     const Vals found = e_.ifElse(
-        both(isInside, count <= list_.capacity()),
+        isRight(guess),
         [&] {
-          const Bar bar = searchList(count, above);
-          return Vals{bar.entry, bar.reaching, count};
+          const Bar bar = searchList(guess);
+          return Vals{bar.entry, bar.reaching, guess.count};
         },
         [&] {
-          const Bar bar = searchRow(above, reaching);
+          const Bar bar = searchRow(guess);
           if (mustList.exists())
             e_.ifThen(mustList, [&] { candidates_->listFrom(bar.entry); });
           return Vals{bar.entry, bar.reaching, target_.to(e_.getI32Type())};
@@ -60,6 +64,45 @@ public:
 
 private:
   enum : uint8_t { Lowest, Highest, Entries, Length, Above, Within };
+
+  /// A bracket, the entries inside it, and the weight of those above it and from its lowest on.
+  struct Guess {
+    Val lowest, highest, count, above, reaching;
+
+    static Guess of(const Vals &parts) {
+      return {parts[0], parts[1], parts[2], parts[3], parts[4]};
+    }
+    [[nodiscard]] Vals values() const { return {lowest, highest, count, above, reaching}; }
+  };
+
+  Val isRight(const Guess &guess) {
+    const Val isInside = both(guess.above < target_, guess.reaching >= target_);
+    return both(isInside, guess.count <= list_.capacity());
+  }
+
+  /// A sample places a count of tens of thousands too roughly for the list. After a miss the exact
+  /// count is known close by, and one more read nearly always lists the end.
+  Guess guessAgain(const Guess &wrong) {
+    const Val isHigher = wrong.above >= target_;
+    const Bar known{select(isHigher, wrong.highest + 1, wrong.lowest),
+                    select(isHigher, wrong.above, wrong.reaching)};
+    const Vals bracket = guessBracketFrom(row_, known, target_, list_.capacity());
+    team_.clear(list_.length);
+    team_.blockBarrier();
+    auto listInside = [&](ArrayRef<Column> columns, const Vals &carried) {
+      Val higher = carried[0];
+      for (const Column &column : columns)
+        higher = higher + both(column.inRow, column.entry > bracket[1]).to(higher.type());
+      candidates_->offer(columns, [&](const Column &column) {
+        return both(column.entry >= bracket[0], column.entry <= bracket[1]);
+      });
+      return Vals{higher};
+    };
+    const Val own = row_.foldAll({e_.i32(0)}, listInside, row_.isBrief() ? 4 : 1)[0];
+    const Val above = reduceInBlock(team_, simt::Combiner::Add, own);
+    const Val count = e_.load(list_.length, 0);
+    return {bracket[0], bracket[1], count, above, above + count};
+  }
 
   Column weighed(Column column) {
     if (weighing_.exists())
@@ -77,7 +120,7 @@ private:
               return weighed(column);
             }));
           },
-          /*inFlight=*/candidates_ && row_.isBrief() ? 4 : 1);
+          /*inFlight=*/candidates_ && weighing_.exists() && row_.isBrief() ? 4 : 1);
     };
   }
 
@@ -88,25 +131,38 @@ private:
     return {bar.entry, bar.reaching + above};
   }
 
-  Bar searchList(Val count, Val above) {
-    const Val lowest = state_[Lowest];
-    const Val own = e_.forRange(team_.thread(), count, team_.threads(), {lowest},
-                                [&](Val nth, const Vals &best) {
-                                  return Vals{max(best[0], e_.load(list_.entries, nth))};
+  Bar searchList(const Guess &guess) {
+    constexpr int kInFlight = 4;
+    const Val count = guess.count, lowest = guess.lowest;
+    const int threads = team_.threads();
+    // Past the list's end, these repeat its last entry.
+    auto entriesFrom = [&](Val first) {
+      SmallVector<Column> columns;
+      for (int next = 0; next < kInFlight; ++next) {
+        const Val nth = first + next * threads;
+        const Val entry = e_.load(list_.entries, min(nth, count - 1));
+        columns.push_back(weighed({row_.ranking.key(entry), entry, nth < count}));
+      }
+      return columns;
+    };
+    const Val own = e_.forRange(team_.thread(), count, kInFlight * threads, {lowest},
+                                [&](Val first, Vals best) {
+                                  for (const Column &column : entriesFrom(first))
+                                    best[0] = max(best[0], column.entry);
+                                  return best;
                                 })[0];
     const RadixSource source = [&](EntryConsumer consume) {
-      e_.forEach(team_.thread(), count, team_.threads(), [&](Val nth) {
-        const Val entry = e_.load(list_.entries, nth);
-        consume({weighed({row_.ranking.key(entry), entry})});
-      });
+      e_.forEach(team_.thread(), count, kInFlight * threads,
+                 [&](Val first) { consume(entriesFrom(first)); });
     };
-    return search(source, lowest, reduceInBlock(team_, simt::Combiner::Max, own), above);
+    return search(source, lowest, reduceInBlock(team_, simt::Combiner::Max, own), guess.above);
   }
 
   /// The guess was wrong, but it shows where to look. Below the bracket, a window next to it comes
   /// first: most of a row's entries would otherwise crowd into a few bins.
-  Bar searchRow(Val above, Val reaching) {
-    const Val lowest = state_[Lowest], highest = state_[Highest];
+  Bar searchRow(const Guess &guess) {
+    const Val lowest = guess.lowest, highest = guess.highest;
+    const Val above = guess.above, reaching = guess.reaching;
     Type type = lowest.type();
     const Val top = e_.constant(type, llvm::maxUIntN(row_.ranking.bits()));
     const Val isHigher = above >= target_;

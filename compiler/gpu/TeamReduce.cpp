@@ -57,7 +57,25 @@ public:
 
   void publish(Exchange &exchange) override {
     for (Value partial : op_.getPartials())
-      exchange.expect(arrays_.emplace_back(team_.allocate(partial.getType(), slots_)), slots_);
+      arrays_.push_back(team_.allocate(partial.getType(), slots_));
+    exchange.onlyIf(e_(op_.getGuard()), [&] {
+      sendSlots(exchange);
+      return e_.i32(0);
+    });
+  }
+
+  Vals collect() override {
+    Vals results = e_.ifElse(
+        e_(op_.getGuard()), [&] { return addSlots(); },
+        [&] { return Vals(arrays_.size(), e_.f32(0)); });
+    results.append(arrays_);
+    return results;
+  }
+
+private:
+  void sendSlots(Exchange &exchange) {
+    for (const Val array : arrays_)
+      exchange.expect(array, slots_);
     const int lanes = static_cast<int>(op_.getLanes());
     const Val group = team_.member() / lanes;
     const Val slot = team_.member() % lanes * (team_.warps() * kWarpSize / lanes) + group;
@@ -69,7 +87,7 @@ public:
     });
   }
 
-  Vals collect() override {
+  Vals addSlots() {
     Vals totals;
     Vals scales;
     if (op_.getRate()) {
@@ -87,11 +105,9 @@ public:
         sum = scales.empty() ? sum + term : fma(term, scales[index], sum);
       totals.push_back(e_.reduce(simt::Combiner::Add, sum, kWarpSize));
     }
-    totals.append(arrays_);
     return totals;
   }
 
-private:
   Vals slotsOfLane(Val array) {
     Vals values;
     for (int first = 0; first < slots_; first += kWarpSize)

@@ -39,7 +39,7 @@ public:
     team_.blockBarrier();
     const Val inBlock =
         e_.reduce(Combiner::Max, e_.load(bests, helper_ * pitch + group_), helpers_);
-    bar_ = findBar(team_, listLeaders(acrossBlocks(inBlock)), e_.i32(groups_), context_.k);
+    bar_ = findBar(team_, packs_, listLeaders(acrossBlocks(inBlock)), e_.i32(groups_), context_.k);
     offerOwn(best, std::move(early), crowded);
     team_.blockBarrier();
     offerListed(crowded);

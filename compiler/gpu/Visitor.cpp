@@ -48,8 +48,18 @@ SmallVector<Column> Visitor::evaluate(Request request) const {
 }
 
 void Visitor::visitAll(EntryConsumer consume, int inFlight) const {
+  auto step = [&](ArrayRef<Column> columns, const Vals &) {
+    consume(columns);
+    return Vals();
+  };
+  foldAll({}, step, inFlight);
+}
+
+Vals Visitor::foldAll(const Vals &initial, function_ref<Vals(ArrayRef<Column>, const Vals &)> step,
+                      int inFlight) const {
   const Val end = tiling.endPack();
-  e.forEach(team.thread() + tiling.firstPack(), end, inFlight * team.threads(), [&](Val first) {
+  const Val start = team.thread() + tiling.firstPack();
+  return e.forRange(start, end, inFlight * team.threads(), initial, [&](Val first, Vals carried) {
     SmallVector<Request> requests{request(first)};
     for (int next = 1; next < inFlight; ++next)
       requests.push_back(request(min(first + next * team.threads(), end - 1)));
@@ -58,8 +68,9 @@ void Visitor::visitAll(EntryConsumer consume, int inFlight) const {
       const Val exists = next > 0 ? first + next * team.threads() < end : Val();
       for (Column &column : columns)
         column.inRow = both(column.inRow, exists);
-      consume(columns);
+      carried = step(columns, carried);
     }
+    return carried;
   });
 }
 

@@ -43,6 +43,10 @@ public:
 
   /// Spreads the row's packs over this block's threads, and visits them.
   void visitAll(EntryConsumer consume, int inFlight = 1) const;
+  /// The same, with values that go from one pack to the next.
+  Vals foldAll(const Vals &initial,
+               llvm::function_ref<Vals(llvm::ArrayRef<Column>, const Vals &)> step,
+               int inFlight) const;
   /// Whether the region is short enough to be written out several times.
   [[nodiscard]] bool isBrief() const;
 

@@ -10,9 +10,10 @@ namespace samp::compiler {
 constexpr int kMailboxBytes = kPackBytes;
 
 SharedBytes sharedByReduction(mlir::Operation *accumulator, int wordBytes) {
-  const bool wide = isWide(llvm::cast<row::SweepOp>(accumulator->getParentOp()));
+  const auto sweep = llvm::cast<row::SweepOp>(accumulator->getParentOp());
+  const bool mayBeSplit = isWide(sweep) || drawsMany(sweep);
   return [=](const Schedule &schedule) {
-    const int warps = schedule.team / simt::kWarpSize * (wide ? schedule.cluster : 1);
+    const int warps = schedule.team / simt::kWarpSize * (mayBeSplit ? schedule.cluster : 1);
     return schedule.fitsInWarp() ? 0 : std::max(warps * wordBytes, kPackBytes) + kMailboxBytes;
   };
 }

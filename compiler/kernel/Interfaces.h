@@ -34,8 +34,6 @@ struct AccumulatorTraits {
   int64_t k = 0;
   /// Most packs cost it one comparison.
   bool skipsPacks = false;
-  /// It needs its operands before the sweep's first loads.
-  bool waitsToStart = false;
   /// The fewest threads of a block that it works with.
   int leastThreads = 1;
 };

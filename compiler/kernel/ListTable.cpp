@@ -1,5 +1,6 @@
 #include "compiler/kernel/ListTable.h"
 
+#include "compiler/emit/Lanes.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -63,11 +64,21 @@ Val ListTable::marksFrom(Val column) const {
   return word >> (column & 31);
 }
 
+/// Only columns that are listed twice take a slot, so a short list fills 3/4 of them at most.
+Val ListTable::usesCounters() const {
+  return e_(list_.getEnd()) - e_(list_.getBegin()) > layout_.slotsWithPool() * 3 / 2;
+}
+
 ListTable::Probe ListTable::probe(Val column, function_ref<Val(Val)> readKey) const {
   enum : uint8_t { Hash, Probes, Slot, Key };
   auto matches = [&](Val key) { return (key & (kThird - 1)).equals(column + 1); };
+  Val slots = e_.i32(layout_.slots), first = e_.i32(layout_.hash());
+  if (hasCounters()) {
+    slots = select(usesCounters(), slots, layout_.slotsWithPool());
+    first = select(usesCounters(), first, layout_.pool());
+  }
   auto visit = [&](Val hash, Val probes) {
-    const Val slot = ((hash >> 16) * layout_.slots >> 16) * layout_.slotWords + layout_.hash();
+    const Val slot = ((hash >> 16) * slots >> 16) * layout_.slotWords + first;
     return Vals{hash, probes, slot, readKey(slot)};
   };
   const Val start = (column + 1) * kSpread;
@@ -115,9 +126,11 @@ void ListTable::enter(const Vals &entry, Val index) const {
         e_.atomic(Update::Or, (earlier & kSecond) >> 1, table_, found.slot);
         e_.atomic(Update::Or, index << kPlaceBits, table_, found.slot + 2);
       });
-    } else if (!marksSuffice() && !hasCounters()) {
+    } else if (!marksSuffice()) {
       // A bit of the column's own counts its first entry.
-      e_.ifThen(isExact_ ? (old & bit).differs(0) : Val(), [&] { countInHash(column); });
+      const Val isRepeated = isExact_ ? (old & bit).differs(0) : Val();
+      e_.ifThen(both(isRepeated, hasCounters() ? ~usesCounters() : Val()),
+                [&] { countInHash(column); });
     }
   });
 }
@@ -206,7 +219,7 @@ Val ListTable::search(Val column, Val sum) const {
     const Val next = first + kTogether + e_.make<simt::HiddenZeroOp>(first, /*bit=*/31);
     if (!list_.hasValues())
       return Vals{next, state[1] + countBits(found)};
-    return Vals{next, e_.forEachBit(found, {state[1]}, [&](Val nth, const Vals &before) {
+    return Vals{next, forEachLane(found, {state[1]}, [&](Val nth, Val, const Vals &before) {
                   return Vals{before[0] + entryAt(first + nth)[1].to(e_.getF32Type())};
                 })[0]};
   };
@@ -232,18 +245,23 @@ Val ListTable::withHashed(Val column, Val low, Val bits) const {
 }
 
 Val ListTable::countOf(Val column) const {
-  if (marksSuffice())
-    return e_.i32(1);
   if (!hasCounters())
     return withHashed(column, e_.i32(isExact_ ? 1 : 0), e_.i32(0));
-  const Val summary = e_.load(table_, layout_.summary() + 1);
-  const Counter counter = counterOf(column, summary & (kCarried - 1));
-  const Val mask = ((e_.constant(e_.getI64Type(), 1) << counter.bits.to(e_.getI64Type())) - 1)
-                       .to(e_.getI32Type());
-  const Val low = (e_.load(table_, counter.word) >> counter.offset) & mask;
+  enum : uint8_t { Low, Bits, IsHashed };
+  const Vals part = e_.ifElse(
+      usesCounters(),
+      [&] {
+        const Val summary = e_.load(table_, layout_.summary() + 1);
+        const Counter counter = counterOf(column, summary & (kCarried - 1));
+        const Val mask = ((e_.constant(e_.getI64Type(), 1) << counter.bits.to(e_.getI64Type())) - 1)
+                             .to(e_.getI32Type());
+        const Val low = (e_.load(table_, counter.word) >> counter.offset) & mask;
+        return Vals{low, counter.bits, summary >= kCarried};
+      },
+      [&] { return Vals{e_.i32(1), e_.i32(0), e_.i1(true)}; });
   return e_.ifElse(
-      summary < kCarried, [&] { return Vals{low}; },
-      [&] { return Vals{withHashed(column, low, counter.bits)}; })[0];
+      part[IsHashed], [&] { return Vals{withHashed(column, part[Low], part[Bits])}; },
+      [&] { return Vals{part[Low]}; })[0];
 }
 
 Val ListTable::withValues(Val column, Val x) const {
@@ -261,13 +279,14 @@ Val ListTable::withValues(Val column, Val x) const {
   return select(found.key.differs(0), sum.to(x.type()), x);
 }
 
-Val ListTable::lookUpMarked(Val column, Val x) const {
-  return list_.hasValues() ? withValues(column, x) : x + countOf(column);
-}
-
 Val ListTable::lookUp(Val column, Val x) const {
-  return e_.ifElse((marksFrom(column) & 1).differs(0),
-                   [&] { return Vals{lookUpMarked(column, x)}; }, [&] { return Vals{x}; })[0];
+  const Val mark = marksFrom(column) & 1;
+  if (marksSuffice())
+    return x + mark;
+  return e_.ifElse(
+      mark.differs(0),
+      [&] { return Vals{list_.hasValues() ? withValues(column, x) : x + countOf(column)}; },
+      [&] { return Vals{x}; })[0];
 }
 
 } // namespace samp::compiler

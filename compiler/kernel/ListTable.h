@@ -7,7 +7,8 @@
 //
 // A long list has too many ids for that. Its marked columns are numbered instead, and share out a
 // pool of *counters*: the more of them there are, the fewer bits each has. The hash table then
-// takes only what a counter carries over.
+// takes only what a counter carries over. In a row whose list turns out short, the pool is part of
+// the hash table instead.
 #pragma once
 
 #include "compiler/emit/Emitter.h"
@@ -37,6 +38,7 @@ struct ListLayout {
   /// groups.
   [[nodiscard]] int pool() const { return words + (counters > 0 ? words / kGroup : 0); }
   [[nodiscard]] int hash() const { return pool() + counters; }
+  [[nodiscard]] int slotsWithPool() const { return slots + counters / slotWords; }
   /// Two words: how many columns are marked, and how the counters turned out.
   [[nodiscard]] int summary() const { return hash() + slotWords * slots; }
   /// A multiple of a wide store.
@@ -59,14 +61,14 @@ public:
   /// For one thread, during the second.
   void noteCounters() const;
   [[nodiscard]] bool hasCounters() const { return layout_.counters > 0; }
+  /// If so, whether this row's list is long enough to need them.
+  [[nodiscard]] Val usesCounters() const;
 
   /// The marks of a column, in bit 0, and of those after it up to a multiple of 32.
   [[nodiscard]] Val marksFrom(Val column) const;
   /// The result of a `row.look_up`.
   [[nodiscard]] Val lookUp(Val column, Val x) const;
-  /// The same for a column that is marked.
-  [[nodiscard]] Val lookUpMarked(Val column, Val x) const;
-  /// Whether that is always x + 1.
+  /// Whether that is x + 1 for every marked column.
   [[nodiscard]] bool marksSuffice() const { return isExact_ && list_.getPresenceOnly(); }
 
 private:

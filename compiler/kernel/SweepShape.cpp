@@ -127,12 +127,41 @@ DenseSet<Operation *> earlyOps(row::SweepOp sweep) {
   return early;
 }
 
+SmallVector<Value> tableGuardsOf(row::SweepOp sweep) {
+  if (!isWide(sweep) || packWidth(sweep) == 1)
+    return {};
+  llvm::SetVector<Value> guards;
+  Value widest;
+  unsigned mostBits = 0;
+  auto note = [&](Value guard, unsigned bits) {
+    if (!guard || !isOutside(guard, sweep))
+      return;
+    guards.insert(guard);
+    if (bits > std::exchange(mostBits, std::max(mostBits, bits)))
+      widest = guard;
+  };
+  for (row::LoadPackOp load : sweep.getOps<row::LoadPackOp>())
+    note(load.getGuard(), load.getType().getElementTypeBitWidth());
+  for (row::LoadOp load : sweep.getOps<row::LoadOp>())
+    note(load.getGuard(), 1);
+  auto slotOf = [](Value guard) {
+    auto inTable = guard.getDefiningOp<arith::CmpIOp>();
+    return inTable ? inTable.getLhs() : guard;
+  };
+  return llvm::filter_to_vector(guards, [&](Value each) { return slotOf(each) == slotOf(widest); });
+}
+
 bool keepsSlots(row::SweepOp sweep) { return anyHas(sweep, &AccumulatorTraits::keepsSlots); }
 
 bool hasFloatSum(row::SweepOp sweep) { return anyHas(sweep, &AccumulatorTraits::sumsFloats); }
 
+bool drawsMany(row::SweepOp sweep) {
+  constexpr int64_t kMostDrawn = 512;
+  return sweep.getColumns() > kMostDrawn && !sweep.getOps<simt::PhiloxOp>().empty();
+}
+
 bool isSplit(row::SweepOp sweep) {
-  return isWide(sweep) && !anyHas(sweep, &AccumulatorTraits::staysInBlock);
+  return (isWide(sweep) || drawsMany(sweep)) && !anyHas(sweep, &AccumulatorTraits::staysInBlock);
 }
 
 SmallVector<row::SweepOp> sweepsNeededBy(Operation *op) {

@@ -8,9 +8,6 @@ namespace samp::compiler {
 /// A sweep with more columns is *wide*: worth splitting over a cluster. No top-k result is wide.
 inline constexpr int64_t kMaxNarrowColumns = 4096;
 
-/// On a call in a sweep's body: a sweep that every row takes gets the function's code in its place.
-inline constexpr llvm::StringLiteral kInlineInFirstReadAttr = "row.inline_in_first_read";
-
 inline bool isWide(row::SweepOp sweep) { return sweep.getColumns() > kMaxNarrowColumns; }
 
 /// If a value is the sweep's column plus whole packs of any width, the columns that it is ahead.
@@ -38,10 +35,17 @@ bool isPackIndex(mlir::Operation *op);
 /// ops that give their places.
 llvm::DenseSet<mlir::Operation *> earlyOps(row::SweepOp sweep);
 
+/// If a wide sweep reads rows of tables: the guards of all its loads by the
+/// slot that selects the widest of them.
+llvm::SmallVector<mlir::Value> tableGuardsOf(row::SweepOp sweep);
+
 /// One for each accumulator.
 llvm::SmallVector<AccumulatorTraits> traitsOf(row::SweepOp sweep);
 bool keepsSlots(row::SweepOp sweep);
 bool hasFloatSum(row::SweepOp sweep);
+
+/// Whether it draws so many random numbers that it takes as long as a wide one.
+bool drawsMany(row::SweepOp sweep);
 
 /// Whether the blocks of a cluster share the sweep's columns. If not, each that is left runs it
 /// all.

@@ -1,6 +1,7 @@
 #include "compiler/llvm/Codegen.h"
 
 #include "compiler/Architectures.h"
+#include "compiler/llvm/Conditions.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
@@ -54,6 +55,8 @@ public:
     module_ = mlir::translateModuleToLLVMIR(source, context_, "samp");
     return module_ ? Status() : Status(ErrorCode::Internal, "the translation to LLVM IR failed");
   }
+
+  auto definitions() { return module_->getFunctionDefs(); }
 
   [[nodiscard]] bool calls(llvm::StringRef function) const {
     return module_->getFunction(function);
@@ -145,6 +148,8 @@ Result<std::string> generateForGpu(mlir::ModuleOp module, const Target &target, 
     status = backend.optimize(kGpuPipeline);
   if (!status.ok())
     return status;
+  for (llvm::Function &function : backend.definitions())
+    storeLongConditions(function);
   if (stage == Stage::Llvm)
     return backend.text();
   return backend.emit(llvm::CodeGenFileType::AssemblyFile);

@@ -101,10 +101,6 @@ private:
               target_.receive(e, pointerOf(e(receive.getMailbox())), e(receive.getBytes()));
               return Val();
             })
-            .Case([&](simt::PrefetchOp prefetch) {
-              target_.prefetch(e, addressOf(e, prefetch));
-              return Val();
-            })
             .Case([&](simt::AtomicOp atomic) { return lowerAtomic(e, atomic); })
             .Default([&](Operation *) { return target_.instruction(e, op); });
     if (op->getNumResults() == 1)
@@ -125,14 +121,6 @@ private:
                                 LLVM::AtomicBinOp::_xor};
     return e.make<LLVM::AtomicRMWOp>(kKinds.at(static_cast<size_t>(op.getUpdate())), place,
                                      op.getValue(), kOrdering, "block");
-  }
-
-  Val addressOf(Emitter &e, simt::PrefetchOp op) {
-    const Val buffer = e(op.getBuffer());
-    MemRefDescriptor descriptor(reinterpret(buffer, types_.convertType(buffer.type())));
-    const Val start = e(op.getRow()).to(e.getI64Type()) * e(descriptor.stride(e, e.getLoc(), 0));
-    return advance(pointerOf(buffer), buffer.elementType(),
-                   start + e(op.getColumn()).to(start.type()));
   }
 
   static Val advance(Val pointer, Type element, Value count) {

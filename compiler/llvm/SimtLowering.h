@@ -28,7 +28,6 @@ protected:
   virtual Val instruction(Emitter &e, mlir::Operation *op) = 0;
   virtual Val sharedBase(Emitter &e) = 0;
   /// These three get pointers into this block's shared memory, and an integer to send.
-  virtual void prefetch(Emitter &e, Val place) = 0;
   virtual void openMailbox(Emitter &e, Val mailbox) = 0;
   virtual void send(Emitter &e, Val value, Val place, Val block, Val mailbox) = 0;
   virtual void receive(Emitter &e, Val mailbox, Val bytes) = 0;

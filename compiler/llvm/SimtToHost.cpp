@@ -95,9 +95,6 @@ class HostLowering : public SimtLowering {
     return call(e, abi::kShared, pointerType(e, simt::kSharedSpace), {});
   }
 
-  /// As a load, so that its address is checked.
-  void prefetch(Emitter &e, Val place) override { LLVM::LoadOp::create(e, e.getI8Type(), place); }
-
   void openMailbox(Emitter &e, Val mailbox) override { call(e, abi::kOpenMailbox, {}, {mailbox}); }
 
   void send(Emitter &e, Val value, Val place, Val block, Val mailbox) override {

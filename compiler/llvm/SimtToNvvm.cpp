@@ -138,11 +138,6 @@ private:
                               LLVM::AsmDialectAttr(), ArrayAttr());
   }
 
-  void prefetch(Emitter &e, Val place) override {
-    inlinePtx(e, "prefetch.global.L2 [$0];", {e.make<LLVM::PtrToIntOp>(e.getI64Type(), place)});
-  }
-
-  /// A mailbox is an mbarrier whose only arrival is that of the receiving thread.
   void openMailbox(Emitter &e, Val mailbox) override {
     inlinePtx(e, "mbarrier.init.shared::cta.b64 [$0], 1; fence.mbarrier_init.release.cluster;",
               {addressOf(mailbox)});

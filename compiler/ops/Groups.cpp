@@ -52,6 +52,10 @@ struct Groups {
                          function_ref<Val(Val state, Val value, Val column)> step) const {
     // Lanes past a row's end may ask for any group.
     const Val first = min(group, count - 1) * size();
+    if (size() == 2) {
+      const Val state = step(initial, row.element(x, first), row.e.i32(0));
+      return step(state, row.element(x, first + 1), row.e.i32(1));
+    }
     return row.kernel.loop(row.e.i32(size()), {initial}, [&](Val column, const Vals &state) {
       return Vals{step(state[0], row.element(x, first + column), column)};
     })[0];

@@ -38,7 +38,8 @@ int mostPacks(const KernelTraits &kernel) {
 }
 
 bool isSplittable(const KernelTraits &kernel) {
-  return llvm::any_of(kernel.sweeps, std::mem_fn(&KernelTraits::Sweep::split));
+  return llvm::any_of(kernel.sweeps,
+                      [](auto &sweep) { return sweep.split && sweep.columns > kMaxNarrowColumns; });
 }
 
 std::vector<RowRange> shortRowSchedules(const KernelTraits &kernel, const Target &target) {
@@ -53,7 +54,9 @@ std::vector<RowRange> shortRowSchedules(const KernelTraits &kernel, const Target
   };
   // Few rows want the shortest chain of instructions; many want the fewest in total. Blocks that
   // are placed early crowd onto the multiprocessors that have room, which hurts if they are many.
-  const Schedule spread = lanesFor(1, 2);
+  // They also slow down a long chain of sweeps beside them.
+  constexpr size_t kFewSweeps = 3;
+  const Schedule spread = lanesFor(1, kernel.sweeps.size() > kFewSweeps ? 1 : 2);
   // Loads of single entries coalesce only across lanes.
   if (llvm::all_of(kernel.sweeps, [](auto &sweep) { return sweep.packs == sweep.columns; }) &&
       kernel.largestK == 0)
@@ -172,9 +175,11 @@ private:
       if (kernel_.floatSums == 0 && packs_ >= kLongPacks / 2)
         return {.team = 256, .cluster = 8, .depth = kernel_.lean ? 2 : 1};
     }
-    if (kernel_.branches && (kernel_.floatSums > 1 || kernel_.widensTiles) && !needsRegisters_)
+    // A sampler with filters would spill with the usual registers.
+    if (kernel_.branches && !needsRegisters_ &&
+        (kernel_.floatSums > 1 || kernel_.widensTiles || kernel_.largestK >= kMaxThresholdK))
       return {.team = std::clamp(usefulThreads_ / 2, 128, 256),
-              .depth = kernel_.widensTiles ? 2 : 4,
+              .depth = kernel_.floatSums > 1 && !kernel_.widensTiles ? 4 : 2,
               .registers = kAmpleRegisters};
     int most = 512;
     if (kernel_.lean && kernel_.largestK <= kMaxNetworkK && packs_ >= kLongPacks)

@@ -4,6 +4,8 @@
 #include "compiler/emit/SortingNetwork.h"
 #include "compiler/vector/OwnBuffer.h"
 #include "compiler/vector/Selection.h"
+#include "compiler/vector/SlottedSum.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -186,19 +188,22 @@ private:
           .lanes();
     };
     const int stage = capacityFor(k_) / 2;
-    return e_.forRange(e_.i32(0), count, stage, {e_.i32(0)}, [&](Val first, const Vals &sums) {
-      Val sum = sums[0];
+    // Floats, which nothing reorders, let the additions form a tree. Integers would form a chain.
+    auto countStage = [&](Val first, const Vals &sums) {
+      Vals terms;
       for (int next = 0; next < stage; next += kCandidateRun) {
         const Vals values = runAt(listedValues_, first + next);
         const Vals columns = runAt(listedColumns_, first + next);
         for (auto [other, otherColumn] : llvm::zip_equal(values, columns)) {
           const Val isEarlier = otherColumn < column;
           const Val winsTie = (other >= value) & isEarlier;
-          sum = sum + ((other > value) | winsTie).to(e_.getI32Type());
+          terms.push_back(select((other > value) | winsTie, e_.f32(1), 0));
         }
       }
-      return Vals{sum};
-    })[0];
+      return Vals{sums[0] + treeSum(terms)};
+    };
+    const Val ahead = e_.forRange(e_.i32(0), count, stage, {e_.f32(0)}, countStage)[0];
+    return e_.make<arith::FPToUIOp>(e_.getI32Type(), ahead);
   }
 
   Vals sortAll(const Tile &tile) {

@@ -235,26 +235,23 @@ void lowerMask(vector::CreateMaskOp op) {
 }
 
 /// An input of one column may be a number: a null pointer, with the bits in place of the stride.
-Val loadOrNumber(Emitter &e, Value buffer, Value row, Val column) {
-  auto load = [&] {
-    return Vals{e.make<memref::LoadOp>(buffer, ValueRange{row, column.toIndex()})};
-  };
-  auto type = cast<MemRefType>(buffer.getType());
-  if (type.getDimSize(1) != 1 || simt::isShared(buffer))
-    return load()[0];
-  return e.ifElse(e.make<memref::ExtractAlignedPointerAsIndexOp>(buffer).differs(0), load, [&] {
-    const Val stride = e(memref::ExtractStridedMetadataOp::create(e, buffer).getStrides().front());
-    return Vals{
-        stride.to(e.getIntegerType(type.getElementTypeBitWidth())).bitcast(type.getElementType())};
-  })[0];
-}
-
+/// With a single branch, which becomes a predicate, a row's settings are in flight together.
 void lowerLoad(row::LoadOp op) {
   Emitter e(op);
-  auto load = [&] { return Vals{loadOrNumber(e, op.getBuffer(), op.getRow(), e(op.getColumn()))}; };
-  const Vals value =
-      e.ifElse(e(op.getGuard()), load, [&] { return Vals{e.constant(op.getType(), 0)}; });
-  op.replaceAllUsesWith(value.front().get());
+  const Value buffer = op.getBuffer();
+  Val loads = e(op.getGuard());
+  Val otherwise = e.constant(op.getType(), 0);
+  if (op.getBuffer().getType().getDimSize(1) == 1 && !simt::isShared(buffer)) {
+    const Val stride = e(memref::ExtractStridedMetadataOp::create(e, buffer).getStrides().front());
+    const Val bits = stride.to(e.getIntegerType(op.getType().getIntOrFloatBitWidth()));
+    otherwise = select(loads, bits.bitcast(op.getType()), otherwise);
+    loads = both(loads, e.make<memref::ExtractAlignedPointerAsIndexOp>(buffer).differs(0));
+  }
+  auto load = [&] {
+    return Vals{
+        e.make<memref::LoadOp>(buffer, ValueRange{op.getRow(), e(op.getColumn()).toIndex()})};
+  };
+  op.replaceAllUsesWith(e.ifElse(loads, load, [&] { return Vals{otherwise}; }).front().get());
   op.erase();
 }
 

@@ -1,28 +1,13 @@
 #include "compiler/vector/PackReader.h"
 
 #include "compiler/Plan.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "compiler/emit/Lanes.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 
 namespace samp::compiler {
-namespace {
-
-void replaceByBody(func::CallOp call, func::FuncOp callee) {
-  OpBuilder b(call);
-  IRMapping values;
-  values.map(callee.getArguments(), call.getOperands());
-  for (Operation &op : callee.front().without_terminator())
-    b.clone(op, values);
-  for (auto [result, returned] :
-       llvm::zip_equal(call.getResults(), callee.front().back().getOperands()))
-    result.replaceAllUsesWith(values.lookup(returned));
-  call.erase();
-}
-
-} // namespace
 
 unsigned wideAlignment(VectorType pack) {
   return std::min<unsigned>(kPackBytes, pack.getNumElements() * pack.getElementTypeBitWidth() / 8);
@@ -49,7 +34,7 @@ Pack PackReader::request(Val index, Whereabouts where) {
   if (mayBeEdge || mayEndInside || where.mayBePast)
     mask = lanesBelow(tiling_.endColumn(), firstColumn);
 
-  Pack pack;
+  Pack pack{.values = known_};
   if (where.mayBePast) {
     pack.valid = index < tiling_.endPack();
     // The body may index buffers by its column, and the last pack is in the cache.
@@ -84,25 +69,66 @@ Val PackReader::read(row::LoadPackOp load, Val index, Val mask) {
     return Vals{e_.make<vector::MaskedLoadOp>(type, load.getBuffer(), place, mask,
                                               e_.make<ub::PoisonOp>(type), alignmentOf(type))};
   };
+  if (known_.contains(load.getGuard()))
+    return e_.constant(type, 0);
   return e_.ifElse(e_(load.getGuard()), loaded, [&] { return Vals{e_.constant(type, 0)}; })[0];
 }
 
-Pack PackReader::evaluate(Pack pack, bool inlinesCalls) {
-  for (Operation &op : *sweep_.getBody()) {
-    if (isa<row::AccumulatorOpInterface>(op) || early_.contains(&op))
-      continue;
-    e_.clone(op, pack.values)->walk([&](func::CallOp call) {
-      if (inlinesCalls && call->hasAttr(kInlineInFirstReadAttr))
-        replaceByBody(
-            call, SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(sweep_, call.getCalleeAttr()));
-    });
+void PackReader::evaluate(MutableArrayRef<Pack> packs) {
+  Block &body = *sweep_.getBody();
+  for (auto from = body.begin(); from != body.end();) {
+    const auto to = std::find_if(from, body.end(), llvm::IsaPred<row::MendOp>);
+    for (Pack &pack : packs)
+      for (Operation &op : llvm::make_range(from, to))
+        if (!isa<row::AccumulatorOpInterface>(op) && !early_.contains(&op))
+          e_.clone(op, pack.values);
+    if (to == body.end())
+      break;
+    const size_t together = 32 / map_.width;
+    for (size_t first = 0; first < packs.size(); first += together)
+      mend(cast<row::MendOp>(*to), packs.drop_front(first).take_front(together));
+    from = std::next(to);
   }
-  return pack;
+}
+
+/// Nearly every warp has a marked lane in each pack, but few threads have several in a tile. So one
+/// loop for all the packs takes half the rounds of one for each.
+void PackReader::mend(row::MendOp op, MutableArrayRef<Pack> packs) {
+  auto ofEach = [&](Value value) {
+    return llvm::map_to_vector<4>(packs, [&](const Pack &pack) { return pack.valueOf(value); });
+  };
+  Val marks = e_.i32(0);
+  for (auto [index, own] : llvm::enumerate(ofEach(op.getMarks())))
+    marks = marks | (own << index * map_.width);
+  Vals plain;
+  for (const Value each : op.getPlain())
+    plain.append(ofEach(each));
+
+  const Vals mended = forEachLane(marks, plain, [&](Val lane, Val bit, const Vals &carried) {
+    Block &body = op.getBody().front();
+    IRMapping values = known_;
+    const Val pack = lane / map_.width;
+    const Val first = oneOf(ofEach(sweep_.getColumn()), pack);
+    values.map(body.getArgument(0), (first + lane % map_.width).get());
+    for (auto [argument, input] : llvm::zip_equal(body.getArguments().drop_front(), op.getInputs()))
+      values.map(argument, isa<VectorType>(input.getType()) ? laneAt(ofEach(input), lane).get()
+                                                            : oneOf(ofEach(input), pack).get());
+    for (Operation &inner : body.without_terminator())
+      e_.clone(inner, values);
+    Vals next;
+    for (const Value value : body.back().getOperands())
+      next.append(withLanes(Vals(ArrayRef(carried).slice(next.size(), packs.size())), bit,
+                            e_(values.lookupOrDefault(value))));
+    return next;
+  });
+  for (auto [place, value] : llvm::enumerate(mended))
+    packs[place % packs.size()].values.map(op->getResult(place / packs.size()), value.get());
 }
 
 Pack PackReader::revisit(Val index) {
-  return evaluate(
-      request(index, tiling_.range.exists() ? Whereabouts() : locate(0, map_.packs() - 1)));
+  Pack pack = request(index, tiling_.range.exists() ? Whereabouts() : locate(0, map_.packs() - 1));
+  evaluate(pack);
+  return pack;
 }
 
 } // namespace samp::compiler

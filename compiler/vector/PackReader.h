@@ -52,9 +52,16 @@ public:
   /// Issues a pack's loads. They may still be in flight afterwards.
   Pack request(Val index, Whereabouts where);
   /// Runs the body, but for its accumulators.
-  Pack evaluate(Pack pack, bool inlinesCalls = false);
+  void evaluate(llvm::MutableArrayRef<Pack> packs);
   /// Does both for any pack of the sweep.
   Pack revisit(Val index);
+
+  /// Packs from here on may count on these guards, and no others, being false.
+  void assumeFalse(llvm::ArrayRef<mlir::Value> guards) {
+    known_.clear();
+    for (const mlir::Value guard : guards)
+      known_.map(guard, e_.i1(false).get());
+  }
 
   /// What an access to a pack of this type can count on.
   [[nodiscard]] llvm::Align alignmentOf(mlir::VectorType pack) const;
@@ -62,12 +69,14 @@ public:
 private:
   Val lanesBelow(Val column, Val firstColumn);
   Val read(row::LoadPackOp load, Val index, Val mask);
+  void mend(row::MendOp op, llvm::MutableArrayRef<Pack> packs);
 
   Emitter &e_;
   Tiling tiling_;
   const TileMap &map_;
   row::SweepOp sweep_;
   llvm::DenseSet<mlir::Operation *> early_;
+  mlir::IRMapping known_;
   bool realigns_;
 };
 

@@ -30,8 +30,8 @@ bool needsPinnedLoads(row::SweepOp sweep, const Schedule &schedule) {
   const bool filters = llvm::any_of(traitsOf(sweep), [&](const AccumulatorTraits &each) {
     return schedule.algorithmFor(each.k) == row::Algorithm::Estimate || each.skipsPacks;
   });
-  const bool branches =
-      llvm::any_of(*sweep.getBody(), llvm::IsaPred<arith::DivFOp, scf::IfOp, scf::WhileOp>);
+  const bool branches = llvm::any_of(
+      *sweep.getBody(), llvm::IsaPred<arith::DivFOp, scf::IfOp, scf::WhileOp, row::MendOp>);
   const bool inBranch = !isa<func::FuncOp>(sweep->getParentOp()) && hasFloatSum(sweep);
   return isWide(sweep) && schedule.team >= simt::kWarpSize && packWidth(sweep) > 1 &&
          (filters || inBranch || !schedule.aligned || branches);
@@ -65,6 +65,14 @@ TileMap tileMapFor(row::SweepOp sweep, int threads, int depth) {
   return map;
 }
 
+/// Beside this much work for a pack, its masks hardly count.
+bool hasLongBody(row::SweepOp sweep) {
+  constexpr int kMostOps = 20;
+  int ops = 0;
+  sweep.getBody()->walk([&](Operation *) { ++ops; });
+  return isWide(sweep) && ops > kMostOps;
+}
+
 /// The threads that run a sweep.
 struct Crew {
   int threads;
@@ -77,7 +85,8 @@ struct Crew {
 /// to the accumulators. The rounds that reach the row's end are a second, masked loop.
 class SweepLowering {
 public:
-  SweepLowering(row::SweepOp sweep, const Schedule &schedule, const Crew &crew)
+  /// Only a kernel's first read of its row is worth every copy of the body that makes it faster.
+  SweepLowering(row::SweepOp sweep, const Schedule &schedule, const Crew &crew, bool isFirstRead)
       : e_(sweep), op_(sweep), map_(tileMapFor(sweep, crew.threads, depthFor(sweep, schedule))),
         depth_(hasFloatSum(sweep) ? depthFor(sweep, schedule) : 1),
         pinsLoads_(needsPinnedLoads(sweep, schedule)),
@@ -89,7 +98,7 @@ public:
                  e_(sweep.getBase()),
                  reader_,
                  freshMember(e_(crew.member), sweep, crew.threads)},
-        repeated_(crew.repeated) {
+        repeated_(crew.repeated), isFirstRead_(isFirstRead) {
     if (repeated_) {
       context_.stores = e_(crew.member) < crew.threads;
       context_.member = context_.member % crew.threads;
@@ -112,8 +121,7 @@ public:
     pinsLoads_ |= map_.threads >= simt::kWarpSize && llvm::any_of(parts_, [](Part &part) {
                     return part.accumulator->isActive().exists();
                   });
-    state = ifExists(isNeeded, state,
-                     [&] { return tiling_.range.exists() ? sweepRange(state) : sweepRow(state); });
+    state = ifExists(isNeeded, state, [&] { return sweepByPresence(state); });
 
     for (Part &part : parts_)
       part.merged = part.accumulator->merge(part.stateIn(state));
@@ -151,10 +159,31 @@ private:
   };
   using RoundPlan = SmallVector<TilePlan>;
 
+  /// A row whose slot is outside a table sees zeros there, and a formula such as a penalty then
+  /// mostly folds away. So such rows get loops of their own.
+  Vals sweepByPresence(const Vals &state) {
+    auto sweep = [&] { return tiling_.range.exists() ? sweepRange(state) : sweepRow(state); };
+    const SmallVector<Value> guards = tableGuardsOf(op_);
+    if (guards.empty() || !isFirstRead_)
+      return sweep();
+    Val isPresent = e_.i1(false);
+    for (const Value guard : guards)
+      isPresent = isPresent | e_(guard);
+    return e_.ifElse(isPresent, sweep, [&] {
+      reader_.assumeFalse(guards);
+      const Vals absent = sweep();
+      reader_.assumeFalse({});
+      return absent;
+    });
+  }
+
   Vals sweepRow(const Vals &state) {
     const int rounds = ceilDiv(map_.steps(), depth_);
     const int room = reader_.plainPacks(map_.columns) - (map_.unroll - 1) * map_.streamLength();
-    const int plain = std::max(room, 0) / (depth_ * map_.threads);
+    // A second copy of a long body takes long to compile and to fetch, so it must be used enough.
+    constexpr int kFewRounds = 4;
+    const bool isRare = rounds <= kFewRounds || !isFirstRead_;
+    const int plain = isRare && hasLongBody(op_) ? 0 : std::max(room, 0) / (depth_ * map_.threads);
     const Vals middle = loop(e_.i32(0), e_.i32(plain), planRow(0, plain), state);
     return loop(e_.i32(plain), e_.i32(rounds), planRow(plain, rounds), middle);
   }
@@ -233,9 +262,7 @@ private:
   }
 
   Vals update(const Vals &state, Tile &tile) {
-    for (Pack &pack : tile.packs)
-      pack =
-          reader_.evaluate(std::move(pack), /*inlinesCalls=*/isa<func::FuncOp>(op_->getParentOp()));
+    reader_.evaluate(tile.packs);
     Vals next;
     for (Part &part : parts_) {
       const Vals own = part.stateIn(state);
@@ -254,6 +281,7 @@ private:
   PackReader reader_;
   SweepContext context_;
   bool repeated_;
+  bool isFirstRead_;
   std::vector<Part> parts_;
 };
 
@@ -272,29 +300,6 @@ void lowerFill(row::FillOp op, Value member, int threads) {
     memref::StoreOp::create(e, op.getValue(), op.getBuffer(), ValueRange{row, e.index(0)});
   });
   op.erase();
-}
-
-/// Where a cluster has to wait for lists or settings before its first sweep, it asks for the row
-/// meanwhile. It has so few rows that they all stay in the cache.
-void prefetchRow(func::FuncOp kernel, Value member, int threads) {
-  constexpr int kLineBytes = 128, kMostLines = 4;
-  auto sweeps = kernel.getOps<row::SweepOp>();
-  const auto first = llvm::find_if(sweeps, isSplit);
-  if (first == sweeps.end() || (*first).getEnd() || !kernel.getOps<row::ExitIfOp>().empty() ||
-      (kernel.getOps<row::ListOp>().empty() &&
-       llvm::none_of(traitsOf(*first), std::mem_fn(&AccumulatorTraits::waitsToStart))))
-    return;
-  Emitter e(member.getDefiningOp()->getNextNode());
-  for (row::LoadPackOp load : (*first).getOps<row::LoadPackOp>()) {
-    if (!load.getRow().getDefiningOp<row::IndexOp>())
-      continue;
-    const int line = 8 * kLineBytes / static_cast<int>(load.getType().getElementTypeBitWidth());
-    const int64_t end =
-        std::min<int64_t>((*first).getColumns(), int64_t{kMostLines} * threads * line);
-    const Val index = e.make<row::IndexOp>();
-    e.forEach(e(member) * line, end, threads * line,
-              [&](Val column) { simt::PrefetchOp::create(e, load.getBuffer(), index, column); });
-  }
 }
 
 struct RowToLoops : impl::RowToLoopsBase<RowToLoops> {
@@ -330,10 +335,10 @@ struct RowToLoops : impl::RowToLoopsBase<RowToLoops> {
     auto clustered = llvm::count_if(work, [&](Operation *op) {
       return last && !last->isBeforeInBlock(body.findAncestorOpInBlock(*op));
     });
+    auto wide = llvm::make_filter_range(kernel.getOps<row::SweepOp>(), isWide);
+    const Operation *firstRead = wide.empty() ? nullptr : *wide.begin();
     Emitter e(&body.front());
     Value member = e.make<row::MemberOp>();
-    if (schedule->cluster > 1)
-      prefetchRow(kernel, member, schedule->team * schedule->cluster);
     const bool endsInSweep = isa_and_present<row::SweepOp>(last);
     if (last && !endsInSweep) {
       e.setInsertionPointAfter(last);
@@ -343,7 +348,8 @@ struct RowToLoops : impl::RowToLoopsBase<RowToLoops> {
       const int threads = schedule->team * (clustered > 0 ? schedule->cluster : 1);
       if (auto sweep = dyn_cast<row::SweepOp>(op)) {
         const bool repeated = threads > schedule->team && !isSplit(sweep);
-        SweepLowering(sweep, *schedule, {repeated ? schedule->team : threads, member, repeated})
+        SweepLowering(sweep, *schedule, {repeated ? schedule->team : threads, member, repeated},
+                      op == firstRead)
             .run(/*thenKeepLeader=*/endsInSweep && clustered == 1);
       } else if (auto store = dyn_cast<row::StoreOp>(op)) {
         lowerStore(store, member);

@@ -1,5 +1,7 @@
 #include "compiler/vector/Selection.h"
 
+#include "compiler/emit/Lanes.h"
+
 using namespace mlir;
 
 namespace samp::compiler {
@@ -8,6 +10,18 @@ void Selection::addVisit(Operation *op) {
   const OpBuilder::InsertionGuard guard(e_);
   Block *visit = e_.createBlock(&op->getRegion(0), {}, e_.getI32Type(), e_.getLoc());
   row::YieldOp::create(e_, sweep_.reader.revisit(e_(visit->getArgument(0))).valueOf(value_));
+}
+
+Val Selection::firstColumnOf(Val packEntry) {
+  const Pack pack = sweep_.reader.revisit(packRanking().position(packEntry));
+  const Val best = packRanking().key(packEntry);
+  const Vals keys = order_.keys(pack.valueOf(value_));
+  Val first = e_.i32(sweep_.map.width - 1);
+  for (int lane = sweep_.map.width - 1; lane-- > 0;) {
+    const Val inRow = pack.lanesInRow.exists() ? pack.lanesInRow.lane(lane) : Val();
+    first = select(both(keys[lane].equals(best), inRow), e_.i32(lane), first);
+  }
+  return reported(pack.firstColumn + first);
 }
 
 Val Selection::mayReach(const Pack &pack, Val bar) {
@@ -44,7 +58,7 @@ Vals Selection::forPacksReaching(const Tile &tile, Val bar, const Vals &state, P
   }
   const bool mayBeCut =
       llvm::any_of(tile.packs, [](auto &pack) { return pack.lanesInRow.exists(); });
-  return e_.forEachBit(promising, state, [&](Val stream, const Vals &carried) {
+  return forEachLane(promising, state, [&](Val stream, Val, const Vals &carried) {
     const Val values = valuesOf(tile, stream);
     const Val first =
         tile.packs.front().firstColumn + stream * (sweep_.tiling.streamLength() * sweep_.map.width);

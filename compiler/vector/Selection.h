@@ -37,6 +37,9 @@ protected:
     return entries;
   }
 
+  /// The first column of the order, from the best pack's entry. It reads that pack again.
+  Val firstColumnOf(Val packEntry);
+
   [[nodiscard]] const ColumnRange &range() const { return sweep_.tiling.range; }
   [[nodiscard]] Val reported(Val column) const {
     return sweep_.base.exists() ? column + sweep_.base : column;

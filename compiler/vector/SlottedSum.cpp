@@ -3,19 +3,15 @@
 using namespace mlir;
 
 namespace samp::compiler {
-namespace {
 
 using row::kSumSlots;
 
-/// Terms that are missing from the end count as zero.
 Val treeSum(Vals terms) {
   for (size_t half = powerOfTwoFrom(static_cast<int64_t>(terms.size())) / 2; half > 0; half /= 2)
     for (size_t low = 0; low < half && low + half < terms.size(); ++low)
       terms[low] = terms[low] + terms[low + half];
   return terms.front();
 }
-
-} // namespace
 
 Vals SlottedSum::update(const Vals &state, const Tile &tile) {
   Vals sums = sumTile(tile);
@@ -41,9 +37,9 @@ Vals SlottedSum::merge(const Vals &state) {
       keepsSlots_ ? kSumSlots : std::clamp(powerOfTwoFrom(filled), simt::kWarpSize, kSumSlots);
   SmallVector<Type> types(state.size(), e_.getF32Type());
   types.append(state.size(), simt::sharedArray(e_.getF32Type(), slots));
-  return e_(
-      row::TeamSumOp::create(e_, types, Emitter::raw(state), rate_, slots, sweep_.map.sumLanes())
-          .getResults());
+  return e_(row::TeamSumOp::create(e_, types, Emitter::raw(state), rate_, slots,
+                                   sweep_.map.sumLanes(), isActive())
+                .getResults());
 }
 
 Vals SlottedSum::finish(const Vals &merged) {

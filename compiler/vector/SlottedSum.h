@@ -10,6 +10,9 @@
 
 namespace samp::compiler {
 
+/// Adds the farthest terms first. Those that are missing from the end count as zero.
+Val treeSum(Vals terms);
+
 class SlottedSum : public Accumulator {
 public:
   /// With a `rate`, the state starts with a shift.

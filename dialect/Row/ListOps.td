@@ -26,3 +26,26 @@ def Row_LookUpOp : Row_Op<"look_up", [Pure, Elementwise, Vectorizable, AllTypesM
     $x `plus` $table `[` $column `]` attr-dict `:` type($x) `,` type($table) `,` type($column)
   }];
 }
+
+def Row_MendOp : Row_SweepPart<"mend", [NoMemoryEffect, AttrSizedOperandSegments]> {
+  let summary = "The `plain` packs, with the body's values in each lane that has a bit in `marks`";
+  let description = [{
+    The body works on one column. Its arguments are that column and its lane of each of the `inputs`,
+    of which a scalar stands for all lanes. It uses no other value of the sweep's body, so one loop
+    can serve the marked lanes of several packs.
+  }];
+  let arguments = (ins I32:$marks, Variadic<FixedVectorOfRank<[1]>>:$plain,
+                       Variadic<AnyType>:$inputs);
+  let results = (outs Variadic<FixedVectorOfRank<[1]>>:$results);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    $plain `at` $marks (`from` $inputs^)? `:` type($plain) `(` type($inputs) `)` `->` type($results)
+    $body attr-dict
+  }];
+}
+
+def Row_MendedOp : Row_Op<"mended", [Pure, Terminator, HasParent<"MendOp">]> {
+  let summary = "The values of a marked column";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
+}

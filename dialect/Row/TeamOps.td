@@ -30,12 +30,15 @@ def Row_TeamSumOp : Row_Op<"team_sum", [AttrSizedOperandSegments]> {
   let description = [{
     Of a team's G groups of `lanes`, lane j of group g holds slot g + j G. With a `rate`, the first partial is a
     shift, and the others are relative to 2^(rate shift). The results are the total of each partial,
-    and then a buffer with the slots of each.
+    and then a buffer with the slots of each. If the guard is false, they are unspecified.
   }];
   let arguments = (ins Variadic<F32>:$partials, Optional<F32>:$rate, I32Attr:$slots,
-                       DefaultValuedAttr<ConfinedAttr<I32Attr, [IntPositive]>, "32">:$lanes);
+                       DefaultValuedAttr<ConfinedAttr<I32Attr, [IntPositive]>, "32">:$lanes,
+                       Optional<I1>:$guard);
   let results = (outs Variadic<AnyType>:$results);
-  let assemblyFormat = "$partials (`rate` $rate^)? `slots` $slots attr-dict `:` type($results)";
+  let assemblyFormat = [{
+    $partials (`rate` $rate^)? `slots` $slots (`if` $guard^)? attr-dict `:` type($results)
+  }];
   let hasVerifier = 1;
 }
 

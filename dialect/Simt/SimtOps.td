@@ -66,12 +66,6 @@ def Simt_PinLoadsOp : Simt_Op<"pin_loads"> {
   let results = (outs I1:$result);
 }
 
-def Simt_PrefetchOp : Simt_Op<"prefetch"> {
-  let summary = "Starts to bring an entry of a buffer, and its line, into the L2 cache";
-  let arguments = (ins MemRefRankOf<[AnyType], [2]>:$buffer, Index:$row, I32:$column);
-  let assemblyFormat = "$buffer `[` $row `,` $column `]` attr-dict `:` type($buffer)";
-}
-
 def Simt_RefreshOp : Simt_Op<"refresh"> {
   let summary = "The same value. Nothing that is computed from it is hoisted out of a loop.";
   let arguments = (ins I32:$value);

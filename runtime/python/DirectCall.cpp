@@ -106,9 +106,10 @@ private:
       PyErr_Clear();
       return false;
     }
-    const bool mayNeedGradient = hasGradients_ && tensor.dtype.code != kDLInt;
-    if (isSet(PyObject_CallFunctionObjArgs(objects.isNeg, value, nullptr)) ||
-        (mayNeedGradient && isSet(PyObject_GetAttr(value, objects.requiresGrad))))
+    // Asking costs more than all else. Only parts of complex numbers are negated lazily.
+    if (tensor.dtype.code != kDLInt && tensor.dtype.code != kDLBool &&
+        (isSet(PyObject_CallFunctionObjArgs(objects.isNeg, value, nullptr)) ||
+         (hasGradients_ && isSet(PyObject_GetAttr(value, objects.requiresGrad)))))
       return false;
     if (!gpu_ && tensor.device.device_type != kDLCPU)
       gpu_ = tensor.device;

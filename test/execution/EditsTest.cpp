@@ -125,6 +125,14 @@ TEST_P(Edits, CountersShrinkAsMoreTokensAreDistinct) {
   }
 }
 
+TEST_P(Edits, ShortAndLongHistoriesShareABatch) {
+  // Only the long ones have counters. In the others, every token is repeated and so hashed.
+  const Array lengths = Array::ids(I32, {2, 3000, 6000, 9000, 12000, 15000, 18000, 24000});
+  const Array ids = reference::tabulate(Array::matrix(I32, lengths.rows(), 24000),
+                                        [](int64_t, int64_t j) { return j / 2 * 7; });
+  checkOccurrences(on.scheduled("team=256,cluster=1"), ids, 151936, filled(lengths, 0), lengths);
+}
+
 TEST_P(Edits, ColumnsThatAreAPowerOfTwoApartStayDistinct) {
   // They share a bit of any folded bitmap, and most hash functions put them together.
   const Array ids = reference::tabulate(Array::matrix(I32, 2, 600), [](int64_t row, int64_t j) {

@@ -208,6 +208,25 @@ TEST_P(Programs, DivisionByOneNumberIsCorrectlyRounded) {
       })));
 }
 
+TEST_P(Elementwise, EveryDivisionIsCorrectlyRounded) {
+  // Single columns take other code than packs do.
+  for (const int64_t cols : {1, 2000}) {
+    const Array x = everyPattern(random, floatType(), cols);
+    const Array y = mixedLogits(random, floatType(), x.rows(), cols);
+    Builder b;
+    const Value dividend = b.input(x), divisor = b.input(y);
+    const auto got = b.run(on, {b.apply("arith.divf", dividend, divisor),
+                                b.apply("arith.divf", b.splat(1, dividend), dividend)});
+    EXPECT_TRUE(sameValues(got[0], reference::tabulate(x, [&](int64_t row, int64_t col) {
+                             return static_cast<float>(x.real(row, col)) /
+                                    static_cast<float>(y.real(row, col));
+                           })));
+    EXPECT_TRUE(sameValues(got[1], reference::tabulate(x, [&](int64_t row, int64_t col) {
+                             return 1 / static_cast<float>(x.real(row, col));
+                           })));
+  }
+}
+
 TEST_P(Programs, OnlyTheIndicesOfATopkWithLengths) {
   const Program program = unwrap(Program::compile(R"(
     func.func @index(%x: tensor<?x4xf32>, %n: tensor<?xi32>) -> tensor<?x2xi32> {

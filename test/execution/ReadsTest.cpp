@@ -59,13 +59,18 @@ TEST_P(Reads, ATopKTooLargeToListIsWeighedInTheRow) {
   expectDraws(flatLogits(random, F32, kCols), {.topK = 5000, .topP = 0.999}, 3, 4.3);
 }
 
+TEST_P(Reads, ANearMissOfALargeTopKTakesOneMore) {
+  for (const double offset : {0.2, -0.2})
+    expectDraws(misleading(offset), {.topK = 3000, .topP = 0.999}, 4.4, 5.2);
+}
+
 TEST_P(Reads, AWrongGuessAtTopKIsMended) {
   // Too few entries reach the bar, and then too many.
   for (const double offset : {3, -3})
     expectDraws(misleading(offset), {.topK = 500, .topP = 0.7}, 3, 8);
   // The end is below the bracket, and then above it.
-  for (const double offset : {1, -1})
-    expectDraws(misleading(offset), {.topK = 3000, .topP = 0.999}, 4.3, 10);
+  for (const double offset : {3, -3})
+    expectDraws(misleading(offset), {.topK = 3000, .topP = 0.999}, 6, 12);
 }
 
 TEST_P(Reads, TheEndOfALargeNucleusTakesOneMoreUnlessTheGuessIsWrong) {

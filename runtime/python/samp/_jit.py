@@ -33,7 +33,13 @@ class _Specialization:
         self.text = traced.text.plain
         self.sources = traced.text.sources
         self.fixed = traced.fixed
-        self.layout = traced.layout
+        self.layout = layout = traced.layout
+        # Outside Dynamo, the usual results need no Python to nest them.
+        self.nest: Callable[[Values], Any] = (
+            functools.partial(tuple.__new__, layout.kind)
+            if isinstance(layout, Layout) and layout.is_flat
+            else functools.partial(_nested, layout)
+        )
         # For the program's inputs. Planning reads only their types and shapes.
         self.stand_ins = [_stand_in(each, kinds[each], self.fixed) for each in self.sources]
         # A source past the inputs is the number that sizes results which no op ties to a tensor.
@@ -71,7 +77,7 @@ class _Specialization:
             rows = () if source is None else (arguments[source].shape[0],)
             new = like.new_empty(rows + sizes, dtype=dtype)
             out.append(new if fill is None else new.fill_(fill))
-        return _nested(self.layout, self.function.call(None, tuple(out), *operands))
+        return self.nest(self.function.call(None, tuple(out), *operands))
 
     def _make_plan(self) -> list[Values]:
         sources = dict(enumerate((*self.sources, self.rows_like)))
@@ -149,7 +155,8 @@ class Function:
         self, /, *arguments: Any, out: Any = None, shard: Any = None, **keywords: Any
     ) -> Any:
         """The function's results. `out` has the same nesting, and takes them."""
-        if len(arguments) != len(self._names):
+        missing = len(self._names) - len(arguments)
+        if missing and (missing > 0 or self._rest is None):
             arguments = self._bind(arguments, keywords)
         flat = None if out is None else _flat(out)
         if shard is not None:
@@ -168,7 +175,7 @@ class Function:
                 known, is_launched = family.by_id[found >> 1], found & 1
                 if flat is None:
                     return known.run_plain(arguments)
-                return _nested(known.layout, flat) if is_launched else known.run(arguments, flat)
+                return known.nest(flat) if is_launched else known.run(arguments, flat)
         return self._call_slowly(self._checked(arguments), keywords, flat, shard)
 
     def _call_slowly(
@@ -237,7 +244,9 @@ class Function:
 
     def _family(self, statics: dict[str, Any]) -> _Family:
         # 1, 1.0 and True are equal, but trace differently.
-        key = (*statics.items(), *map(type, statics.values())) if statics else ()
+        key: Values = ()
+        for name, value in statics.items():
+            key += (name, value, type(value))
         try:
             return self._families[key]
         except (KeyError, TypeError):
@@ -357,9 +366,6 @@ def _flat(out: Any) -> Values:
 def _nested(layout: Layout | int | None, flat: Values) -> Any:
     if not isinstance(layout, Layout):
         return None if layout is None else flat[layout]
-    if layout.is_flat and not is_compiling():
-        # In a third of the time of a named tuple's own constructor.
-        return tuple.__new__(layout.kind, flat)
     parts = [flat[each] if type(each) is int else _nested(each, flat) for each in layout.parts]
     return layout.kind(parts) if layout.kind in (tuple, list) else layout.kind(*parts)
 

@@ -1,4 +1,4 @@
-// RUN: samp-opt %s --simt-expand-math | FileCheck %s --implicit-check-not=' f64' \
+// RUN: samp-opt %s --simt-expand-math | FileCheck %s --implicit-check-not=arith.divf \
 // RUN:     --implicit-check-not='math.{{(exp|expm1|log|log10|log1p|tanh|powf|erf) }}'
 
 // CHECK-LABEL: @exp

@@ -5,8 +5,7 @@
 // CHECK: %[[BEST:.+]] = row.sweep 256 -> memref<1x16xf32, 3>
 // CHECK: row.group_top_k 2 values_only of %{{.+}} size 32
 // CHECK: row.sweep 8
-// CHECK: scf.for
-// CHECK: row.load %[[BEST]]
+// CHECK-COUNT-2: row.load %[[BEST]]
 // CHECK-NOT: row.sweep
 func.func @lanes(%x: tensor<?x256xf32>) -> tensor<?x8xf32> {
   %best:2 = samp.group_topk %x groups = 8 k = 2

@@ -1,18 +1,19 @@
 // RUN: samp-opt %s --split-input-file --samp-decompose --samp-partition --samp-to-row \
-// RUN:     --row-vectorize --row-skip-absent-rows | FileCheck %s
+// RUN:     --row-schedule --row-vectorize --row-to-loops \
+// RUN:     | FileCheck %s --strict-whitespace
 
-!x = tensor<?x32000xf32>
+!x = tensor<?x32768xf32>
 
-// The loads stay in front of the branch, whose second arm sees zeros for the table's row.
+// A row whose slot is outside the table has loops of its own, which read only the logits.
 // CHECK-LABEL: @samp_wide
-// CHECK: %[[X:.+]] = row.load_pack %arg0
-// CHECK-NEXT: %[[BIAS:.+]] = row.load_pack %{{.+}} if %[[PRESENT:[0-9]+]]
-// CHECK-NEXT: %[[BIASED:.+]] = scf.if %[[PRESENT]]
-// CHECK-NEXT: arith.addf %[[X]], %[[BIAS]]
-// CHECK: } else {
-// CHECK-NEXT: %[[ZEROS:.+]] = arith.constant dense<0.0
-// CHECK-NEXT: arith.addf %[[X]], %[[ZEROS]]
-// CHECK: row.argmax %[[BIASED]]
+// CHECK: scf.if
+// CHECK: vector.load %arg0
+// CHECK: vector.load %arg2
+// CHECK: {{^    \} else}}
+// CHECK-NOT: vector.load %arg2
+// CHECK: vector.load %arg0
+// CHECK-NOT: vector.load %arg2
+// CHECK: row.team_reduce
 func.func @wide(%x: !x, %biases: !x, %slot: tensor<?xi32>) -> tensor<?xi32> {
   %bias = samp.take_rows %biases, %slot : (!x, tensor<?xi32>) -> !x
   %biased = arith.addf %x, %bias : !x
@@ -22,13 +23,13 @@ func.func @wide(%x: !x, %biases: !x, %slot: tensor<?xi32>) -> tensor<?xi32> {
 
 // -----
 
-!x = tensor<?x256xf32>
+!x = tensor<?x128xf32>
 
-// A narrow sweep keeps its one body.
+// A narrow sweep is written once.
 // CHECK-LABEL: @samp_narrow
-// CHECK: row.sweep 256
-// CHECK-NOT: scf.if
-// CHECK: row.argmax
+// CHECK: vector.load %arg0
+// CHECK-NOT: vector.load %arg0
+// CHECK: row.team_reduce
 func.func @narrow(%x: !x, %biases: !x, %slot: tensor<?xi32>) -> tensor<?xi32> {
   %bias = samp.take_rows %biases, %slot : (!x, tensor<?xi32>) -> !x
   %biased = arith.addf %x, %bias : !x
