@@ -13,8 +13,6 @@ using namespace llvm;
 namespace samp::compiler {
 namespace {
 
-/// So many leave enough predicates for the code in between.
-constexpr size_t kMostKept = 4;
 /// A condition that outlasts fewer barriers belongs to one step of an algorithm.
 constexpr int kBarriersOfStep = 8;
 
@@ -46,10 +44,17 @@ MapVector<Instruction *, SmallVector<Use *>> findLateUses(Function &kernel, int 
   return late;
 }
 
+/// Comparisons of indices do not count: kernels that have no others were slower for storing them.
+bool keepsManySettings(Function &kernel) {
+  constexpr int kMostKept = 2;
+  return count_if(findLateUses(kernel, kBarriersOfStep),
+                  [](const auto &each) { return !isa<ICmpInst>(each.first); }) > kMostKept;
+}
+
 } // namespace
 
 void storeLongConditions(Function &kernel) {
-  if (findLateUses(kernel, kBarriersOfStep).size() <= kMostKept)
+  if (!keepsManySettings(kernel))
     return;
   IRBuilder<> b(kernel.getContext());
   Type *bit = b.getInt1Ty(), *word = b.getInt32Ty();

@@ -6,7 +6,8 @@ class Function;
 
 namespace samp::compiler {
 
-/// If many conditions live long, keeps all that outlast a barrier in integer registers.
+/// If a row's settings give many lasting conditions, keeps all that outlast a barrier in integer
+/// registers.
 ///
 /// A thread has seven predicate registers. Once ptxas runs out of them anywhere in a kernel, it
 /// schedules all of it for the fewest registers, and each load then waits for the one before.

@@ -178,9 +178,7 @@ private:
     // A sampler with filters would spill with the usual registers.
     if (kernel_.branches && !needsRegisters_ &&
         (kernel_.floatSums > 1 || kernel_.widensTiles || kernel_.largestK >= kMaxThresholdK))
-      return {.team = std::clamp(usefulThreads_ / 2, 128, 256),
-              .depth = kernel_.floatSums > 1 && !kernel_.widensTiles ? 4 : 2,
-              .registers = kAmpleRegisters};
+      return roomySampler();
     int most = 512;
     if (kernel_.lean && kernel_.largestK <= kMaxNetworkK && packs_ >= kLongPacks)
       most = 1024;
@@ -190,6 +188,19 @@ private:
     if (needsRegisters_)
       return {.team = std::min(team, 256), .depth = 1, .registers = kAmpleRegisters};
     return {.team = team, .depth = kernel_.lean && !sortsMany_ ? 2 : 1, .registers = kRegisters};
+  }
+
+  [[nodiscard]] Schedule roomySampler() const {
+    const bool isPlain = kernel_.floatSums <= 1 && !kernel_.widensTiles;
+    const Schedule paired{.team = std::clamp(usefulThreads_ / 2, 128, 256),
+                          .depth = isPlain || kernel_.widensTiles ? 2 : 4,
+                          .registers = kAmpleRegisters};
+    // Shared memory is taken from the cache that holds loads in flight. For a long row, those count
+    // more than a second block does.
+    constexpr int kMuchSharedBytes = 48 << 10;
+    if (isPlain && packs_ >= kLongPacks && kernel_.sharedBytes(paired) > kMuchSharedBytes)
+      return {.team = 512, .depth = 4, .registers = kAmpleRegisters};
+    return paired;
   }
 
   /// Whether a row's end takes about as long as its reading.

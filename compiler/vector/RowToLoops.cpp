@@ -65,7 +65,7 @@ TileMap tileMapFor(row::SweepOp sweep, int threads, int depth) {
   return map;
 }
 
-/// Beside this much work for a pack, its masks hardly count.
+/// Beside this much work masks hardly count, and a copy without them takes long to compile.
 bool hasLongBody(row::SweepOp sweep) {
   constexpr int kMostOps = 20;
   int ops = 0;
@@ -85,7 +85,6 @@ struct Crew {
 /// to the accumulators. The rounds that reach the row's end are a second, masked loop.
 class SweepLowering {
 public:
-  /// Only a kernel's first read of its row is worth every copy of the body that makes it faster.
   SweepLowering(row::SweepOp sweep, const Schedule &schedule, const Crew &crew, bool isFirstRead)
       : e_(sweep), op_(sweep), map_(tileMapFor(sweep, crew.threads, depthFor(sweep, schedule))),
         depth_(hasFloatSum(sweep) ? depthFor(sweep, schedule) : 1),
@@ -160,7 +159,7 @@ private:
   using RoundPlan = SmallVector<TilePlan>;
 
   /// A row whose slot is outside a table sees zeros there, and a formula such as a penalty then
-  /// mostly folds away. So such rows get loops of their own.
+  /// mostly folds away. So in the first read, such rows get loops of their own.
   Vals sweepByPresence(const Vals &state) {
     auto sweep = [&] { return tiling_.range.exists() ? sweepRange(state) : sweepRow(state); };
     const SmallVector<Value> guards = tableGuardsOf(op_);
@@ -180,10 +179,7 @@ private:
   Vals sweepRow(const Vals &state) {
     const int rounds = ceilDiv(map_.steps(), depth_);
     const int room = reader_.plainPacks(map_.columns) - (map_.unroll - 1) * map_.streamLength();
-    // A second copy of a long body takes long to compile and to fetch, so it must be used enough.
-    constexpr int kFewRounds = 4;
-    const bool isRare = rounds <= kFewRounds || !isFirstRead_;
-    const int plain = isRare && hasLongBody(op_) ? 0 : std::max(room, 0) / (depth_ * map_.threads);
+    const int plain = hasLongBody(op_) ? 0 : std::max(room, 0) / (depth_ * map_.threads);
     const Vals middle = loop(e_.i32(0), e_.i32(plain), planRow(0, plain), state);
     return loop(e_.i32(plain), e_.i32(rounds), planRow(plain, rounds), middle);
   }

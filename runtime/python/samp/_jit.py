@@ -34,7 +34,7 @@ class _Specialization:
         self.sources = traced.text.sources
         self.fixed = traced.fixed
         self.layout = layout = traced.layout
-        # Outside Dynamo, the usual results need no Python to nest them.
+        # `_nested` outside Dynamo. The usual results then take no call of Python code.
         self.nest: Callable[[Values], Any] = (
             functools.partial(tuple.__new__, layout.kind)
             if isinstance(layout, Layout) and layout.is_flat
@@ -366,6 +366,9 @@ def _flat(out: Any) -> Values:
 def _nested(layout: Layout | int | None, flat: Values) -> Any:
     if not isinstance(layout, Layout):
         return None if layout is None else flat[layout]
+    if layout.is_flat and not is_compiling():
+        # In a third of the time of a named tuple's own constructor.
+        return tuple.__new__(layout.kind, flat)
     parts = [flat[each] if type(each) is int else _nested(each, flat) for each in layout.parts]
     return layout.kind(parts) if layout.kind in (tuple, list) else layout.kind(*parts)
 
