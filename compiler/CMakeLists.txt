@@ -21,6 +21,7 @@ add_dependencies(SampCompiler PassesGenerated ${generated})
 target_include_directories(SampCompiler PUBLIC "${PROJECT_SOURCE_DIR}" include)
 target_link_libraries(SampCompiler PRIVATE
   SampDialects
+  MLIRAnalysis
   MLIRArithToLLVM
   MLIRBuiltinToLLVMIRTranslation
   MLIRControlFlowToLLVM

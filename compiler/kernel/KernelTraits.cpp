@@ -18,7 +18,8 @@ int sumSlotsOf(row::SweepOp sweep, int packs) {
 bool isLean(row::SweepOp sweep) {
   constexpr size_t kMostOps = 4;
   return !hasFloatSum(sweep) && sweep.getBody()->getOperations().size() <= kMostOps &&
-         llvm::range_size(sweep.getOps<row::LoadOp>()) <= 1;
+         llvm::range_size(sweep.getOps<row::LoadOp>()) <= 1 &&
+         sweep.getOps<row::LookUpOp>().empty();
 }
 
 bool sumsWidened(row::SweepOp sweep) {

@@ -1,7 +1,10 @@
 #include "compiler/kernel/SweepShape.h"
 
 #include "compiler/Plan.h"
+#include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/SetVector.h"
@@ -127,23 +130,33 @@ DenseSet<Operation *> earlyOps(row::SweepOp sweep) {
   return early;
 }
 
+bool isApproximate(Operation *op) {
+  return isa<func::CallOp>(op) ||
+         (isa<math::MathDialect>(op->getDialect()) &&
+          isa<FloatType>(getElementTypeOrSelf(op->getResult(0))) && !isa<math::AbsFOp>(op));
+}
+
 SmallVector<Value> tableGuardsOf(row::SweepOp sweep) {
   if (!isWide(sweep) || packWidth(sweep) == 1)
     return {};
   llvm::SetVector<Value> guards;
   Value widest;
   unsigned mostBits = 0;
-  auto note = [&](Value guard, unsigned bits) {
+  llvm::SetVector<Operation *> dependent;
+  auto note = [&](Operation *load, Value guard, unsigned bits) {
     if (!guard || !isOutside(guard, sweep))
       return;
     guards.insert(guard);
+    getForwardSlice(load, &dependent);
     if (bits > std::exchange(mostBits, std::max(mostBits, bits)))
       widest = guard;
   };
   for (row::LoadPackOp load : sweep.getOps<row::LoadPackOp>())
-    note(load.getGuard(), load.getType().getElementTypeBitWidth());
+    note(load, load.getGuard(), load.getType().getElementTypeBitWidth());
   for (row::LoadOp load : sweep.getOps<row::LoadOp>())
-    note(load.getGuard(), 1);
+    note(load, load.getGuard(), 1);
+  if (llvm::any_of(dependent, isApproximate))
+    return {};
   auto slotOf = [](Value guard) {
     auto inTable = guard.getDefiningOp<arith::CmpIOp>();
     return inTable ? inTable.getLhs() : guard;
@@ -157,7 +170,9 @@ bool hasFloatSum(row::SweepOp sweep) { return anyHas(sweep, &AccumulatorTraits::
 
 bool drawsMany(row::SweepOp sweep) {
   constexpr int64_t kMostDrawn = 512;
-  return sweep.getColumns() > kMostDrawn && !sweep.getOps<simt::PhiloxOp>().empty();
+  // A sweep with an end runs over a list, whose order differs from block to block.
+  return sweep.getColumns() > kMostDrawn && !sweep.getEnd() &&
+         !sweep.getOps<simt::PhiloxOp>().empty();
 }
 
 bool isSplit(row::SweepOp sweep) {

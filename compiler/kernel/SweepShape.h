@@ -35,8 +35,12 @@ bool isPackIndex(mlir::Operation *op);
 /// ops that give their places.
 llvm::DenseSet<mlir::Operation *> earlyOps(row::SweepOp sweep);
 
+/// Whether a compiler may fold the op to other bits than the GPU computes. Its operands must then
+/// not be constants in one read of a row and variables in another.
+bool isApproximate(mlir::Operation *op);
+
 /// If a wide sweep reads rows of tables: the guards of all its loads by the
-/// slot that selects the widest of them.
+/// slot that selects the widest of them. None if anything approximate depends on those rows.
 llvm::SmallVector<mlir::Value> tableGuardsOf(row::SweepOp sweep);
 
 /// One for each accumulator.

@@ -138,6 +138,7 @@ private:
                               LLVM::AsmDialectAttr(), ArrayAttr());
   }
 
+  /// A mailbox is an mbarrier whose only arrival is that of the receiving thread.
   void openMailbox(Emitter &e, Val mailbox) override {
     inlinePtx(e, "mbarrier.init.shared::cta.b64 [$0], 1; fence.mbarrier_init.release.cluster;",
               {addressOf(mailbox)});

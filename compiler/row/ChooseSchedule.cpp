@@ -176,8 +176,9 @@ private:
         return {.team = 256, .cluster = 8, .depth = kernel_.lean ? 2 : 1};
     }
     // A sampler with filters would spill with the usual registers.
+    const bool filters = kernel_.largestK >= kMaxThresholdK && kernel_.rereadBytes == 0;
     if (kernel_.branches && !needsRegisters_ &&
-        (kernel_.floatSums > 1 || kernel_.widensTiles || kernel_.largestK >= kMaxThresholdK))
+        (kernel_.floatSums > 1 || kernel_.widensTiles || filters))
       return roomySampler();
     int most = 512;
     if (kernel_.lean && kernel_.largestK <= kMaxNetworkK && packs_ >= kLongPacks)

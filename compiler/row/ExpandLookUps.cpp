@@ -3,6 +3,7 @@
 
 #include "compiler/Passes.h"
 #include "compiler/kernel/ListTable.h"
+#include "compiler/kernel/SweepShape.h"
 #include "compiler/row/Scalarizer.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -50,6 +51,10 @@ private:
     return isa<row::LookUpOp>(op) && isa<VectorType>(op->getResult(0).getType());
   }
 
+  static bool mayFold(Operation &op) {
+    return op.hasTrait<OpTrait::Elementwise>() && !isApproximate(&op);
+  }
+
   /// The ops that are simpler for a pack without marks, and those on the way to them. What comes
   /// after is the same for all packs.
   DenseSet<Operation *> foldingOps() {
@@ -60,17 +65,16 @@ private:
     };
     for (Operation &op : *sweep_.getBody()) {
       auto lookUp = dyn_cast<row::LookUpOp>(op);
-      const bool folds =
-          op.hasTrait<OpTrait::Elementwise>() && llvm::any_of(op.getOperands(), [&](Value operand) {
-            return uniform.contains(operand.getDefiningOp());
-          });
+      const bool folds = mayFold(op) && llvm::any_of(op.getOperands(), [&](Value operand) {
+                           return uniform.contains(operand.getDefiningOp());
+                         });
       if (lookUp || folds)
         folding.insert(&op);
       if (lookUp ? isUniform(lookUp.getX()) : folds && llvm::all_of(op.getOperands(), isUniform))
         uniform.insert(&op);
     }
     for (Operation &op : llvm::reverse(*sweep_.getBody()))
-      if (op.hasTrait<OpTrait::Elementwise>() &&
+      if (mayFold(op) &&
           llvm::any_of(op.getUsers(), [&](Operation *user) { return folding.contains(user); }))
         folding.insert(&op);
     return folding;

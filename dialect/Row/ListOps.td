@@ -39,9 +39,10 @@ def Row_MendOp : Row_SweepPart<"mend", [NoMemoryEffect, AttrSizedOperandSegments
   let results = (outs Variadic<FixedVectorOfRank<[1]>>:$results);
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = [{
-    $plain `at` $marks (`from` $inputs^)? `:` type($plain) `(` type($inputs) `)` `->` type($results)
+    $plain `at` $marks (`from` $inputs^ `:` type($inputs))? `:` type($plain) `->` type($results)
     $body attr-dict
   }];
+  let hasRegionVerifier = 1;
 }
 
 def Row_MendedOp : Row_Op<"mended", [Pure, Terminator, HasParent<"MendOp">]> {

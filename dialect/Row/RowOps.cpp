@@ -155,6 +155,21 @@ LogicalResult DefineOp::verifyRegions() {
   return success();
 }
 
+LogicalResult MendOp::verifyRegions() {
+  auto lanesOf = [](TypeRange types) {
+    return llvm::map_to_vector(types, [](Type type) { return getElementTypeOrSelf(type); });
+  };
+  Block &body = getBody().front();
+  SmallVector<Type> arguments{getMarks().getType()};
+  arguments.append(lanesOf(getInputs().getTypes()));
+  if (!llvm::equal(body.getArgumentTypes(), arguments))
+    return emitOpError("expected the body to take a column and a lane of each input");
+  if (!llvm::equal(getPlain().getTypes(), getResultTypes()) ||
+      !llvm::equal(body.back().getOperandTypes(), lanesOf(getResultTypes())))
+    return emitOpError("expected a plain pack and a mended lane for each result");
+  return success();
+}
+
 LogicalResult TeamSumOp::verify() {
   if (getPartials().empty() || 2 * getPartials().size() != getNumResults())
     return emitOpError("expected a total and a buffer for each of one or more partials");

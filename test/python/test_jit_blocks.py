@@ -144,6 +144,24 @@ def test_bad_contents_have_their_defined_results_and_disturb_no_other_row(device
         )
 
 
+@pytest.mark.parametrize("offset", [1.349, 1.7, 6.096])
+def test_every_read_of_a_row_agrees_on_the_logarithm_of_an_absent_entry(device, offset):
+    @samp.jit
+    def best(x, table, slot, ids):
+        found = []
+        for zeros in table[slot], samp.occurrences(ids, x.shape[-1]):
+            y = x * samp.log(zeros + offset)
+            column = y.argmax(-1)
+            found += [column, samp.count_ge(y, y.amax(-1)), samp.gather(y, column) == y.amax(-1)]
+        return found
+
+    x = torch.randn(4, 5000, device=device)
+    absent = torch.full((4,), -1, device=device)
+    found = best(x, torch.ones_like(x), absent, absent[:, None].repeat(1, 40))
+    expected = [x.argmax(-1).tolist(), [1] * 4, [True] * 4]
+    assert [each.tolist() for each in found] == 2 * expected
+
+
 def test_a_historys_width_compiles_nothing(device):
     @samp.jit
     def counted(history, slot):
