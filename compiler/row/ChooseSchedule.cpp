@@ -176,9 +176,8 @@ private:
         return {.team = 256, .cluster = 8, .depth = kernel_.lean ? 2 : 1};
     }
     // A sampler with filters would spill with the usual registers.
-    const bool filters = kernel_.largestK >= kMaxThresholdK && kernel_.rereadBytes == 0;
     if (kernel_.branches && !needsRegisters_ &&
-        (kernel_.floatSums > 1 || kernel_.widensTiles || filters))
+        (kernel_.floatSums > 1 || kernel_.widensTiles || kernel_.largestK >= kMaxThresholdK))
       return roomySampler();
     int most = 512;
     if (kernel_.lean && kernel_.largestK <= kMaxNetworkK && packs_ >= kLongPacks)
@@ -193,9 +192,12 @@ private:
 
   [[nodiscard]] Schedule roomySampler() const {
     const bool isPlain = kernel_.floatSums <= 1 && !kernel_.widensTiles;
-    const Schedule paired{.team = std::clamp(usefulThreads_ / 2, 128, 256),
-                          .depth = isPlain || kernel_.widensTiles ? 2 : 4,
-                          .registers = kAmpleRegisters};
+    Schedule paired{.team = std::clamp(usefulThreads_ / 2, 128, 256),
+                    .depth = isPlain || kernel_.widensTiles ? 2 : 4,
+                    .registers = kAmpleRegisters};
+    // Without overlap inputs are read-only. ptxas then lifts later loads above a result's stores.
+    if (isPlain && kernel_.rereadBytes > 0 && target_.arch < kFirstClusterArch)
+      paired.depth = 1;
     // Shared memory is taken from the cache that holds loads in flight. For a long row, those count
     // more than a second block does.
     constexpr int kMuchSharedBytes = 48 << 10;
