@@ -88,9 +88,9 @@ def sweep(cells: Sequence[Cell], title: str) -> Figure | None:
         # Values are evenly spaced, since they crowd where a cliff is likely.
         places = {x: place for place, x in enumerate(first.points)}
         for (curve, heights), marker in zip(curves.items(), itertools.cycle("osv^Dx")):
-            style = {"marker": marker, "markersize": 3, "label": curve.label}
             line = "--" if "flat" in curve.label else "-"
-            axes.plot([places[x] for x in heights], list(heights.values()), line, **style)
+            points = [places[x] for x in heights], list(heights.values())
+            axes.plot(*points, line, marker=marker, markersize=3, label=curve.label)
         axes.set_xticks(range(len(places)), list(map(str, places)), rotation=90, fontsize=7)
         axes.set_title(panel, fontsize=9)
         if first.is_ratio:

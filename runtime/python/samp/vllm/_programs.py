@@ -184,7 +184,8 @@ def apply_edits(logits: Any, batch: Batch, edits: Edits, max_drafts: int) -> Any
 
 def _filtered(x: Any, batch: Batch) -> Any:
     temperature = batch.setting("temperature")
-    scaled = x.float() / samp.where(temperature == 0, 1, temperature)[:, None]
+    # A division for each column would make the kernel far longer to compile.
+    scaled = x.float() * (1 / samp.where(temperature == 0, 1, temperature))[:, None]
     return samp.truncate(scaled, **batch.filters())
 
 
