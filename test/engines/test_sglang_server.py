@@ -17,6 +17,8 @@ import samp
 
 PROMPT = [5, 17, 60]
 LOG = FOLDER / "server.log"
+# The server's logits differ from the model's by rounding, which can swap two tokens this close.
+NEAR_TIE = 1e-5
 
 
 def is_listening(port):
@@ -66,6 +68,12 @@ def logits_along(model, tokens):
         return model(torch.tensor([PROMPT + tokens])).logits[0, len(PROMPT) - 1 : -1]
 
 
+def assert_are_best(tokens, scores, count):
+    assert len(tokens) == len(set(tokens)) == count
+    best = scores.topk(count).values
+    assert scores[tokens].tolist() == pytest.approx(best.tolist(), abs=NEAR_TIE)
+
+
 def test_the_server_warms_samp_up(generate):
     assert LOG.read_text().count("samp compiled") == 1
 
@@ -89,16 +97,17 @@ def test_mixed_requests_at_once(generate, model):
         expected = (logits_along(model, tokens) / temperature).log_softmax(-1)
         assert len(tokens) == 4 + number
         for step, token in enumerate(tokens):
-            best = expected[step].argsort(descending=True).tolist()
+            best = expected[step].sort(descending=True).values
             top = meta["output_top_logprobs"][step] if k else []
             listed = meta["output_token_ids_logprobs"][step] if number % 2 else []
             entries = [meta["output_token_logprobs"][step], *top, *listed]
-            assert [each[1] for each in entries] == [token, *best[:k], *[3, 8] * (number % 2)]
+            assert [each[1] for each in (entries[0], *listed)] == [token, *[3, 8] * (number % 2)]
+            assert_are_best([each[1] for each in top], expected[step], k)
             for value, each, _ in entries:
                 assert value == pytest.approx(expected[step, each].item(), abs=1e-4)
-            assert token in best[:4]
+            assert expected[step, token] >= best[3] - NEAR_TIE
             if number == 5:
-                assert meta["output_token_sampling_mask"][step] == best[:4]
+                assert_are_best(meta["output_token_sampling_mask"][step], expected[step], 4)
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(check, range(12)))
