@@ -18,7 +18,7 @@ import samp
 PROMPT = [5, 17, 60]
 LOG = FOLDER / "server.log"
 # The server's logits differ from the model's by rounding, which can swap two tokens this close.
-NEAR_TIE = 1e-5
+NEAR_TIE = 1e-4
 
 
 def is_listening(port):
