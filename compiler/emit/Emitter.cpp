@@ -163,6 +163,7 @@ Val fma(Val left, const Operand &right, const Operand &addend) {
 }
 
 // Never folded: a constant must get the bits that the device would give it.
+Val abs(Val value) { return {value.emitter(), math::AbsFOp::create(value.emitter(), value)}; }
 Val exp2(Val value) { return {value.emitter(), math::Exp2Op::create(value.emitter(), value)}; }
 Val log2(Val value) { return {value.emitter(), math::Log2Op::create(value.emitter(), value)}; }
 

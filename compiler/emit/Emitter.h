@@ -91,6 +91,7 @@ Val combine(simt::Combiner combiner, Val left, Val right);
 /// Limits a float to a range; NaN becomes `low`.
 Val clamp(Val value, double low, double high);
 Val fma(Val left, const Operand &right, const Operand &addend);
+Val abs(Val value);
 Val exp2(Val value);
 Val log2(Val value);
 Val select(Val condition, Val whenTrue, const Operand &whenFalse);

@@ -5,7 +5,6 @@
 #include "compiler/gpu/Division.h"
 
 #include "compiler/emit/Lanes.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
@@ -16,7 +15,6 @@ namespace {
 /// Up to these sizes, and down to their reciprocals, no step in f32 overflows or underflows.
 constexpr double kLargestDividend = 0x1p90, kLargestDivisor = 0x1p30;
 
-Val abs(Val x) { return x.emitter().make<math::AbsFOp>(x); }
 Val negated(Val x) { return x.emitter().make<arith::NegFOp>(x); }
 Val estimateInverse(Val x) { return x.emitter().make<simt::ReciprocalOp>(x.type(), x); }
 
@@ -63,8 +61,8 @@ Val divideWidely(Val dividend, Val divisor) {
 
 class Division {
 public:
-  explicit Division(arith::DivFOp op)
-      : e_(op), dividends_(lanesOf(op.getLhs())), divisors_(lanesOf(op.getRhs())),
+  Division(Emitter &e, arith::DivFOp op)
+      : e_(e), dividends_(lanesOf(op.getLhs())), divisors_(lanesOf(op.getRhs())),
         isInverse_(matchPattern(op.getLhs(), m_OneFloat())) {}
 
   Vals run() {
@@ -117,7 +115,7 @@ private:
         .lanes();
   }
 
-  Emitter e_;
+  Emitter &e_;
   Vals dividends_;
   Vals divisors_;
   /// The refined estimate is then the quotient.
@@ -127,10 +125,9 @@ private:
 } // namespace
 
 void expandDivision(arith::DivFOp op) {
-  const Vals quotients = Division(op).run();
   Emitter e(op);
+  const Vals lanes = Division(e, op).run();
   const Val result = e(op.getResult());
-  const Vals lanes = e(Emitter::raw(quotients));
   const Val wide = isa<VectorType>(result.type()) ? e.vector(lanes) : lanes.front();
   op.replaceAllUsesWith(wide.to(result.elementType()).get());
   op.erase();

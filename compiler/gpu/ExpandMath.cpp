@@ -30,8 +30,6 @@ using std::numbers::log2e;
 /// Within this distance of their zero, the functions below are their Taylor series.
 constexpr double kNear = 0.25;
 
-Val abs(Val x) { return x.emitter().make<math::AbsFOp>(x); }
-
 /// The coefficients start with the highest power's.
 Val polynomial(Val x, ArrayRef<double> coefficients) {
   Val sum = x.emitter().f32(coefficients.front());

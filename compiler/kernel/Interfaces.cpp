@@ -10,8 +10,7 @@ namespace samp::compiler {
 constexpr int kMailboxBytes = kPackBytes;
 
 SharedBytes sharedByReduction(mlir::Operation *accumulator, int wordBytes) {
-  const auto sweep = llvm::cast<row::SweepOp>(accumulator->getParentOp());
-  const bool mayBeSplit = isWide(sweep) || drawsMany(sweep);
+  const bool mayBeSplit = isWorthSplitting(llvm::cast<row::SweepOp>(accumulator->getParentOp()));
   return [=](const Schedule &schedule) {
     const int warps = schedule.team / simt::kWarpSize * (mayBeSplit ? schedule.cluster : 1);
     return schedule.fitsInWarp() ? 0 : std::max(warps * wordBytes, kPackBytes) + kMailboxBytes;

@@ -168,15 +168,15 @@ bool keepsSlots(row::SweepOp sweep) { return anyHas(sweep, &AccumulatorTraits::k
 
 bool hasFloatSum(row::SweepOp sweep) { return anyHas(sweep, &AccumulatorTraits::sumsFloats); }
 
-bool drawsMany(row::SweepOp sweep) {
+bool isWorthSplitting(row::SweepOp sweep) {
   constexpr int64_t kMostDrawn = 512;
-  // A sweep with an end runs over a list, whose order differs from block to block.
-  return sweep.getColumns() > kMostDrawn && !sweep.getEnd() &&
-         !sweep.getOps<simt::PhiloxOp>().empty();
+  // A narrow sweep with an end runs over a list, whose order differs from block to block.
+  return isWide(sweep) || (sweep.getColumns() > kMostDrawn && !sweep.getEnd() &&
+                           !sweep.getOps<simt::PhiloxOp>().empty());
 }
 
 bool isSplit(row::SweepOp sweep) {
-  return (isWide(sweep) || drawsMany(sweep)) && !anyHas(sweep, &AccumulatorTraits::staysInBlock);
+  return isWorthSplitting(sweep) && !anyHas(sweep, &AccumulatorTraits::staysInBlock);
 }
 
 SmallVector<row::SweepOp> sweepsNeededBy(Operation *op) {

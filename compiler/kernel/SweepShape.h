@@ -39,8 +39,8 @@ llvm::DenseSet<mlir::Operation *> earlyOps(row::SweepOp sweep);
 /// not be constants in one read of a row and variables in another.
 bool isApproximate(mlir::Operation *op);
 
-/// If a wide sweep reads rows of tables: the guards of all its loads by the
-/// slot that selects the widest of them. None if anything approximate depends on those rows.
+/// If a wide sweep reads rows of tables: the guards of all its loads by the slot that selects the
+/// widest of them. None if anything approximate depends on those rows.
 llvm::SmallVector<mlir::Value> tableGuardsOf(row::SweepOp sweep);
 
 /// One for each accumulator.
@@ -48,8 +48,8 @@ llvm::SmallVector<AccumulatorTraits> traitsOf(row::SweepOp sweep);
 bool keepsSlots(row::SweepOp sweep);
 bool hasFloatSum(row::SweepOp sweep);
 
-/// Whether it draws so many random numbers that it takes as long as a wide one.
-bool drawsMany(row::SweepOp sweep);
+/// Whether it is wide, or draws so many random numbers that it takes as long.
+bool isWorthSplitting(row::SweepOp sweep);
 
 /// Whether the blocks of a cluster share the sweep's columns. If not, each that is left runs it
 /// all.
