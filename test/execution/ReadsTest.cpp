@@ -69,6 +69,9 @@ TEST_P(Reads, AWrongGuessAtTopKIsMended) {
   for (const double offset : {3, -3})
     expectDraws(misleading(offset), {.topK = 500, .topP = 0.7}, 3, 8);
   // The end is below the bracket, and then above it.
+  for (const double offset : {1, -1})
+    expectDraws(misleading(offset), {.topK = 3000, .topP = 0.999}, 4.3, 10);
+  // So far off that the second bracket misses too.
   for (const double offset : {3, -3})
     expectDraws(misleading(offset), {.topK = 3000, .topP = 0.999}, 6, 12);
 }

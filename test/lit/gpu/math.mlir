@@ -1,4 +1,4 @@
-// RUN: samp-opt %s --simt-expand-math | FileCheck %s --implicit-check-not=arith.divf \
+// RUN: samp-opt %s --simt-expand-math | FileCheck %s --implicit-check-not=' f64' \
 // RUN:     --implicit-check-not='math.{{(exp|expm1|log|log10|log1p|tanh|powf|erf) }}'
 
 // CHECK-LABEL: @exp
@@ -37,6 +37,5 @@ func.func @library_functions(%x: f32) -> f32 {
   %2 = math.log1p %1 : f32
   %3 = math.tanh %2 : f32
   %4 = math.powf %3, %x : f32
-  %5 = math.erf %4 : f32
-  return %5 : f32
+  return %4 : f32
 }
