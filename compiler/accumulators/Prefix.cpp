@@ -12,7 +12,7 @@ using namespace mlir;
 namespace samp::compiler {
 namespace {
 
-/// The state is the weight of the thread's entries above the bracket, and within it.
+/// The state is the weight of the thread's entries above the bracket.
 class Prefix : public Selection {
 public:
   Prefix(const SweepContext &sweep, row::PrefixOp op)
@@ -31,25 +31,22 @@ public:
                                               sweep_.map.width, /*smallest=*/false);
     addVisit(bracket);
     bracket_ = e_(bracket.getResults());
-    return Vals(2, e_.constant(op_.getTarget().getType(), 0));
+    return {e_.constant(op_.getTarget().getType(), 0)};
   }
 
   Vals update(const Vals &state, const Tile &tile) override {
     if (!op_.getList())
       return state;
-    const Weighing weighing = Weighing::of(e_, op_);
-    return forPacksReaching(
-        tile, bracket_[0], state, [&](Val values, const Vals &entries, Vals reaching, Vals sums) {
-          for (auto [value, entry, listed] : llvm::zip_equal(values.lanes(), entries, reaching)) {
-            const Val weight = select(listed, weighing.weight(value), 0);
-            const Val isAbove = entry > bracket_[1];
-            sums[0] = sums[0] + select(isAbove, weight, 0);
-            sums[1] = sums[1] + select(~isAbove, weight, 0);
-            listed = both(listed, ~isAbove);
-          }
-          CandidateList{bracket_[2], bracket_[3]}.append(entries, reaching);
-          return sums;
-        });
+    const Val isClosed = bracket_[1] < llvm::maxUIntN(listRanking().bits());
+    Val sum = state[0];
+    for (const Run run : runsOf(tile)) {
+      const Val above = e_.ifElse(
+          isClosed, [&] { return Vals{passing(run, bracket_[1] + 1)}; },
+          [&] { return Vals{e_.i32(0)}; })[0];
+      sum = plusWeights(sum, run, above);
+      list(run, passing(run, bracket_[0]) & ~above, {bracket_[2], bracket_[3]});
+    }
+    return {sum};
   }
 
   Vals mergeAlone(const Vals &state, const Vals &) override {
@@ -79,6 +76,15 @@ public:
   }
 
 private:
+  Val plusWeights(Val sum, Run run, Val bits) {
+    const Weighing weighing = Weighing::of(e_, op_);
+    if (!weighing.exists())
+      return sum + countBits(bits).to(sum.type());
+    return forEachColumn(run, bits, {sum}, [&](Val value, Val, const Vals &carried) {
+      return Vals{carried[0] + weighing.weight(value)};
+    })[0];
+  }
+
   mutable row::PrefixOp op_;
   /// The results of the `row.team_bracket`.
   Vals bracket_;
@@ -95,7 +101,7 @@ struct Description : AccumulatorModel<Description, row::PrefixOp> {
     return {.sharedBytes =
                 [bytes, sum = sharedByReduction(op, op.getWeighing().empty() ? 4 : 8)](
                     const Schedule &schedule) {
-                  return bytes + 2 * sum(schedule) + 4 * kRadixSearchBytes + 1280;
+                  return bytes + sum(schedule) + 4 * kRadixSearchBytes + 1280;
                 },
             .skipsPacks = true};
   }

@@ -5,6 +5,7 @@
 #include "compiler/emit/SortingNetwork.h"
 #include "compiler/kernel/Sweeps.h"
 #include "compiler/vector/HeldSelection.h"
+#include "compiler/vector/Sample.h"
 #include "compiler/vector/Selection.h"
 #include "mlir/IR/Matchers.h"
 
@@ -35,7 +36,7 @@ public:
 
   Vals start() override {
     if (algorithm_ == row::Algorithm::Estimate)
-      estimateBar();
+      return startList();
     if (algorithm_ == row::Algorithm::Network)
       return none(columnRanking(), powerOfTwoFrom(op_.getK()));
     if (algorithm_ != row::Algorithm::Threshold)
@@ -46,9 +47,18 @@ public:
     return best;
   }
 
+  Vals prepare(const Vals &state, function_ref<void()> meanwhile) override {
+    if (algorithm_ != row::Algorithm::Estimate)
+      return state;
+    const Sample sample(sweep_, value_, order_, estimate());
+    meanwhile();
+    return {sample.findBar()};
+  }
+
   Vals update(const Vals &state, const Tile &tile) override {
     if (algorithm_ == row::Algorithm::Estimate)
-      filter(tile);
+      for (const Run run : runsOf(tile))
+        list(run, passing(run, state[0]), list_);
     if (algorithm_ == row::Algorithm::Network)
       return keepBestColumns(state, tile);
     return algorithm_ == row::Algorithm::Threshold ? keepBestPacks(state, tile) : state;
@@ -56,7 +66,7 @@ public:
 
   Vals merge(const Vals &state) override {
     const TileMap &map = sweep_.map;
-    const Vals operands = bar_.exists() ? Vals{list_.entries, list_.length} : state;
+    const Vals operands = list_.entries.exists() ? Vals{list_.entries, list_.length} : state;
     auto select = row::TeamTopKOp::create(
         e_, ArrayRef(op_.getAccumulatedTypes()).take_front(2), algorithm_, Emitter::raw(operands),
         sweep_.base, map.unroll, map.tileMultiple, isLong_.exists(), range().begin, range().end,
@@ -82,17 +92,15 @@ public:
   }
 
 private:
-  void estimateBar() {
-    const TileMap &map = sweep_.map;
-    Type entry = listRanking().type(e_);
-    const SmallVector<Type> types{
-        entry, simt::sharedArray(entry, Estimate(op_.getK(), map.columns).capacity),
-        simt::sharedArray(e_.getI32Type(), 1)};
-    auto estimate = row::TeamEstimateOp::create(e_, types, op_.getK(), range().begin, range().end,
-                                                isLong_, map.columns, map.width, op_.getSmallest());
-    addVisit(estimate);
-    bar_ = e_(estimate.getResult(0));
-    list_ = {e_(estimate.getResult(1)), e_(estimate.getResult(2))};
+  Estimate estimate() { return {op_.getK(), sweep_.map.columns}; }
+
+  /// The state is the bar.
+  Vals startList() {
+    auto list = row::TeamCandidatesOp::create(
+        e_, simt::sharedArray(listRanking().type(e_), estimate().capacity),
+        simt::sharedArray(e_.getI32Type(), 1));
+    list_ = {e_(list.getEntries()), e_(list.getLength())};
+    return none(listRanking(), 1);
   }
 
   /// An unsorted selection sifts a short range, and needs nothing of the sweep then.
@@ -103,14 +111,6 @@ private:
       return e_.i1(false);
     const Val end = sweep_.tiling.endPack();
     return end - sweep_.tiling.firstPack() > kMaxSiftedColumns / sweep_.map.width;
-  }
-
-  void filter(const Tile &tile) {
-    forPacksReaching(tile, bar_, {},
-                     [&](Val, const Vals &entries, const Vals &reaching, Vals none) {
-                       list_.append(entries, reaching);
-                       return none;
-                     });
   }
 
   /// The entries of a thread's two best packs, and perhaps the head of the third's. They nearly
@@ -145,7 +145,6 @@ private:
   Val isLong_;
   /// Other algorithms fill the buffers anyway.
   Val guard_;
-  Val bar_;
   CandidateList list_;
 };
 
@@ -170,12 +169,13 @@ struct Description : AccumulatorModel<Description, row::TopKOp> {
     // For sifting, or for the best of the threads' packs.
     const SharedBytes more =
         op.getGuard() ? sharedByReduction(op, 8)
-                      : [extra = sifts(op) ? 512 : 0](const Schedule &) { return extra; };
+                      : [extra = sifts(op) ? 1024 : 0](const Schedule &) { return extra; };
     return {.sharedBytes =
                 [=, inWarp = sharedByHeldSelection(op)](const Schedule &schedule) {
                   return sharedBytes(k, columns, inWarp, schedule) + more(schedule);
                 },
             .k = k,
+            .isUnsorted = op.getUnsorted(),
             .leastThreads = sifts(op)
                                 ? powerOfTwoFrom(std::min<int64_t>(columns, kMaxSiftedColumns) /
                                                  kMostSiftedByThread)

@@ -180,6 +180,15 @@ Val bitWidth(Val value) {
   return e.constant(value.type(), value.type().getIntOrFloatBitWidth()) - zeros;
 }
 
+Val combineAll(simt::Combiner combiner, const Vals &values) {
+  Val all = values.front();
+  for (const Val value : llvm::drop_begin(values))
+    all = combine(combiner, all, value);
+  return all;
+}
+
+Val countBits(Val value) { return value.emitter().make<math::CtPopOp>(value); }
+
 int sizeOf(Val array) { return static_cast<int>(cast<MemRefType>(array.type()).getDimSize(1)); }
 
 Val both(Val left, Val right) {

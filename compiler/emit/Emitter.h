@@ -88,6 +88,7 @@ private:
 Val min(Val left, const Operand &right);
 Val max(Val left, const Operand &right);
 Val combine(simt::Combiner combiner, Val left, Val right);
+Val combineAll(simt::Combiner combiner, const Vals &values);
 /// Limits a float to a range; NaN becomes `low`.
 Val clamp(Val value, double low, double high);
 Val fma(Val left, const Operand &right, const Operand &addend);
@@ -97,6 +98,7 @@ Val log2(Val value);
 Val select(Val condition, Val whenTrue, const Operand &whenFalse);
 /// The bits that an integer needs, which is none for 0.
 Val bitWidth(Val value);
+Val countBits(Val value);
 /// The entries of a shared array.
 int sizeOf(Val array);
 /// The conjunction of conditions that may not exist.

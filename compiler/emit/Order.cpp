@@ -98,9 +98,7 @@ Val Ranking::entry(Val key, Val position) const {
   return high | (position ^ positionMask()).to(whole);
 }
 
-Val Ranking::head(Val entry) const {
-  return (entry >> (bits() - 32)).to(entry.emitter().getI32Type());
-}
+Val headOf(Val entry, int bits) { return (entry >> (bits - 32)).to(entry.emitter().getI32Type()); }
 
 Val Ranking::countIfLarger(Val entry, Val other) const {
   // ptxas counts comparisons with a chain of predicated moves, which takes three times as long.

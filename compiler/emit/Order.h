@@ -12,6 +12,8 @@ public:
   explicit Order(mlir::Type element, bool smallest = false)
       : element_(element), smallest_(smallest) {}
 
+  [[nodiscard]] mlir::Type element() const { return element_; }
+  [[nodiscard]] bool isSmallest() const { return smallest_; }
   [[nodiscard]] int keyBits() const { return static_cast<int>(element_.getIntOrFloatBitWidth()); }
 
   [[nodiscard]] Val key(Val value) const;
@@ -33,6 +35,10 @@ Val pairAt(Val pack, int64_t first);
 /// The largest lane of a pack, or NaN if one is.
 Val largestLane(Val pack);
 
+/// The first 32 bits of an entry of so many, which order entries roughly and cost half as much to
+/// compare.
+Val headOf(Val entry, int bits);
+
 /// Joins a key and a position into an *entry*: one integer that is larger for a larger key, then
 /// for a lower position. Entries are distinct and never zero, which therefore means "none".
 class Ranking {
@@ -50,8 +56,7 @@ public:
   [[nodiscard]] Val entry(Val key, Val position) const;
   [[nodiscard]] Val key(Val entry) const;
   [[nodiscard]] Val position(Val entry) const;
-  /// An entry's first 32 bits, which order entries roughly and cost half as much to compare.
-  [[nodiscard]] Val head(Val entry) const;
+  [[nodiscard]] Val head(Val entry) const { return headOf(entry, bits()); }
 
   /// An i32: 1 if the first entry is the larger, or else 0.
   [[nodiscard]] Val countIfLarger(Val entry, Val other) const;

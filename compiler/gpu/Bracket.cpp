@@ -44,7 +44,7 @@ public:
       ahead = ahead + both(column.inRow, column.entry >= known.entry).to(ahead.type());
     const Val distance = (toFloat(target_) - toFloat(known.reaching)) * share_;
     const Val rank = toFloat(reduceInBlock(team_, simt::Combiner::Add, ahead)) + distance;
-    const Val margin = min(marginFor(max(distance, distance * -1)), room() / 2);
+    const Val margin = min(marginFor(abs(distance)), room() / 2);
     return between(rank - margin, max(rank, 0) + margin, margin);
   }
 
@@ -73,7 +73,10 @@ private:
                           team_, [&](EntryConsumer consume) { consume(sample_); },
                           Span::whole(e_, row_.ranking), reaching, reaching + slack)
                           .entry;
-      return Vals{select(isLow, bar, found[0]), select(isLow, found[1], max(bar, found[0]))};
+      // Whole packs tie or do not, as a `Sieve` has it.
+      const int lanes = row_.map.width - 1;
+      return Vals{select(isLow, bar & ~lanes, found[0]),
+                  select(isLow, found[1], max(bar, found[0]) | lanes)};
     });
   }
 

@@ -77,6 +77,10 @@ Vals estimateBar(Team &team, row::TeamEstimateOp op);
 /// Places the best k of a short range in the order of their columns.
 void sift(const SelectContext &row, SelectContext::Place place);
 
+/// Places the best k of the first `count` entries in the order of their columns.
+void placeByColumn(const SelectContext &context, Val entries, Val count,
+                   SelectContext::Place place);
+
 /// Places the best k of the first `count` entries at their ranks, for a k above `kMaxThresholdK`.
 void rankByBuckets(const SelectContext &context, Val entries, Val count,
                    SelectContext::Place place);

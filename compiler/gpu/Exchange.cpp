@@ -80,7 +80,8 @@ void Exchange::receive() {
     return;
   // One thread waits, since the warps of a large block would queue at the mailbox.
   if (mailbox_.exists())
-    e_.ifThen(team_.thread().equals(0), [&] { simt::ReceiveOp::create(e_, mailbox_, bytes_); });
+    e_.ifThen(both(team_.thread().equals(0), bytes_ > 0),
+              [&] { simt::ReceiveOp::create(e_, mailbox_, bytes_); });
   team_.blockBarrier();
 }
 

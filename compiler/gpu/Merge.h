@@ -65,5 +65,7 @@ std::unique_ptr<Merge> makeReduction(Team &team, simt::Combiner combiner, Val va
 Val reduceInBlock(Team &team, simt::Combiner combiner, Val value);
 /// The least of the first integers and the largest of the second in a block, after a barrier.
 std::pair<Val, Val> rangeInBlock(Team &team, Val least, Val largest);
+/// The sum of an i32 over the block's earlier threads, and over all, after a barrier.
+std::pair<Val, Val> sumsBefore(Team &team, Val own);
 
 } // namespace samp::compiler

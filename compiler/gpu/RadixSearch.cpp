@@ -17,53 +17,63 @@ static_assert(kBins * 8 <= kScratchBytes);
 
 class RadixSearch {
 public:
-  RadixSearch(Team &team, const RadixSource &source, Val target)
-      : team_(team), e_(team.emitter()), source_(source), target_(target),
-        weighted_(target.type().isInteger(64)), bins_(team.scratch(e_.getI32Type(), 2 * kBins)),
+  /// A barrier must come between this and the first `run`.
+  RadixSearch(Team &team, Val target)
+      : team_(team), e_(team.emitter()), target_(target), weighted_(target.type().isInteger(64)),
+        bins_(team.scratch(e_.getI32Type(), 2 * kBins)),
         totals_(team.allocate(target.type(), team.threads() / kWarpSize)),
-        found_(team.allocate(target.type(), 3)) {}
-
-  Bar run(Span span, Val enough) {
-    enum : uint8_t { Entry, OpenBits, Above, Reaching };
-    Type type = span.lowest.type();
-    const Val unknown = e_.constant(target_.type(), -1);
+        found_(team.allocate(target.type(), 3)) {
     clearOwnBins();
-    team_.blockBarrier();
-    const Vals found = e_.whileLoop(
-        {span.lowest, span.bits, e_.constant(target_.type(), 0), unknown},
-        [&](const Vals &state) { return both(state[Reaching] > enough, state[OpenBits] > 0); },
-        [&](const Vals &state) {
-          const Val shift = state[OpenBits] - min(state[OpenBits], kDigitBits);
-          weighDigits(state[Entry], shift, state[OpenBits] - shift, span.isWhole);
-          const Bin bin = findBin(state[Above]);
-          const Val raised = bin.index.to(type) << shift.to(type);
-          return Vals{state[Entry] + raised, shift, bin.above, bin.reaching};
-        });
-    return {found[Entry], found[Reaching]};
   }
 
-private:
-  /// The bin in which the target is reached, and the weight above it, and in or above it.
+  /// A bin of some digit, or its lowest entry, and the weight above it, and in or above it.
   struct Bin {
-    Val index;
+    Val lowest;
     Val above;
     Val reaching;
   };
 
+  /// `above` is the weight of what lies above the span.
+  Bin run(const RadixSource &source, Span span, Val above, Val enough) {
+    enum : uint8_t { Entry, OpenBits, Above, Reaching };
+    Type type = span.lowest.type();
+    const Val unknown = e_.constant(target_.type(), -1);
+    const Vals found = e_.whileLoop(
+        {span.lowest, span.bits, above, unknown},
+        [&](const Vals &state) { return both(state[Reaching] > enough, state[OpenBits] > 0); },
+        [&](const Vals &state) {
+          const Val shift = state[OpenBits] - min(state[OpenBits], kDigitBits);
+          // A short digit takes the highest bins, so that the spare one comes right after its own.
+          const Val digits = e_.i32(1) << (state[OpenBits] - shift), first = e_.i32(kBins) - digits;
+          weighDigits(source, state[Entry], shift, digits, span.fits);
+          const Bin bin = findBin(state[Above]);
+          const Val digit = max(bin.lowest.to(first.type()), first) - first;
+          const Val raised = digit.to(type) << shift.to(type);
+          return Vals{state[Entry] + raised, shift, bin.above, bin.reaching};
+        });
+    return {found[Entry], found[Above], found[Reaching]};
+  }
+
+private:
   /// Weighs the entries from the bar on by the next digit of their distance from it.
-  void weighDigits(Val bar, Val shift, Val digitBits, bool cannotWrap) {
+  void weighDigits(const RadixSource &source, Val bar, Val shift, Val digits, bool fits) {
     Type type = bar.type();
-    const Val digits = e_.constant(type, 1) << digitBits.to(type);
-    source_([&](ArrayRef<Column> columns) {
+    // No entry needs all of 64 bits.
+    const bool cannotWrap = fits || type.isInteger(64);
+    const Val first = e_.i32(kBins) - digits;
+    source([&](ArrayRef<Column> columns) {
       for (const Column &column : columns) {
         const Val digit = (column.entry - bar) >> shift.to(type);
-        const Val counts =
-            both(both(cannotWrap ? Val() : column.entry >= bar, digit < digits), column.inRow);
         // A spare bin for the others takes fewer instructions than a branch.
-        if (cannotWrap && !weighted_)
-          add(select(counts, digit.to(e_.getI32Type()), kBins), {});
-        else
-          e_.ifThen(counts, [&] { add(digit.to(e_.getI32Type()), column.weight); });
+        if (cannotWrap && !weighted_) {
+          const Val bin = min(digit, digits.to(type)).to(first.type());
+          add(select(column.inRow, bin, digits) + first, {});
+          continue;
+        }
+        const Val isInSpan =
+            both(cannotWrap ? Val() : column.entry >= bar, digit < digits.to(type));
+        e_.ifThen(both(isInSpan, column.inRow),
+                  [&] { add(digit.to(first.type()) + first, column.weight); });
       }
     });
     team_.blockBarrier();
@@ -145,7 +155,6 @@ private:
 
   Team &team_;
   Emitter &e_;
-  const RadixSource &source_;
   Val target_;
   bool weighted_;
   Val bins_;
@@ -155,14 +164,54 @@ private:
 
 } // namespace
 
+RadixSource sourceOf(const Vals &entries) {
+  return [entries](EntryConsumer consume) {
+    consume(llvm::map_to_vector(entries, [](Val entry) { return Column{.entry = entry}; }));
+  };
+}
+
 Bar searchByRadix(Team &team, const RadixSource &source, Span span, Val target, Val enough) {
-  return RadixSearch(team, source, target).run(span, enough);
+  RadixSearch search(team, target);
+  team.blockBarrier();
+  const auto bin = search.run(source, span, team.emitter().constant(target.type(), 0), enough);
+  return {bin.lowest, bin.reaching};
 }
 
 Bar searchByRadix(const Visitor &row, Val target, Val enough) {
   return searchByRadix(
       row.team, [&](EntryConsumer consume) { row.visitAll(consume); },
       Span::whole(row.e, row.ranking), target, enough);
+}
+
+/// Heads take half the instructions, and only their ties need the other bits.
+Val searchHeld(Team &team, const Vals &entries, int bits, Val floor, Val target, Val enough,
+               function_ref<void()> meanwhile) {
+  Emitter &e = team.emitter();
+  RadixSearch search(team, target);
+  const Vals heads =
+      llvm::map_to_vector<4>(entries, [&](Val entry) { return headOf(entry, bits); });
+  const auto [least, largest] = rangeInBlock(team, floor, combineAll(simt::Combiner::Max, heads));
+  meanwhile();
+  const Val width = max(bitWidth(largest - least), 1);
+  const Span span{min(least, e.i32(-2) << (width - 1)), width, /*fits=*/true};
+  const auto coarse = search.run(sourceOf(heads), span, e.i32(0), enough);
+  const int rest = bits - 32;
+  if (rest == 0)
+    return max(coarse.lowest, 1);
+
+  auto amongTies = [&] {
+    Vals tails;
+    for (auto [entry, head] : llvm::zip_equal(entries, heads)) {
+      const Val tail = entry.to(e.getI32Type()) & llvm::maxUIntN(rest);
+      tails.push_back(select(head.equals(coarse.lowest), tail, -1));
+    }
+    const Span all{e.i32(0), e.i32(rest), /*fits=*/true};
+    return Vals{search.run(sourceOf(tails), all, coarse.above, enough).lowest};
+  };
+  const Val tail = e.ifElse(coarse.reaching > enough, amongTies, [&] { return Vals{e.i32(0)}; })[0];
+  Type type = entries.front().type();
+  const Val high = coarse.lowest.to(type) << rest;
+  return max(high | tail.to(type), 1);
 }
 
 } // namespace samp::compiler

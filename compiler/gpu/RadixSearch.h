@@ -12,11 +12,12 @@ inline constexpr int kRadixSearchBytes = 288;
 struct Span {
   Val lowest;
   Val bits;
-  /// Whether `lowest` is 0. A digit's distance from the bar then cannot wrap around into range.
-  bool isWhole = false;
+  /// Whether they all fit their type. The distance of a lower entry from the bar then cannot wrap
+  /// around into range.
+  bool fits = false;
 
   static Span whole(Emitter &e, const Ranking &ranking) {
-    return {e.constant(ranking.type(e), 0), e.i32(ranking.bits()), /*isWhole=*/true};
+    return {e.constant(ranking.type(e), 0), e.i32(ranking.bits()), /*fits=*/true};
   }
 };
 
@@ -28,6 +29,7 @@ struct Bar {
 
 /// Gives this thread's share of the entries to a consumer, once for each digit.
 using RadixSource = std::function<void(EntryConsumer)>;
+RadixSource sourceOf(const Vals &entries);
 
 /// A search by one block for a bar that entries of weight `target` or more reach. None may lie
 /// above the span. It stops raising the bar once they weigh `enough` or less, and ends in a
@@ -35,5 +37,12 @@ using RadixSource = std::function<void(EntryConsumer)>;
 Bar searchByRadix(Team &team, const RadixSource &source, Span span, Val target, Val enough);
 /// The same among all entries of a row.
 Bar searchByRadix(const Visitor &row, Val target, Val enough);
+
+/// The same among entries of so many bits that threads hold in registers, with zero for none. The
+/// bar is never zero, and its first 32 bits lie from the block's least `floor` to its largest
+/// entry. What `meanwhile` does comes after a barrier and before another.
+Val searchHeld(
+    Team &team, const Vals &entries, int bits, Val floor, Val target, Val enough,
+    llvm::function_ref<void()> meanwhile = [] {});
 
 } // namespace samp::compiler

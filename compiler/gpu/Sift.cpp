@@ -9,8 +9,6 @@ using namespace mlir;
 namespace samp::compiler {
 namespace {
 
-using simt::kWarpSize;
-
 /// A word counts the keys above the bar below this bit, and those at it from there on.
 constexpr int kTieBit = 16;
 static_assert(kMaxSiftedColumns < 1 << kTieBit);
@@ -29,26 +27,16 @@ Vals readRun(const SelectContext &row, Val firstPack, int packs) {
     for (const Column &column : row.evaluate(std::move(request))) {
       const Val key = column.key >> (32 - row.order.keyBits());
       // Only a NaN has the key 0, and only among the smallest. It is one at 1 too.
-      keys.push_back(
-          select(first + keys.size() < length, row.op.getSmallest() ? max(key, 1) : key, 0));
+      keys.push_back(row.op.getSmallest() ? max(key, 1) : key);
     }
-  return keys;
-}
-
-/// The sum over the block's earlier threads, and over all.
-std::pair<Val, Val> sumsBefore(Team &team, Val own) {
-  Emitter &e = team.emitter();
-  const int warps = team.threads() / kWarpSize;
-  const Val totals = team.allocate(e.getI32Type(), warps);
-  const Val inWarp = e.runningSum(own, team.lane());
-  e.ifThen(team.lane().equals(kWarpSize - 1), [&] { e.store(inWarp, totals, team.warp()); });
-  team.blockBarrier();
-  const Val total = e.load(totals, team.lane() % warps);
-  auto sumBelow = [&](const Operand &end) {
-    return e.reduce(simt::Combiner::Add, select(team.lane() < end, total, 0), kWarpSize);
+  auto masked = [&] {
+    Vals inRange;
+    for (const Val key : keys)
+      inRange.push_back(select(first + inRange.size() < length, key, 0));
+    return inRange;
   };
-  const Val earlier = sumBelow(team.warp());
-  return {earlier + inWarp - own, sumBelow(warps)};
+  const Val begins = first < length;
+  return row.e.ifElse(both(begins, first + keys.size() <= length), [&] { return keys; }, masked);
 }
 
 using PlaceOwn = function_ref<void(size_t offset, Val rank)>;
@@ -86,23 +74,17 @@ void placeWithTies(Team &team, const Vals &keys, Val bar, Val k, PlaceOwn place)
   }
 }
 
-} // namespace
-
-void sift(const SelectContext &row, SelectContext::Place place) {
+/// For a range of up to so many packs to each thread.
+void siftRuns(const SelectContext &row, int packs, SelectContext::Place place) {
   Team &team = row.team;
   Emitter &e = row.e;
-  const int packs =
-      ceilDiv(std::min(row.map.packs(), kMaxSiftedColumns / row.map.width), team.threads());
   const Val firstPack = team.thread() * packs + row.tiling.firstPack();
   const Vals keys = readRun(row, firstPack, packs);
 
   const Val k = row.wanted();
   auto search = [&] {
-    const RadixSource source = [&](EntryConsumer consume) {
-      consume(llvm::map_to_vector(keys, [](Val key) { return Column{.entry = key}; }));
-    };
-    const Span span{e.i32(0), e.i32(row.order.keyBits()), /*isWhole=*/true};
-    const Bar bar = searchByRadix(team, source, span, k, k);
+    const Span span{e.i32(0), e.i32(row.order.keyBits()), /*fits=*/true};
+    const Bar bar = searchByRadix(team, sourceOf(keys), span, k, k);
     return Vals{max(bar.entry, 1), bar.reaching};
   };
   const Vals found = e.ifElse(row.tiling.range.exists() ? k.equals(row.k) : Val(), search,
@@ -113,6 +95,21 @@ void sift(const SelectContext &row, SelectContext::Place place) {
   const Val takesAll = found[1].equals(k);
   e.ifThen(takesAll, [&] { placeReaching(team, keys, found[0], placeOwn); });
   e.ifThen(~takesAll, [&] { placeWithTies(team, keys, found[0], k, placeOwn); });
+}
+
+} // namespace
+
+void sift(const SelectContext &row, SelectContext::Place place) {
+  const int threads = row.team.threads();
+  const int most = ceilDiv(std::min(row.map.packs(), kMaxSiftedColumns / row.map.width), threads);
+  // A thread's whole run costs time, so a range that needs only half of it has code of its own.
+  const int fewer = kMaxSiftedColumns / 2 / row.map.width / threads;
+  if (!row.tiling.range.exists() || most <= fewer)
+    return siftRuns(row, most, place);
+  const Val end = row.tiling.endPack();
+  const Val isShort = end - row.tiling.firstPack() <= fewer * threads;
+  row.e.ifThen(isShort, [&] { siftRuns(row, fewer, place); });
+  row.e.ifThen(~isShort, [&] { siftRuns(row, most, place); });
 }
 
 } // namespace samp::compiler

@@ -35,6 +35,11 @@ Val Team::scratch(Type element, int64_t size) {
   return e_.make<simt::SharedOp>(simt::sharedArray(element, size), e_.i32(*scratchOffset_));
 }
 
+Val Team::reuse(Val array, Type element, int64_t size) {
+  return e_.make<simt::SharedOp>(simt::sharedArray(element, size),
+                                 array.get().getDefiningOp<simt::SharedOp>().getOffset());
+}
+
 void Team::clear(Val counter) {
   e_.ifThen(thread_.equals(0), [&] { e_.store(e_.i32(0), counter, 0); });
 }

@@ -31,6 +31,8 @@ public:
   Val allocate(mlir::Type element, int64_t size);
   /// The one array that all selections work in. Each ends its use with a barrier.
   Val scratch(mlir::Type element, int64_t size);
+  /// The memory of an array that is no longer needed, as another.
+  Val reuse(Val array, mlir::Type element, int64_t size);
   /// Zeroes a shared i32, which a barrier must then publish.
   void clear(Val counter);
   [[nodiscard]] int sharedBytes() const { return sharedBytes_; }

@@ -19,16 +19,12 @@ public:
     list_ = {state_[Entries], state_[Length]};
     candidates_.emplace(row_, list_);
     above_ = makeReduction(team, simt::Combiner::Add, state_[Above]);
-    if (weighing_.exists())
-      within_ = makeReduction(team, simt::Combiner::Add, state_[Within]);
   }
 
   void publish(Exchange &exchange) override {
     if (!candidates_)
       return;
     above_->publish(exchange);
-    if (within_)
-      within_->publish(exchange);
     candidates_->gather(exchange);
   }
 
@@ -38,19 +34,24 @@ public:
           searchByRadix(team_, entriesOfRow({}), Span::whole(e_, row_.ranking), target_, target_));
     const Val count = candidates_->count();
     const Val above = above_->collect()[0];
+    // Only the search adds up the list's weights, so until then they count as enough.
     Guess guess{state_[Lowest], state_[Highest], count, above,
-                above + (within_ ? within_->collect()[0] : count)};
+                weighing_.exists() ? target_ : above + count};
     const Val mustList = weighing_.exists() ? Val() : target_ <= list_.capacity() / kListPerCount;
     if (mustList.exists())
       guess = Guess::of(e_.ifElse(
           mustList | isRight(guess), [&] { return guess.values(); },
           [&] { return guessAgain(guess).values(); }));
-    const Vals found = e_.ifElse(
+    const Vals listed = e_.ifElse(
         isRight(guess),
         [&] {
           const Bar bar = searchList(guess);
-          return Vals{bar.entry, bar.reaching, guess.count};
+          return Vals{bar.entry, bar.reaching};
         },
+        [&] { return Vals{guess.lowest, guess.reaching}; });
+    guess.reaching = listed[1];
+    const Vals found = e_.ifElse(
+        isRight(guess), [&] { return Vals{listed[0], listed[1], guess.count}; },
         [&] {
           const Bar bar = searchRow(guess);
           if (mustList.exists())
@@ -63,7 +64,7 @@ public:
   }
 
 private:
-  enum : uint8_t { Lowest, Highest, Entries, Length, Above, Within };
+  enum : uint8_t { Lowest, Highest, Entries, Length, Above };
 
   /// A bracket, the entries inside it, and the weight of those above it and from its lowest on.
   struct Guess {
@@ -206,7 +207,7 @@ private:
   Vals state_;
   CandidateList list_;
   std::optional<Candidates> candidates_;
-  std::unique_ptr<Merge> above_, within_;
+  std::unique_ptr<Merge> above_;
 };
 
 } // namespace

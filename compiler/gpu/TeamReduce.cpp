@@ -152,6 +152,21 @@ std::pair<Val, Val> rangeInBlock(Team &team, Val least, Val largest) {
   return {low.collect()[0], high.collect()[0]};
 }
 
+std::pair<Val, Val> sumsBefore(Team &team, Val own) {
+  Emitter &e = team.emitter();
+  const int warps = team.threads() / kWarpSize;
+  const Val totals = team.allocate(e.getI32Type(), warps);
+  const Val inWarp = e.runningSum(own, team.lane());
+  e.ifThen(team.lane().equals(kWarpSize - 1), [&] { e.store(inWarp, totals, team.warp()); });
+  team.blockBarrier();
+  const Val total = e.load(totals, team.lane() % warps);
+  auto sumBelow = [&](const Operand &end) {
+    return e.reduce(simt::Combiner::Add, select(team.lane() < end, total, 0), kWarpSize);
+  };
+  const Val earlier = sumBelow(team.warp());
+  return {earlier + inWarp - own, sumBelow(warps)};
+}
+
 void attachTeamReductions(MLIRContext &context) {
   attachMerge<row::TeamReduceOp, IntegerMerge>(context);
   attachMerge<row::TeamSumOp, FloatMerge>(context);

@@ -80,7 +80,8 @@ private:
     const Val count = algorithm_ == row::Algorithm::Radix ? candidates_.selectByRadix(k)
                                                           : candidates_.countOrRedo(k);
     context_.e.ifThen(context_.tiling.range.exists() ? count > 0 : Val(), [&] {
-      (isFew() ? rankByCounting : rankByBuckets)(context_, list_.entries, count, place);
+      const auto byValue = isFew() ? rankByCounting : rankByBuckets;
+      (context_.op.getOrSift() ? placeByColumn : byValue)(context_, list_.entries, count, place);
     });
   }
 
@@ -108,10 +109,18 @@ std::unique_ptr<Merge> mergeFor(Team &team, row::TeamTopKOp op) {
   return std::make_unique<CandidateMerge>(team, op);
 }
 
+Vals startCandidates(Team &team, row::TeamCandidatesOp op) {
+  const MemRefType entries = op.getEntries().getType();
+  const CandidateList list =
+      allocateList(team, entries.getElementType(), static_cast<int>(entries.getDimSize(1)));
+  return {list.entries, list.length};
+}
+
 } // namespace
 
 void attachTeamSelections(MLIRContext &context) {
   attachMerge<row::TeamTopKOp, mergeFor>(context);
+  attachBlockStep<row::TeamCandidatesOp, startCandidates>(context);
   attachBlockStep<row::TeamEstimateOp, estimateBar>(context);
 }
 

@@ -32,6 +32,7 @@ struct AccumulatorTraits {
   bool staysInBlock = false;
   /// How many entries it selects, if any.
   int64_t k = 0;
+  bool isUnsorted = false;
   /// Most packs cost it one comparison.
   bool skipsPacks = false;
   /// The fewest threads of a block that it works with.

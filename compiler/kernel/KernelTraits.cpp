@@ -38,6 +38,7 @@ KernelTraits KernelTraits::of(func::FuncOp kernel) {
         {sweep.getColumns(), packs, isSplit(sweep), sumSlotsOf(sweep, packs),
          row::kSumSlots * (keepsSlots(sweep) ? kSlotRun / packWidth(sweep) : simt::kWarpSize)});
     traits.sweeps.back().loads = loadsPerPack(sweep);
+    traits.hasRanges |= isWide(sweep) && (sweep.getBegin() || sweep.getEnd());
     traits.branches |= sweep->getParentOp() != kernel;
     traits.crowded |= sweep->getParentOp() != kernel && isWide(sweep) &&
                       llvm::range_size(sweep.getOps<row::LoadOp>()) > 1;
@@ -51,6 +52,8 @@ KernelTraits KernelTraits::of(func::FuncOp kernel) {
       int &least = traits.sweeps.back().leastThreads;
       least = std::max({least, accumulator.leastThreads, accumulator.groupSize / packWidth(sweep)});
       traits.largestK = std::max(traits.largestK, accumulator.k);
+      if (!accumulator.isUnsorted)
+        traits.largestSortedK = std::max(traits.largestSortedK, accumulator.k);
       if (accumulator.k > kMaxThresholdK)
         traits.candidates =
             std::max(traits.candidates, Estimate(accumulator.k, sweep.getColumns()).capacity);

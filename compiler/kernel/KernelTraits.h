@@ -24,6 +24,9 @@ struct KernelTraits {
 
   std::vector<Sweep> sweeps;
   int64_t largestK = 0;
+  int64_t largestSortedK = 0;
+  /// Whether some sweep may visit far fewer columns than it has.
+  bool hasRanges = false;
   /// The longest list of candidates for a large k.
   int candidates = 0;
   /// Whether it writes segments whose length only the device knows.

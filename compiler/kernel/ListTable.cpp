@@ -23,7 +23,6 @@ constexpr uint32_t kSpread = 0x9e3779b9, kStride = 0x85ebca6b;
 constexpr int kCarried = 64;
 constexpr int kGroup = ListLayout::kGroup;
 
-Val countBits(Val word) { return word.emitter().make<math::CtPopOp>(word); }
 Val markOf(Val column) { return column.emitter().i32(1) << (column & 31); }
 
 } // namespace

@@ -102,14 +102,15 @@ Estimate::Estimate(int64_t k, int64_t columns) {
   // that its margin fits, such a k takes a denser sample. Odd spacings avoid patterns in powers of
   // two.
   constexpr int64_t kMostSlots = 6776;
-  spacing = k > 2048 ? 15 : 31;
+  spacing = k > 2048 ? 15 : 33;
   // Memory delivers 64 bytes for each pack of the sample. In a long row, that costs more than the
   // candidates that a sparser one lets through.
-  if (k <= 1024 && columns >= 768 * k)
-    spacing = 63;
+  if (k <= 1024 && columns >= 256 * k)
+    spacing = 65;
   const double expected = static_cast<double>(k) / spacing;
   rank = static_cast<int>(expected + kDeviations * std::sqrt(expected)) + 4;
   enough = rank + rank / 16 + 1;
+  usual = static_cast<int>((rank + 2 * std::sqrt(rank)) * spacing);
   const auto likelyMost =
       static_cast<int64_t>((enough + kDeviations * std::sqrt(rank) + 4) * spacing);
   capacity = ceilDiv(std::min({likelyMost, kMostSlots, columns}), kCandidateRun) * kCandidateRun;

@@ -12,7 +12,7 @@ inline constexpr int kMaxNetworkK = 16;
 /// Above it, the group leaders that bound the k-th value would be too few.
 inline constexpr int kMaxThresholdK = 64;
 /// An unsorted selection sifts a range whose packs have up to this many columns.
-inline constexpr int kMaxSiftedColumns = 8192;
+inline constexpr int kMaxSiftedColumns = 16384;
 /// The entries in the list of a `row.prefix`. It has room for any count up to a third of that.
 inline constexpr int kLeastPrefixList = 256, kMostPrefixList = 3072, kListPerCount = 3;
 /// What a block may use on every supported architecture.
@@ -60,7 +60,9 @@ struct Estimate {
   /// The bar is to be reached by this many entries of the sample, and by `enough` at most.
   int rank;
   int enough;
-  /// The slots for the entries of the row that reach it.
+  /// The entries of the row that reach it are seldom more than `usual`. The list has slots for
+  /// `capacity`.
+  int usual;
   int capacity;
 
   Estimate(int64_t k, int64_t columns);

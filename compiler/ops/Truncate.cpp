@@ -82,7 +82,7 @@ Val nthBit(Val bits, Val nth) {
   Val position = e.constant(bits.type(), 0);
   for (int step = 32; step > 0; step /= 2) {
     const Val next = position + step;
-    const Val below = e.make<math::CtPopOp>(bits & ((e.constant(bits.type(), 1) << next) - 1));
+    const Val below = countBits(bits & ((e.constant(bits.type(), 1) << next) - 1));
     position = select(below.to(nth.type()) <= nth, next, position);
   }
   return position.to(nth.type());

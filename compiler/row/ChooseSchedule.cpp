@@ -102,7 +102,7 @@ private:
   static constexpr int kCachedBytes = 64 << 10;
 
   /// The first block sorts a large k's candidates alone.
-  [[nodiscard]] int sortingTeam() const { return kernel_.largestK > 1024 ? 1024 : 512; }
+  [[nodiscard]] int sortingTeam() const { return kernel_.largestSortedK > 1024 ? 1024 : 512; }
 
   /// Whether the kernel does little but read.
   [[nodiscard]] bool isLight() const { return kernel_.lean && !sortsMany_; }
@@ -116,7 +116,8 @@ private:
   [[nodiscard]] int depthFor(int team) const {
     if (team == 1024)
       return isLight() ? 2 : 1;
-    if (kernel_.crowded || kernel_.hasLists)
+    // Filtering costs as much for a pack past a range's end as for any other.
+    if (kernel_.crowded || kernel_.hasLists || (sortsMany_ && kernel_.hasRanges))
       return 1;
     // Sweeps in branches multiply the code, and 512 threads fill the memory pipeline with two.
     return kernel_.branches && team == 512 ? 2 : 4;

@@ -37,6 +37,9 @@ public:
   virtual Vals start() { return {}; }
   /// Whether this row's tiles matter to it. Does not exist if they always do.
   [[nodiscard]] virtual Val isActive() const { return {}; }
+  /// Finishes the start where it is active. If that leaves the memory idle, it calls `meanwhile`
+  /// first, outside any branch.
+  virtual Vals prepare(const Vals &state, llvm::function_ref<void()> meanwhile) { return state; }
   virtual Vals update(const Vals &state, const Tile &tile) { return state; }
   /// Emits the team op that merges the threads' states.
   virtual Vals merge(const Vals &state) { return state; }

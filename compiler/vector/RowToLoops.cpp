@@ -120,7 +120,7 @@ public:
     pinsLoads_ |= map_.threads >= simt::kWarpSize && llvm::any_of(parts_, [](Part &part) {
                     return part.accumulator->isActive().exists();
                   });
-    state = ifExists(isNeeded, state, [&] { return sweepByPresence(state); });
+    state = ifExists(isNeeded, state, [&] { return sweepByPresence(prepare(state)); });
 
     for (Part &part : parts_)
       part.merged = part.accumulator->merge(part.stateIn(state));
@@ -158,6 +158,29 @@ private:
   };
   using RoundPlan = SmallVector<TilePlan>;
 
+  /// A round whose loads are issued. Each tile has the condition for it to exist, if it may not.
+  struct Round {
+    SmallVector<Tile> tiles;
+    Vals exists;
+  };
+
+  /// An accumulator that is alone hides the loads of the first round behind its preparations.
+  Vals prepare(const Vals &state) {
+    if (parts_.size() > 1 || !tableGuardsOf(op_).empty())
+      return eachActive(
+          state, [](Part &part, const Vals &own) { return part.accumulator->prepare(own, [] {}); });
+    std::optional<Round> early;
+    const Vals prepared = parts_.front().accumulator->prepare(state, [&] {
+      const RoundPlan plan =
+          tiling_.range.exists() ? planRange(/*masked=*/true) : planRow(0, 1, /*loadsAlways=*/true);
+      early = request(e_.i32(0), plan, existing(e_.i32(0), plan));
+    });
+    if (!early)
+      return prepared;
+    firstRound_ = 1;
+    return consume(*early, prepared);
+  }
+
   /// A row whose slot is outside a table sees zeros there, and a formula such as a penalty then
   /// mostly folds away. So in the first read, such rows get loops of their own.
   Vals sweepByPresence(const Vals &state) {
@@ -180,12 +203,13 @@ private:
     const int rounds = ceilDiv(map_.steps(), depth_);
     const int room = reader_.plainPacks(map_.columns) - (map_.unroll - 1) * map_.streamLength();
     const int plain = hasLongBody(op_) ? 0 : std::max(room, 0) / (depth_ * map_.threads);
-    const Vals middle = loop(e_.i32(0), e_.i32(plain), planRow(0, plain), state);
-    return loop(e_.i32(plain), e_.i32(rounds), planRow(plain, rounds), middle);
+    const int edge = std::max(plain, firstRound_);
+    const Vals middle = loop(e_.i32(firstRound_), e_.i32(edge), planRow(firstRound_, edge), state);
+    return loop(e_.i32(edge), e_.i32(rounds), planRow(edge, rounds), middle);
   }
 
   /// For the rounds from `begin` up to `end`.
-  [[nodiscard]] RoundPlan planRow(int begin, int end) const {
+  [[nodiscard]] RoundPlan planRow(int begin, int end, bool loadsAlways = false) const {
     const int length = map_.streamLength();
     RoundPlan plan;
     for (int tile = 0; tile < depth_ && (begin * depth_ + tile) * map_.threads < length; ++tile) {
@@ -193,7 +217,7 @@ private:
       int last = ((end - 1) * depth_ + tile + 1) * map_.threads - 1;
       plan.push_back({.mayBeMissing = last >= length});
       // Without its first tile a round loads nothing, but the others are loaded before the test.
-      if (tile == 0)
+      if (tile == 0 && !loadsAlways)
         last = std::min(last, length - 1);
       for (int start = 0; start < map_.unroll * length && start + first < map_.packs();
            start += length)
@@ -208,45 +232,57 @@ private:
     const Val rounds = (length + (perRound - 1)) / perRound;
     const Val lastStream = length * (map_.unroll - 1);
     const Val room = reader_.plainPacks(tiling_.endColumn()) - lastStream - tiling_.firstPack();
-    const Val plain = select(~room.isNegative(), room, 0) / perRound;
-    auto planFor = [&](bool masked) {
-      RoundPlan plan(depth_,
-                     {masked, SmallVector<Whereabouts>(map_.unroll, {false, masked, masked})});
-      plan.front().packs.front().mayBeFirst = true;
-      return plan;
-    };
-    const Vals middle = loop(e_.i32(0), plain, planFor(/*masked=*/false), state);
-    return loop(plain, rounds, planFor(/*masked=*/true), middle);
+    const Val edge = max(select(~room.isNegative(), room, 0) / perRound, firstRound_);
+    const Vals middle = loop(e_.i32(firstRound_), edge, planRange(/*masked=*/false), state);
+    return loop(edge, rounds, planRange(/*masked=*/true), middle);
+  }
+
+  [[nodiscard]] RoundPlan planRange(bool masked) const {
+    RoundPlan plan(depth_,
+                   {masked, SmallVector<Whereabouts>(map_.unroll, {false, masked, masked})});
+    plan.front().packs.front().mayBeFirst = firstRound_ == 0;
+    return plan;
   }
 
   Vals loop(Val begin, Val end, const RoundPlan &plan, const Vals &state) {
-    return e_.forRange(begin, end, 1, state, [&](Val round, const Vals &carried) {
-      const Val length = tiling_.streamLength();
-      Vals exists;
-      for (auto [tile, each] : llvm::enumerate(plan))
-        exists.push_back(each.mayBeMissing ? offsetOf(round, static_cast<int>(tile)) < length
-                                           : Val());
+    return e_.forRange(begin, end, 1, state, [&](Val index, const Vals &carried) {
+      Vals exists = existing(index, plan);
       return ifExists(std::exchange(exists.front(), {}), carried, [&] {
-        SmallVector<Tile> tiles;
-        for (int tile = 0; tile < std::ssize(plan); ++tile) {
-          tiles.push_back({round * depth_ + tile});
-          const Val offset = offsetOf(round, tile);
-          const Val first = offset + tiling_.firstPack();
-          for (auto [stream, where] : llvm::enumerate(plan[tile].packs))
-            tiles.back().packs.push_back(reader_.request(first + length * stream, where));
-        }
-
-        auto updateAll = [&] {
-          Vals next = carried;
-          for (size_t tile = 0; tile < tiles.size(); ++tile)
-            next = ifExists(exists[tile], next, [&] { return update(next, tiles[tile]); });
-          return next;
-        };
+        Round round = request(index, plan, exists);
         const bool branches = llvm::any_of(exists, std::mem_fn(&Val::exists));
         const bool pins = pinsLoads_ || (branches && map_.threads >= simt::kWarpSize);
-        return ifExists(pins ? e_.make<simt::PinLoadsOp>() : Val(), carried, updateAll);
+        return ifExists(pins ? e_.make<simt::PinLoadsOp>() : Val(), carried,
+                        [&] { return consume(round, carried); });
       });
     });
+  }
+
+  Vals existing(Val round, const RoundPlan &plan) {
+    const Val length = tiling_.streamLength();
+    Vals exists;
+    for (auto [tile, each] : llvm::enumerate(plan))
+      exists.push_back(each.mayBeMissing ? offsetOf(round, static_cast<int>(tile)) < length
+                                         : Val());
+    return exists;
+  }
+
+  Round request(Val index, const RoundPlan &plan, const Vals &exists) {
+    const Val length = tiling_.streamLength();
+    Round round{.exists = exists};
+    for (int tile = 0; tile < std::ssize(plan); ++tile) {
+      round.tiles.push_back({index * depth_ + tile});
+      const Val offset = offsetOf(index, tile);
+      const Val first = offset + tiling_.firstPack();
+      for (auto [stream, where] : llvm::enumerate(plan[tile].packs))
+        round.tiles.back().packs.push_back(reader_.request(first + length * stream, where));
+    }
+    return round;
+  }
+
+  Vals consume(Round &round, Vals state) {
+    for (auto [tile, exists] : llvm::zip_equal(round.tiles, round.exists))
+      state = ifExists(exists, state, [&] { return update(state, tile); });
+    return state;
   }
 
   Val offsetOf(Val round, int tile) {
@@ -259,11 +295,15 @@ private:
 
   Vals update(const Vals &state, Tile &tile) {
     reader_.evaluate(tile.packs);
+    return eachActive(
+        state, [&](Part &part, const Vals &own) { return part.accumulator->update(own, tile); });
+  }
+
+  Vals eachActive(const Vals &state, function_ref<Vals(Part &, const Vals &)> step) {
     Vals next;
     for (Part &part : parts_) {
       const Vals own = part.stateIn(state);
-      next.append(ifExists(part.accumulator->isActive(), own,
-                           [&] { return part.accumulator->update(own, tile); }));
+      next.append(ifExists(part.accumulator->isActive(), own, [&] { return step(part, own); }));
     }
     return next;
   }
@@ -278,6 +318,8 @@ private:
   SweepContext context_;
   bool repeated_;
   bool isFirstRead_;
+  /// That of the loops.
+  int firstRound_ = 0;
   std::vector<Part> parts_;
 };
 

@@ -1,6 +1,7 @@
 #include "compiler/vector/Selection.h"
 
 #include "compiler/emit/Lanes.h"
+#include "compiler/emit/Sieve.h"
 
 using namespace mlir;
 
@@ -24,52 +25,60 @@ Val Selection::firstColumnOf(Val packEntry) {
   return reported(pack.firstColumn + first);
 }
 
-Val Selection::mayReach(const Pack &pack, Val bar) {
-  const Val values = pack.valueOf(value_);
-  if (smallest_)
-    return listRanking().entry(order_.bestKey(values, pack.lanesInRow), pack.firstColumn) >= bar;
-  // Floats compare in fewer instructions than keys take to build. A NaN on either side passes.
-  const Val best = largestLane(values);
-  const Val barKey = listRanking().key(bar);
-  const Val barValue = order_.value(barKey);
-  // The bar may have the key of -0, which every zero beats, though it compares equal.
-  const Val canTie = order_.key(barValue).equals(barKey);
-  const Val lastTie = select(canTie, listRanking().position(bar), sweep_.map.columns);
-  const Val losesTie = both(best.equals(barValue), pack.firstColumn > lastTie);
-  return ~((best < barValue) | losesTie);
+SmallVector<Selection::Run> Selection::runsOf(const Tile &tile) {
+  SmallVector<Run> runs;
+  for (size_t first = 0; first < tile.packs.size(); first += kTileUnroll)
+    runs.push_back(Run(tile.packs).drop_front(first).take_front(kTileUnroll));
+  return runs;
 }
 
-/// From the cache if that takes one load, which frees the tile's registers.
-Val Selection::valuesOf(const Tile &tile, Val stream) {
-  if (sweep_.schedule.aligned)
-    return sweep_.reader.revisit(tile.packs.front().index + stream * sweep_.tiling.streamLength())
-        .valueOf(value_);
-  Val values = tile.packs.front().valueOf(value_);
-  for (size_t other = 1; other < tile.packs.size(); ++other)
-    values = select(stream.equals(other), tile.packs[other].valueOf(value_), values);
-  return values;
-}
-
-Vals Selection::forPacksReaching(const Tile &tile, Val bar, const Vals &state, PackStep step) {
-  Val promising = e_.i32(0);
-  for (auto [stream, pack] : llvm::enumerate(tile.packs)) {
-    const Val reaches = both(mayReach(pack, bar), pack.valid);
-    promising = select(reaches, promising | (1 << stream), promising);
+/// As bits.
+Val Selection::lanesInRow(const Pack &pack) {
+  const int width = sweep_.map.width;
+  auto lanesBelow = [&](Val column) {
+    const Val count = min(max(column, pack.firstColumn) - pack.firstColumn, width);
+    return (e_.i32(1) << count) - 1;
+  };
+  Val lanes = e_.i32(llvm::maxUIntN(width));
+  if (pack.lanesInRow.exists()) {
+    lanes = lanesBelow(sweep_.tiling.endColumn());
+    if (range().begin.exists())
+      lanes = lanes & ~lanesBelow(range().begin);
   }
-  const bool mayBeCut =
-      llvm::any_of(tile.packs, [](auto &pack) { return pack.lanesInRow.exists(); });
-  return forEachLane(promising, state, [&](Val stream, Val, const Vals &carried) {
-    const Val values = valuesOf(tile, stream);
-    const Val first =
-        tile.packs.front().firstColumn + stream * (sweep_.tiling.streamLength() * sweep_.map.width);
-    Vals entries, reaching;
-    for (auto [lane, key] : llvm::enumerate(order_.keys(values))) {
-      const Val column = first + lane;
-      const Val reaches = entries.emplace_back(listRanking().entry(key, column)) >= bar;
-      reaching.push_back(
-          both(reaches, mayBeCut ? sweep_.tiling.holds(column, static_cast<int>(lane)) : Val()));
-    }
-    return step(values, entries, reaching, carried);
+  return select(pack.valid, lanes, 0);
+}
+
+Val Selection::passing(Run run, Val bar) {
+  Vals values, firstColumns;
+  Val inRow = e_.i32(0);
+  for (auto [nth, pack] : llvm::enumerate(run)) {
+    values.push_back(pack.valueOf(value_));
+    firstColumns.push_back(pack.firstColumn);
+    inRow = inRow | lanesInRow(pack) << nth * sweep_.map.width;
+  }
+  return Sieve(order_, listRanking(), bar).passing(values, firstColumns) & inRow;
+}
+
+/// Few columns pass, but nearly every warp has one in each pack. So all lanes take one at a time.
+Vals Selection::forEachColumn(Run run, Val bits, const Vals &state,
+                              function_ref<Vals(Val, Val, const Vals &)> step) {
+  const int width = sweep_.map.width;
+  const Vals values =
+      llvm::map_to_vector<4>(run, [&](const Pack &pack) { return pack.valueOf(value_); });
+  return forEachLane(bits, state, [&](Val lane, Val, const Vals &carried) {
+    const Val pack = run.front().index + lane / width * sweep_.tiling.streamLength();
+    const Val first = pack * width;
+    const Val column = first + lane % width;
+    return step(laneAt(values, lane), column, carried);
+  });
+}
+
+void Selection::list(Run run, Val bits, const CandidateList &list) {
+  list.reserve(countBits(bits), [&](Val first) {
+    forEachColumn(run, bits, {first}, [&](Val value, Val column, const Vals &slot) {
+      e_.store(listRanking().entry(order_.key(value), column), list.entries, slot[0]);
+      return Vals{slot[0] + 1};
+    });
   });
 }
 

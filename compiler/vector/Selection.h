@@ -1,6 +1,7 @@
 // What the accumulators that follow the order have in common.
 #pragma once
 
+#include "compiler/emit/CandidateList.h"
 #include "compiler/emit/Order.h"
 #include "compiler/vector/Accumulator.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -10,8 +11,7 @@ namespace samp::compiler {
 class Selection : public Accumulator {
 public:
   Selection(const SweepContext &sweep, mlir::Value value, bool smallest)
-      : Accumulator(sweep), value_(value), order_(mlir::getElementTypeOrSelf(value), smallest),
-        smallest_(smallest) {}
+      : Accumulator(sweep), value_(value), order_(mlir::getElementTypeOrSelf(value), smallest) {}
 
 protected:
   [[nodiscard]] Ranking packRanking() const { return {order_, sweep_.map.packs()}; }
@@ -48,21 +48,22 @@ protected:
   /// Gives a team op the region that visits a pack.
   void addVisit(mlir::Operation *op);
 
-  /// A pack's values, their entries in the `listRanking`, whether each reaches the bar, and a
-  /// state.
-  using PackStep = llvm::function_ref<Vals(Val, const Vals &, Vals, Vals)>;
-  /// Few packs have a column that reaches a bar, but nearly every warp has such a pack in each
-  /// stream. So lanes note theirs, and then all take one at a time.
-  Vals forPacksReaching(const Tile &tile, Val bar, const Vals &state, PackStep step);
+  /// A few of a tile's packs, whose columns each have a bit in an i32.
+  using Run = llvm::ArrayRef<Pack>;
+  static llvm::SmallVector<Run> runsOf(const Tile &tile);
+  /// The bits of the columns that pass a `Sieve` with this bar.
+  Val passing(Run run, Val bar);
+  /// Loops over the columns whose bits are set, with each one's value and a state.
+  Vals forEachColumn(Run run, Val bits, const Vals &state,
+                     llvm::function_ref<Vals(Val value, Val column, const Vals &)> step);
+  /// Adds the entries of those columns.
+  void list(Run run, Val bits, const CandidateList &list);
 
   mlir::Value value_;
   Order order_;
 
 private:
-  Val mayReach(const Pack &pack, Val bar);
-  Val valuesOf(const Tile &tile, Val stream);
-
-  bool smallest_;
+  Val lanesInRow(const Pack &pack);
 };
 
 } // namespace samp::compiler

@@ -178,7 +178,11 @@ LogicalResult TeamSumOp::verify() {
   return success();
 }
 
-LogicalResult TeamEstimateOp::verifyRegions() { return verifyVisit(*this, 3); }
+LogicalResult TeamEstimateOp::verify() {
+  if (!llvm::all_of(getCells().getTypes(), [&](Type cell) { return cell == getType(); }))
+    return emitOpError("expected cells of the bar's type");
+  return success();
+}
 
 LogicalResult TeamBracketOp::verifyRegions() { return verifyVisit(*this, 4); }
 

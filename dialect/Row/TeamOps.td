@@ -64,11 +64,25 @@ class Row_VisitingOp<string mnemonic, dag own, string ownFormat>
   let hasRegionVerifier = 1;
 }
 
-def Row_TeamEstimateOp : Row_VisitingOp<"team_estimate", (ins I32Attr:$k), ""> {
-  let summary = "A bar that somewhat more than k entries are likely to reach, judging by a sample";
+def Row_TeamCandidatesOp : Row_Op<"team_candidates"> {
+  let summary = "This block's empty list of candidates. A barrier must come before its use.";
+  let results = (outs MemRefRankOf<[I32, I64], [2]>:$entries, MemRefRankOf<[I32], [2]>:$length);
+  let assemblyFormat = "attr-dict `:` type($entries) `,` type($length)";
+}
+
+def Row_TeamEstimateOp : Row_Op<"team_estimate", [AttrSizedOperandSegments]> {
+  let summary = "A bar that from `rank` to `enough` of the block's cells reach";
   let description = [{
-    The other two results are this block's empty list of candidates, and its length.
+    Cells are entries of so many `bits`, or zero. Only the first `holders` threads have any. Without
+    cells, or if the guard is false, the bar is the lowest there is. It ends in a barrier.
   }];
+  let arguments = (ins Variadic<AnyTypeOf<[I32, I64]>>:$cells, Optional<I1>:$guard, I32Attr:$bits,
+                       I32Attr:$holders, ConfinedAttr<I32Attr, [IntPositive]>:$rank, I32Attr:$enough);
+  let results = (outs AnyTypeOf<[I32, I64]>:$bar);
+  let assemblyFormat = [{
+    `(` ($cells^ `:` type($cells))? `)` (`if` $guard^)? attr-dict `->` type($bar)
+  }];
+  let hasVerifier = 1;
 }
 
 def Row_TeamTopKOp : Row_VisitingOp<"team_top_k",
@@ -80,8 +94,8 @@ def Row_TeamTopKOp : Row_VisitingOp<"team_top_k",
   let description = [{
     The state is the thread's k best columns for `network`, its two best packs and perhaps the
     third's head for `threshold`, the block's list and its length for `estimate`, and nothing for
-    `radix`. `unroll` and `tile_multiple` describe the sweep's tiles. With `or_sift`, a false guard
-    means that the range is short, and a block then picks from it in the order of the columns.
+    `radix`. `unroll` and `tile_multiple` describe the sweep's tiles. With `or_sift`, the results
+    are in the order of their columns, and a false guard means that the range is short enough to sift.
   }];
 }
 
@@ -90,7 +104,8 @@ def Row_TeamBracketOp : Row_VisitingOp<"team_bracket",
     "(`weighing` `(` $weighing^ `)`)? `until` $target `:` type($target)"> {
   let summary = "A lowest and a highest entry, between which a sample puts the end of a `row.prefix`";
   let description = [{
-    The other two results are this block's empty list, and its length.
+    Neither parts the equal values of one pack. The other two results are this block's empty list, and
+    its length.
   }];
 }
 
@@ -100,13 +115,13 @@ def Row_TeamPrefixOp : Row_VisitingOp<"team_prefix",
     "(`after` `(` $state^ `:` type($state) `)`)?"> {
   let summary = "Finishes a `row.prefix`";
   let description = [{
-    With a list, the state is the results of `row.team_bracket`, and the thread's counts or weights
-    above the bracket and within it.
+    With a list, the state is the results of `row.team_bracket`, and the thread's count or weight
+    above the bracket.
   }];
 }
 
 def Row_YieldOp : Row_Op<"yield", [Pure, Terminator,
-    ParentOneOf<["TeamEstimateOp", "TeamTopKOp", "TeamBracketOp", "TeamPrefixOp"]>]> {
+    ParentOneOf<["TeamTopKOp", "TeamBracketOp", "TeamPrefixOp"]>]> {
   let summary = "The values of the visited pack";
   let arguments = (ins FixedVectorOfRankAndType<[1], [F32, F16, BF16]>:$values);
   let assemblyFormat = "operands attr-dict `:` type(operands)";

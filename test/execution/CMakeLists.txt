@@ -46,7 +46,8 @@ add_executable(samp-execution-tests
   TopkTest.cpp
   TourTest.cpp
   TreeTest.cpp
-  TruncateTest.cpp)
+  TruncateTest.cpp
+  UnsortedTest.cpp)
 target_include_directories(samp-execution-tests PRIVATE "${PROJECT_SOURCE_DIR}"
                            "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(samp-execution-tests PRIVATE samp Boost::headers GTest::gtest_main)

@@ -48,13 +48,21 @@ TEST_P(Lengths, StartsLeaveTheIndicesAsColumns) {
 }
 
 TEST_P(Lengths, AnUnsortedSelectionTakesTheLowestColumnsOfATie) {
-  for (const int64_t cols : {100, 8192, 8193}) {
+  for (const int64_t cols : {100, 8192, 8193, 16384, 16385}) {
     const Array x = everyPattern(random, floatType(), cols);
     const TopkOptions options{.largest = cols != 100, .sorted = false};
     checkTopk(on, x, 65, options);
     EXPECT_TRUE(sameBits(on.shuffled(random).topk(x, 65, options).indices,
                          on.topk(x, 65, options).indices));
   }
+}
+
+TEST_P(Lengths, AnUnsortedSelectionAroundItsChangesOfAlgorithm) {
+  const Array lengths = Array::ids(I32, {8184, 8192, 8193, 16376, 16384, 16385});
+  const Array x = mixedLogits(random, floatType(), lengths.rows(), 16400);
+  for (const int64_t start : {0, 5})
+    checkTopkInRange(on, x, Array::ids(I32, {start}).repeated(lengths.rows()), lengths, 200,
+                     {.sorted = false});
 }
 
 TEST_P(Lengths, ADynamicWidthMayBeZero) {

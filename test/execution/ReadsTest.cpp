@@ -50,18 +50,18 @@ TEST_P(Reads, MostSettingsTakeOne) {
   const Array row = flatLogits(random, F32, kCols);
   for (const Setting &setting : {Setting{}, {.temperature = 0}, {.topK = 20, .topP = 0.8}})
     expectDraws(row, setting, 1, 1.25);
-  // The sample and the packs that reach its bar come from the cache.
+  // The sample is an eighth of this row.
   for (const int64_t k : {65, 300, 1024})
-    expectDraws(row, {.topK = k, .topP = 0.7}, 1, 1.7);
+    expectDraws(row, {.topK = k, .topP = 0.7}, 1, 1.25);
 }
 
 TEST_P(Reads, ATopKTooLargeToListIsWeighedInTheRow) {
-  expectDraws(flatLogits(random, F32, kCols), {.topK = 5000, .topP = 0.999}, 3, 4.3);
+  expectDraws(flatLogits(random, F32, kCols), {.topK = 5000, .topP = 0.999}, 3, 3.5);
 }
 
 TEST_P(Reads, ANearMissOfALargeTopKTakesOneMore) {
   for (const double offset : {0.2, -0.2})
-    expectDraws(misleading(offset), {.topK = 3000, .topP = 0.999}, 4.4, 5.2);
+    expectDraws(misleading(offset), {.topK = 3000, .topP = 0.999}, 4.2, 4.5);
 }
 
 TEST_P(Reads, AWrongGuessAtTopKIsMended) {
@@ -112,11 +112,36 @@ TEST_P(Reads, ADrawFromATruncationNeedsNoOtherUnlessThatKeepsMany) {
 TEST_P(Reads, TopkReadsOnlyItsRange) {
   const Array x = logits(random, F32, 2, 4 * kCols);
   const Array starts = Array::ids(I32, {70001, 3});
-  // A range of 6% is sifted, and one of 12% is not.
-  for (const int64_t length : {8000, 16000})
-    expectReads(x, 0.06, static_cast<double>(length) / kCols / 2, [&] {
+  // The first two are sifted. A load past the end of a range repeats its last pack.
+  for (const int64_t length : {8000, 16000, 24000}) {
+    const double share = static_cast<double>(length) / static_cast<double>(x.cols());
+    expectReads(x, share, 1.5 * share, [&] {
       checkTopkInRange(block, x, starts, Array::ids(I32, {length, length}), 512, {.sorted = false});
     });
+  }
+}
+
+TEST_P(Reads, TopkTakesOneUnlessItsSampleMisleads) {
+  // The sample is each 33rd pack from the 16th on. Too few entries reach its bar, or too many.
+  const Array flat = logits(random, F32, 1, kCols);
+  for (const bool sorted : {true, false})
+    for (const double offset : {0, 9, -9}) {
+      const Array x = reference::tabulate(flat, [&](int64_t, int64_t col) {
+        return flat.real(0, col) + (col / 4 % 33 == 16 ? offset : 0);
+      });
+      expectReads(x, offset == 0 ? 1 : 3, offset == 0 ? 1.1 : 7,
+                  [&] { checkTopk(block, x, 512, {.sorted = sorted}); });
+    }
+}
+
+TEST_P(Reads, TopkTakesOneWhereMostColumnsTie) {
+  for (const double common : {-kInf, 0.0, kInf, kNaN})
+    for (const bool largest : {true, false}) {
+      const Array x = reference::tabulate(Array::matrix(F32, 1, kCols), [&](int64_t, int64_t col) {
+        return col % 997 == 0 ? random.normal() : common;
+      });
+      expectReads(x, 1, 1.1, [&] { checkTopk(block, x, 512, {.largest = largest}); });
+    }
 }
 
 TEST_P(Reads, ARowWithoutASlotReadsNothingOfTheTable) {

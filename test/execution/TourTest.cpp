@@ -65,7 +65,9 @@ TEST_P(Tour, LargeKAndLengths) {
                      static_cast<int>(Pattern::ThreeFinite)});
   checkTopk(on, x, 300);
   checkTopkWithLengths(on, x, Array::ids(I32, {15000, 100, 0}), 300);
-  checkTopkInRange(on, x, Array::ids(I32, {7, 9000, 3}), Array::ids(I32, {15000, 5000, 0}), 300,
+  checkTopkInRange(on, x, Array::ids(I32, {7, 9000, 3}), Array::ids(I32, {19000, 5000, 0}), 300,
+                   {.sorted = false});
+  checkTopkInRange(on, logits(random, F32, 2, 140000), {}, Array::ids(I32, {140000, 15000}), 300,
                    {.sorted = false});
 }
 

@@ -16,18 +16,21 @@ Selection inColumnOrder(const Selection &selection) {
   for (int64_t row = 0; row < indices.rows(); ++row) {
     std::vector<int> order(indices.cols());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::sort(order, {}, [&](int place) { return indices.integer(row, place); });
+    // Padding comes last.
+    std::ranges::sort(
+        order, {}, [&](int place) { return static_cast<uint64_t>(indices.integer(row, place)); });
     for (int64_t col = 0; col < indices.cols(); ++col)
       places.setBits(row, col, order[col]);
   }
   return {reference::gather(selection.values, places), reference::gather(indices, places)};
 }
 
-void expectSame(Selection got, Selection expected, bool sorted) {
-  if (!sorted) {
-    got = inColumnOrder(got);
+/// Unsorted results of over 64 entries are in the order of their columns, and others in any.
+void expectSame(Selection got, Selection expected, const Array &x, bool sorted) {
+  if (!sorted)
     expected = inColumnOrder(expected);
-  }
+  if (!sorted && std::min(x.cols(), got.indices.cols()) <= 64)
+    got = inColumnOrder(got);
   EXPECT_TRUE(sameBits(got.indices, expected.indices));
   EXPECT_TRUE(sameBits(got.values, expected.values));
 }
@@ -38,7 +41,7 @@ void checkTopk(const Runner &on, const Array &x, int64_t k, TopkOptions options,
   SCOPED_TRACE(context(on, "topk", x)
                << "; k " << k << ", largest " << options.largest << ", sorted " << options.sorted);
   expectSame(on.topk(x, k, options, indexType), reference::topk(x, k, options.largest, indexType),
-             options.sorted);
+             x, options.sorted);
 }
 
 void checkTopkWithLengths(const Runner &on, const Array &x, const Array &lengths, int64_t k,
@@ -50,7 +53,7 @@ void checkTopkWithLengths(const Runner &on, const Array &x, const Array &lengths
   const Array values = Array::matrix(x.dtype(), x.rows(), k);
   const auto got = on.runOp("topk", {{"", x}, {"lengths =", lengths}}, clauses,
                             {values, values.like(indexType)});
-  expectSame({got[0], got[1]}, reference::topk(x, k, options.largest, indexType, lengths),
+  expectSame({got[0], got[1]}, reference::topk(x, k, options.largest, indexType, lengths), x,
              options.sorted);
 }
 
@@ -68,7 +71,7 @@ void checkTopkInRange(const Runner &on, const Array &x, const std::optional<Arra
                             options.lengths = lengths ? std::optional(in.back()) : std::nullopt;
                             return samp::topk(in[0], out[0], out[1], options, launch);
                           });
-  expectSame({got[0], got[1]}, reference::topk(x, k, options.largest, I64, lengths, starts),
+  expectSame({got[0], got[1]}, reference::topk(x, k, options.largest, I64, lengths, starts), x,
              options.sorted);
 }
 

@@ -139,12 +139,21 @@ func.func @prefix_without_visit(%target: i32) {
 
 // -----
 
-func.func @estimate_results(%pack: vector<4xf32>) {
-  // expected-error @+1 {{expected 3 results, but got 1}}
-  row.team_estimate {columns = 64 : i32, k = 9 : i32, width = 4 : i32} -> i64 visit {
+func.func @bracket_results(%pack: vector<4xf32>, %target: i32) {
+  // expected-error @+1 {{expected 4 results, but got 1}}
+  row.team_bracket until %target : i32 {columns = 64 : i32, width = 4 : i32} -> i64 visit {
   ^bb0(%index: i32):
     row.yield %pack : vector<4xf32>
   }
+  return
+}
+
+// -----
+
+func.func @estimate_cells(%cell: i32) {
+  // expected-error @+1 {{expected cells of the bar's type}}
+  row.team_estimate(%cell : i32)
+      {bits = 50 : i32, enough = 9 : i32, holders = 64 : i32, rank = 8 : i32} -> i64
   return
 }
 

@@ -1,0 +1,81 @@
+#include "compiler/emit/Sieve.h"
+
+using namespace mlir;
+
+namespace samp::compiler {
+namespace {
+
+constexpr uint32_t kKeyOfZero = 0x80000000;
+
+/// The greatest float, NaN aside, whose ascending key is at most this one. NaN if there is none.
+Val limitAt(Val key, FloatType element, uint32_t step) {
+  const uint64_t infinity =
+      APFloat::getInf(element.getFloatSemantics()).bitcastToAPInt().getZExtValue();
+  key = min(key, kKeyOfZero | (infinity * step));
+  // No value has the key of -0, and every zero would compare equal to it.
+  return Order(element).value(select(key.equals(kKeyOfZero - step), key - step, key));
+}
+
+Val lanesAtMost(const Vals &packs, const Vals &limits) {
+  Val bits = packs.front().emitter().i32(0);
+  uint32_t bit = 1;
+  for (auto [pack, limit] : llvm::zip_equal(packs, limits))
+    for (const Val value : pack.lanes()) {
+      const Val isAtMost = value <= limit;
+      bits = select(isAtMost, bits | std::exchange(bit, bit << 1), bits);
+    }
+  return bits;
+}
+
+/// Each half of a word collects its own lanes of eight pairs, and the halves are then joined.
+Val pairsAtMost(const Vals &packs, const Vals &limits) {
+  Emitter &e = packs.front().emitter();
+  Vals words(2, e.i32(0));
+  int lane = 0;
+  for (auto [pack, limit] : llvm::zip_equal(packs, limits))
+    for (int first = 0; first < pack.width(); first += 2, lane += 2) {
+      const Val halves = e.make<simt::AtLeastOp>(limit, pairAt(pack, first));
+      words[lane / 16] = words[lane / 16] | (halves & (0x00020001U << lane % 16));
+    }
+  const Val low = (words[0] | words[0] >> 16) & 0xffff;
+  return low | ((words[1] | words[1] << 16) & 0xffff0000);
+}
+
+} // namespace
+
+Sieve::Sieve(const Order &order, const Ranking &ranking, Val bar)
+    : smallest_(order.isSmallest()), lastTie_(ranking.position(bar)) {
+  const uint32_t step = 1U << (32 - order.keyBits()), keyOfNaN = ~(step - 1);
+  const Val ascending = smallest_ ? ranking.key(bar) ^ keyOfNaN : ranking.key(bar);
+  const auto element = cast<FloatType>(order.element());
+  earlyLimit_ = limitAt(max(ascending, step) - step, element, step);
+  lateLimit_ = limitAt(ascending, element, step);
+  if (smallest_)
+    std::swap(earlyLimit_, lateLimit_);
+  isNaN_ = ascending.equals(keyOfNaN);
+}
+
+Val Sieve::passing(const Vals &packs, const Vals &firstColumns) const {
+  Emitter &e = lastTie_.emitter();
+  const int width = packs.front().width();
+  const bool inPairs = earlyLimit_.type().getIntOrFloatBitWidth() == 16 && width > 1;
+  const Val early = inPairs ? earlyLimit_.splat(2) : earlyLimit_;
+  const Val late = inPairs ? lateLimit_.splat(2) : lateLimit_;
+  const Vals limits = llvm::map_to_vector<4>(
+      firstColumns, [&](Val first) { return select(first > lastTie_, late, early); });
+  const Val atMost = (inPairs ? pairsAtMost : lanesAtMost)(packs, limits);
+
+  // No limit puts a NaN on the lower side, where those on one side of a NaN bar belong.
+  auto withNaNs = [&] {
+    Val bits = atMost;
+    for (auto [nth, first] : llvm::enumerate(firstColumns)) {
+      const Val isLower = smallest_ ? first <= lastTie_ : first > lastTie_;
+      bits = select(isLower, bits | llvm::maxUIntN(width) << nth * width, bits);
+    }
+    return Vals{bits};
+  };
+  const Val lower = e.ifElse(isNaN_, withNaNs, [&] { return Vals{atMost}; })[0];
+  return smallest_ ? lower : lower ^ llvm::maxUIntN(packs.size() * width);
+}
+
+} // namespace samp::compiler
