@@ -102,6 +102,11 @@ class Case:
         return int(self.setting("length", self.cols))
 
     @property
+    def smoothing(self) -> int:
+        """Each score is a sum of so many random terms, which it shares with its neighbours."""
+        return int(self.setting("smoothing", 1))
+
+    @property
     def is_real(self) -> bool:
         return "real" in self.variant
 

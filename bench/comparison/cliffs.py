@@ -24,6 +24,10 @@ SETTINGS: dict[str, tuple[float, ...]] = {
 ROWS = (1, 2, 4, 8, 16, 26, 27, 32, 33, 48, 66, 67, 96, 132, 133, 192, 256, 264, 265, 512, 1024)
 SETTINGS_BY_ROWS = (BASELINE, "greedy", "t=1", "t=1 top_p=0.95", "t=1 top_k=100 top_p=0.95")
 LENGTHS = (1, 32, 512, 2048, 2049, *(2**power for power in range(12, 21)))
+INDEXERS: tuple[tuple[str, int, str, tuple[int, ...]], ...] = (
+    ("f32", max(LENGTHS), "k=2048 length={}", LENGTHS),
+    ("bf16", 2**17, "k=512 smoothing={}", (1, 4, 16, 64)),
+)
 TRUNCATIONS = ("top_k=20 top_p=0.8", "top_p=0.95", "top_k=1024", "min_p=0.02")
 WORST = 8
 
@@ -57,12 +61,12 @@ def curves() -> Iterator[Curve]:
     for settings in SETTINGS_BY_ROWS:
         points = {rows: _case("sample", rows, f"real {settings}") for rows in ROWS}
         yield Curve("x real rows", settings, points)
-    for rows in BATCHES:
-        points = {
-            x: Case("cliffs", "indexer", rows, max(LENGTHS), "f32", f"k=2048 length={x}")
-            for x in LENGTHS
-        }
-        yield Curve("indexer f32 k=2048 length=x", f"{rows} rows", points)
+    for dtype, cols, settings, values in INDEXERS:
+        for rows in BATCHES:
+            points = {
+                x: Case("cliffs", "indexer", rows, cols, dtype, settings.format(x)) for x in values
+            }
+            yield Curve(f"indexer {dtype} {settings.format('x')}", f"{rows} rows", points)
 
 
 def lone_cases() -> list[Case]:

@@ -20,7 +20,7 @@ class Pool:
     def __init__(self, device: str, real: Path | None) -> None:
         self._device = device
         self._real = real
-        self._memory: dict[tuple[str, int], torch.Tensor] = {}
+        self._memory: dict[tuple[str, int, int], torch.Tensor] = {}
 
     def logits(self, case: Case, copies: int) -> list[torch.Tensor]:
         """No two copies share an element that the case reads."""
@@ -34,7 +34,7 @@ class Pool:
         return [memory.as_strided((case.rows, case.cols), (case.cols, 1), at) for at in starts]
 
     def _at_least(self, case: Case, elements: int) -> torch.Tensor:
-        key = case.dtype, case.cols if case.is_real else 0
+        key = case.dtype, case.cols if case.is_real else 0, case.smoothing
         if key not in self._memory or len(self._memory[key]) < elements:
             dtype = graph_timing.DTYPES[case.dtype]
             # With room to spare, since most workloads need about as much.
@@ -49,13 +49,23 @@ class Pool:
             else:
                 memory = torch.empty(elements, dtype=dtype, device=self._device)
                 random = torch.Generator(self._device).manual_seed(0)
-                self._memory[key] = memory.normal_(std=3, generator=random)
+                self._memory[key] = _smoothed(memory.normal_(std=3, generator=random), case)
         return self._memory[key]
 
 
 @functools.cache
 def _real_rows(path: Path | None, cols: int, device: str) -> torch.Tensor:
     return real_logits.load(path, cols).to(device)
+
+
+def _smoothed(noise: torch.Tensor, case: Case) -> torch.Tensor:
+    """A moving sum, with the deviation of its terms."""
+    if case.smoothing == 1:
+        return noise
+    total = torch.zeros_like(noise, dtype=torch.float32)
+    for distance in range(case.smoothing):
+        total += noise.roll(distance)
+    return (total / math.sqrt(case.smoothing)).to(noise.dtype)
 
 
 def _aligned(elements: int) -> int:

@@ -80,8 +80,8 @@ private:
     const Weighing weighing = Weighing::of(e_, op_);
     if (!weighing.exists())
       return sum + countBits(bits).to(sum.type());
-    return forEachColumn(run, bits, {sum}, [&](Val value, Val, const Vals &carried) {
-      return Vals{carried[0] + weighing.weight(value)};
+    return forEachLane(bits, {sum}, [&](Val lane, Val, const Vals &carried) {
+      return Vals{carried[0] + weighing.weight(laneAt(valuesOf(run), lane))};
     })[0];
   }
 

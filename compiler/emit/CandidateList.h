@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/emit/Emitter.h"
+#include "compiler/emit/Lanes.h"
 
 namespace samp::compiler {
 
@@ -33,6 +33,17 @@ struct CandidateList {
         e.ifThen(passing[index], [&] { e.store(offered[index], entries, slot); });
         slot = slot + passing[index].to(e.getI32Type());
       }
+    });
+  }
+
+  /// Adds an entry for each set bit. Few columns pass a bar, but nearly every warp has one in each
+  /// pack, so all threads take one at a time.
+  void appendLanes(Val bits, llvm::function_ref<Val(Val lane)> entryOf) const {
+    reserve(countBits(bits), [&](Val first) {
+      forEachLane(bits, {first}, [&](Val lane, Val, const Vals &slot) {
+        entries.emitter().store(entryOf(lane), entries, slot[0]);
+        return Vals{slot[0] + 1};
+      });
     });
   }
 };

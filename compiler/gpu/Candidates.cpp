@@ -118,14 +118,13 @@ Val Candidates::send(Exchange &exchange) {
 
 Val Candidates::count() const { return total_.exists() ? total_ : row_.e.load(list_.length, 0); }
 
-Val Candidates::countOrRedo(Val k) const {
-  const Val found = count();
+Val Candidates::orRedo(Val count, Val k, function_ref<Val()> redo) const {
   if (row_.map.columns <= list_.capacity())
-    return found;
-  const Val spare = found - k;
+    return count;
+  const Val spare = count - k;
   return row_.e.ifElse(
-      spare <= row_.e.i32(list_.capacity()) - k, [&] { return Vals{found}; },
-      [&] { return Vals{selectByRadix(k)}; })[0];
+      spare <= row_.e.i32(list_.capacity()) - k, [&] { return Vals{count}; },
+      [&] { return Vals{redo()}; })[0];
 }
 
 Val Candidates::selectByRadix(Val k) const {

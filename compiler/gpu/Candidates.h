@@ -51,8 +51,8 @@ public:
   void gather(Exchange &exchange, Val condition = {}, llvm::function_ref<void()> fill = [] {});
   /// How many were offered, which may be more than the list holds.
   [[nodiscard]] Val count() const;
-  /// The same, but if a guess left fewer than k or too many, finds them again by radix.
-  [[nodiscard]] Val countOrRedo(Val k) const;
+  /// A count, unless its guess left fewer than k or too many. Then it is what `redo` gives.
+  [[nodiscard]] Val orRedo(Val count, Val k, llvm::function_ref<Val()> redo) const;
   /// Fills the list with the first k entries and perhaps more, whatever the row, and counts them.
   [[nodiscard]] Val selectByRadix(Val k) const;
   /// Fills the list with the entries that reach a bar.
@@ -73,6 +73,9 @@ void selectByThreshold(const SelectContext &context, const Candidates &candidate
 
 /// The results of a `row.team_estimate`.
 Vals estimateBar(Team &team, row::TeamEstimateOp op);
+
+/// Fills one block's list anew, from another sample, and gives its length.
+Val guessAgain(const SelectContext &row, const CandidateList &list);
 
 /// Places the best k of a short range in the order of their columns.
 void sift(const SelectContext &row, SelectContext::Place place);

@@ -75,10 +75,19 @@ private:
     return end.exists() && (isFew() || context_.op.getOrSift()) ? end > 0 : Val();
   }
 
-  void rank(SelectContext::Place place) {
+  /// Gives the length of a list that has the first k entries.
+  Val completeList() {
     const Val k = context_.wanted();
-    const Val count = algorithm_ == row::Algorithm::Radix ? candidates_.selectByRadix(k)
-                                                          : candidates_.countOrRedo(k);
+    auto byRadix = [&] { return candidates_.selectByRadix(k); };
+    if (algorithm_ == row::Algorithm::Radix)
+      return byRadix();
+    return candidates_.orRedo(candidates_.count(), k, [&] {
+      return isFew() ? byRadix() : candidates_.orRedo(guessAgain(context_, list_), k, byRadix);
+    });
+  }
+
+  void rank(SelectContext::Place place) {
+    const Val count = completeList();
     context_.e.ifThen(context_.tiling.range.exists() ? count > 0 : Val(), [&] {
       const auto byValue = isFew() ? rankByCounting : rankByBuckets;
       (context_.op.getOrSift() ? placeByColumn : byValue)(context_, list_.entries, count, place);

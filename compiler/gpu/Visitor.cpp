@@ -28,14 +28,16 @@ Visitor::Request Visitor::request(Val pack) const {
   return request;
 }
 
-SmallVector<Column> Visitor::evaluate(Request request) const {
-  auto &[pack, values] = request;
+Val Visitor::valuesOf(Request request) const {
   Block &body = region_.front();
   for (Operation &inner : llvm::make_range(endOfLoads(), std::prev(body.end())))
-    e.clone(inner, values);
-  auto yield = cast<row::YieldOp>(body.back());
-  const Vals keys = order.keys(e(values.lookupOrDefault(Value(yield.getValues()))));
+    e.clone(inner, request.values);
+  return e(request.values.lookupOrDefault(Value(cast<row::YieldOp>(body.back()).getValues())));
+}
 
+SmallVector<Column> Visitor::evaluate(Request request) const {
+  const Val pack = request.pack;
+  const Vals keys = order.keys(valuesOf(std::move(request)));
   SmallVector<Column> columns;
   const Val first = pack * map.width;
   for (int lane = 0; lane < map.width; ++lane) {

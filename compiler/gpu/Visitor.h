@@ -39,6 +39,7 @@ public:
   Visitor(Team &team, Op op) : Visitor(team, op, visitedType(op.getVisit())) {}
 
   [[nodiscard]] Request request(Val pack) const;
+  [[nodiscard]] Val valuesOf(Request request) const;
   [[nodiscard]] llvm::SmallVector<Column> evaluate(Request request) const;
 
   /// Spreads the row's packs over this block's threads, and visits them.

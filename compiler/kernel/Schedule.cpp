@@ -96,11 +96,12 @@ FailureOr<Schedule> Schedule::of(Operation *kernel) {
 }
 
 Estimate::Estimate(int64_t k, int64_t columns) {
-  // The sample's count is about Poisson. This margin leaves a row in 100,000 to the fallback.
+  // For independent columns, the sample's count is about Poisson. This margin then fails on a row
+  // in 100,000.
   constexpr double kDeviations = 4.5;
   // With the largest k's results, a log-sum and a count, this fills a block's shared memory. So
   // that its margin fits, such a k takes a denser sample. Odd spacings avoid patterns in powers of
-  // two.
+  // two, and give such a row just under a whole number of packs for each thread.
   constexpr int64_t kMostSlots = 6776;
   spacing = k > 2048 ? 15 : 33;
   // Memory delivers 64 bytes for each pack of the sample. In a long row, that costs more than the

@@ -51,6 +51,16 @@ struct Tiling {
     const Val begun = range.begin.exists() ? column >= range.begin : Val();
     return both(begun, mayEnd ? column < endColumn() : Val());
   }
+
+  /// The same for all lanes of any pack, as bits.
+  [[nodiscard]] Val lanesHeld(Val firstColumn) const {
+    auto lanesBelow = [&](Val column) {
+      const Val count = min(max(column, firstColumn) - firstColumn, map.width);
+      return (e.i32(1) << count) - 1;
+    };
+    const Val lanes = lanesBelow(endColumn());
+    return range.begin.exists() ? lanes & ~lanesBelow(range.begin) : lanes;
+  }
 };
 
 } // namespace samp::compiler

@@ -32,53 +32,30 @@ SmallVector<Selection::Run> Selection::runsOf(const Tile &tile) {
   return runs;
 }
 
-/// As bits.
-Val Selection::lanesInRow(const Pack &pack) {
-  const int width = sweep_.map.width;
-  auto lanesBelow = [&](Val column) {
-    const Val count = min(max(column, pack.firstColumn) - pack.firstColumn, width);
-    return (e_.i32(1) << count) - 1;
-  };
-  Val lanes = e_.i32(llvm::maxUIntN(width));
-  if (pack.lanesInRow.exists()) {
-    lanes = lanesBelow(sweep_.tiling.endColumn());
-    if (range().begin.exists())
-      lanes = lanes & ~lanesBelow(range().begin);
-  }
-  return select(pack.valid, lanes, 0);
+Vals Selection::valuesOf(Run run) const {
+  return llvm::map_to_vector<4>(run, [&](const Pack &pack) { return pack.valueOf(value_); });
 }
 
 Val Selection::passing(Run run, Val bar) {
-  Vals values, firstColumns;
+  const int width = sweep_.map.width;
+  Vals firstColumns;
   Val inRow = e_.i32(0);
   for (auto [nth, pack] : llvm::enumerate(run)) {
-    values.push_back(pack.valueOf(value_));
     firstColumns.push_back(pack.firstColumn);
-    inRow = inRow | lanesInRow(pack) << nth * sweep_.map.width;
+    const Val lanes = pack.lanesInRow.exists() ? sweep_.tiling.lanesHeld(pack.firstColumn)
+                                               : e_.i32(llvm::maxUIntN(width));
+    inRow = inRow | select(pack.valid, lanes, 0) << nth * width;
   }
-  return Sieve(order_, listRanking(), bar).passing(values, firstColumns) & inRow;
-}
-
-/// Few columns pass, but nearly every warp has one in each pack. So all lanes take one at a time.
-Vals Selection::forEachColumn(Run run, Val bits, const Vals &state,
-                              function_ref<Vals(Val, Val, const Vals &)> step) {
-  const int width = sweep_.map.width;
-  const Vals values =
-      llvm::map_to_vector<4>(run, [&](const Pack &pack) { return pack.valueOf(value_); });
-  return forEachLane(bits, state, [&](Val lane, Val, const Vals &carried) {
-    const Val pack = run.front().index + lane / width * sweep_.tiling.streamLength();
-    const Val first = pack * width;
-    const Val column = first + lane % width;
-    return step(laneAt(values, lane), column, carried);
-  });
+  return Sieve(order_, listRanking(), bar).passing(valuesOf(run), firstColumns) & inRow;
 }
 
 void Selection::list(Run run, Val bits, const CandidateList &list) {
-  list.reserve(countBits(bits), [&](Val first) {
-    forEachColumn(run, bits, {first}, [&](Val value, Val column, const Vals &slot) {
-      e_.store(listRanking().entry(order_.key(value), column), list.entries, slot[0]);
-      return Vals{slot[0] + 1};
-    });
+  const int width = sweep_.map.width;
+  list.appendLanes(bits, [&](Val lane) {
+    const Val key = order_.key(laneAt(valuesOf(run), lane));
+    const Val pack = run.front().index + lane / width * sweep_.tiling.streamLength();
+    const Val first = pack * width;
+    return listRanking().entry(key, first + lane % width);
   });
 }
 

@@ -51,19 +51,14 @@ protected:
   /// A few of a tile's packs, whose columns each have a bit in an i32.
   using Run = llvm::ArrayRef<Pack>;
   static llvm::SmallVector<Run> runsOf(const Tile &tile);
+  [[nodiscard]] Vals valuesOf(Run run) const;
   /// The bits of the columns that pass a `Sieve` with this bar.
   Val passing(Run run, Val bar);
-  /// Loops over the columns whose bits are set, with each one's value and a state.
-  Vals forEachColumn(Run run, Val bits, const Vals &state,
-                     llvm::function_ref<Vals(Val value, Val column, const Vals &)> step);
-  /// Adds the entries of those columns.
+  /// Adds the entries of the columns whose bits are set.
   void list(Run run, Val bits, const CandidateList &list);
 
   mlir::Value value_;
   Order order_;
-
-private:
-  Val lanesInRow(const Pack &pack);
 };
 
 } // namespace samp::compiler

@@ -121,16 +121,19 @@ TEST_P(Reads, TopkReadsOnlyItsRange) {
   }
 }
 
-TEST_P(Reads, TopkTakesOneUnlessItsSampleMisleads) {
-  // The sample is each 33rd pack from the 16th on. Too few entries reach its bar, or too many.
+TEST_P(Reads, TopkTakesOneUnlessItsSamplesMislead) {
+  // The first sample is each 33rd pack from the 16th on, and the second each such column. Too few
+  // entries reach a bar, or too many.
   const Array flat = logits(random, F32, 1, kCols);
-  for (const bool sorted : {true, false})
-    for (const double offset : {0, 9, -9}) {
+  for (const auto &[misled, least, most] : {std::tuple{0, 1.0, 1.1}, {1, 2.1, 3.0}, {2, 4.1, 8.0}})
+    for (const double offset : {9, -9}) {
       const Array x = reference::tabulate(flat, [&](int64_t, int64_t col) {
-        return flat.real(0, col) + (col / 4 % 33 == 16 ? offset : 0);
+        const bool isFirst = col / 4 % 33 == 16, isSecond = col % 33 == 16;
+        const bool moves = isSecond ? misled == 2 : isFirst;
+        return flat.real(0, col) + (misled > 0 && moves ? offset : 0);
       });
-      expectReads(x, offset == 0 ? 1 : 3, offset == 0 ? 1.1 : 7,
-                  [&] { checkTopk(block, x, 512, {.sorted = sorted}); });
+      for (const bool sorted : {true, false})
+        expectReads(x, least, most, [&] { checkTopk(block, x, 512, {.sorted = sorted}); });
     }
 }
 
