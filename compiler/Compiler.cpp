@@ -49,17 +49,22 @@ Entry entryOf(ModuleOp module) {
           .overlapsLaunch = !kernel.getOps<simt::AwaitPredecessorOp>().empty()};
 }
 
-std::string describe(const Schedule &schedule, ArrayRef<int64_t> selections) {
+std::string describe(const Schedule &schedule, const KernelReport::Selection &selection) {
+  if (selection.alwaysSifts)
+    return "sifting";
+  const row::Algorithm algorithm = schedule.algorithmFor(selection.k);
+  std::string text = stringifyEnum(algorithm).str();
+  if (algorithm == row::Algorithm::Radix)
+    text += ", which reads the row once for each digit it needs and once more";
+  if (algorithm == row::Algorithm::Estimate)
+    text += ", which first reads a sample of the row";
+  return selection.maySift ? text + ", or by sifting if the range is short" : text;
+}
+
+std::string describe(const Schedule &schedule, const KernelReport &report) {
   std::string text = schedule.text();
-  for (const int64_t k : selections) {
-    const row::Algorithm algorithm = schedule.algorithmFor(k);
-    text += llvm::formatv("; top {0} by {1}{2}", k, stringifyEnum(algorithm),
-                          algorithm == row::Algorithm::Radix
-                              ? ", which reads the row once for each digit it needs and once more"
-                          : algorithm == row::Algorithm::Estimate
-                              ? ", which first reads a sample of the row"
-                              : "");
-  }
+  for (const KernelReport::Selection &selection : report.selections)
+    text += llvm::formatv("; top {0} by {1}", selection.k, describe(schedule, selection));
   return text;
 }
 
@@ -272,7 +277,7 @@ Result<std::string> Module::explain(const Target &target, std::optional<int64_t>
       if (units ? first <= std::max<int64_t>(*units, 1) && (*units <= last || isLast)
                 : first <= last)
         out << "  rows " << first << (isLast ? " and up" : " to " + std::to_string(last)) << ": "
-            << describe(range.schedule, stored.report.selections) << "\n";
+            << describe(range.schedule, stored.report) << "\n";
       first = isLast ? first : last + 1;
     }
   }

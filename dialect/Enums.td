@@ -5,7 +5,8 @@ include "mlir/IR/EnumAttr.td"
 def Simt_Combiner : I32EnumAttr<"Combiner", "how two values combine; integers are unsigned", [
   I32EnumAttrCase<"Add", 0, "add">,
   I32EnumAttrCase<"Min", 1, "min">,
-  I32EnumAttrCase<"Max", 2, "max">]> {
+  I32EnumAttrCase<"Max", 2, "max">,
+  I32EnumAttrCase<"Or", 3, "or">]> {
   let cppNamespace = "::samp::simt";
 }
 

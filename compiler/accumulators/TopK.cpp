@@ -3,9 +3,10 @@
 #include "compiler/accumulators/Model.h"
 #include "compiler/emit/CandidateList.h"
 #include "compiler/emit/SortingNetwork.h"
+#include "compiler/gpu/RadixSearch.h"
 #include "compiler/kernel/Sweeps.h"
 #include "compiler/vector/HeldSelection.h"
-#include "compiler/vector/Sample.h"
+#include "compiler/vector/RowSample.h"
 #include "compiler/vector/Selection.h"
 #include "mlir/IR/Matchers.h"
 
@@ -18,7 +19,7 @@ namespace {
 constexpr int kMaxSparseK = 16;
 constexpr int kMostSiftedByThread = 32;
 
-bool sifts(row::TopKOp op) { return op.getUnsorted() && op.getK() > kMaxThresholdK; }
+bool isInColumnOrder(row::TopKOp op) { return op.getUnsorted() && op.getK() > kMaxThresholdK; }
 
 Vals firstOf(const Vals &buffers) {
   Emitter &e = buffers[0].emitter();
@@ -50,7 +51,7 @@ public:
   Vals prepare(const Vals &state, function_ref<void()> meanwhile) override {
     if (algorithm_ != row::Algorithm::Estimate)
       return state;
-    const Sample sample(sweep_, value_, order_, estimate());
+    const RowSample sample(sweep_, value_, order_, estimate());
     meanwhile();
     return {sample.findBar()};
   }
@@ -105,7 +106,7 @@ private:
 
   /// An unsorted selection sifts a short range, and needs nothing of the sweep then.
   Val isLong() {
-    if (!sifts(op_))
+    if (!isInColumnOrder(op_))
       return {};
     if (sweep_.map.columns <= kMaxSiftedColumns)
       return e_.i1(false);
@@ -166,17 +167,18 @@ struct Description : AccumulatorModel<Description, row::TopKOp> {
   static AccumulatorTraits traits(row::TopKOp op) {
     const auto k = static_cast<int>(op.getK());
     const int64_t columns = op.getParentOp().getColumns();
-    // For sifting, or for the best of the threads' packs.
+    // For the best of the threads' packs, or for two more searches each in the list and in sifting.
     const SharedBytes more =
         op.getGuard() ? sharedByReduction(op, 8)
-                      : [extra = sifts(op) ? 1024 : 0](const Schedule &) { return extra; };
+                      : [extra = isInColumnOrder(op) ? 4 * kRadixSearchBytes
+                                                     : 0](const Schedule &) { return extra; };
     return {.sharedBytes =
                 [=, inWarp = sharedByHeldSelection(op)](const Schedule &schedule) {
                   return sharedBytes(k, columns, inWarp, schedule) + more(schedule);
                 },
             .k = k,
-            .isUnsorted = op.getUnsorted(),
-            .leastThreads = sifts(op)
+            .isUnsorted = isInColumnOrder(op),
+            .leastThreads = isInColumnOrder(op)
                                 ? powerOfTwoFrom(std::min<int64_t>(columns, kMaxSiftedColumns) /
                                                  kMostSiftedByThread)
                                 : 1};

@@ -149,6 +149,8 @@ Val max(Val left, const Operand &right) {
 Val combine(simt::Combiner combiner, Val left, Val right) {
   if (combiner == simt::Combiner::Add)
     return left + right;
+  if (combiner == simt::Combiner::Or)
+    return left | right;
   return combiner == simt::Combiner::Min ? min(left, right) : max(left, right);
 }
 

@@ -73,7 +73,8 @@ private:
                           team_, [&](EntryConsumer consume) { consume(sample_); },
                           Span::whole(e_, row_.ranking), reaching, reaching + slack)
                           .entry;
-      // Whole packs tie or do not, as a `Sieve` has it.
+      // The sweep's `Sieve` treats a pack's equal values alike, so both ends move out to the edge
+      // of their pack. An entry's lowest bits are its lane, inverted.
       const int lanes = row_.map.width - 1;
       return Vals{select(isLow, bar & ~lanes, found[0]),
                   select(isLow, found[1], max(bar, found[0]) | lanes)};

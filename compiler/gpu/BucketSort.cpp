@@ -7,8 +7,6 @@ using namespace mlir;
 namespace samp::compiler {
 namespace {
 
-using simt::kWarpSize;
-
 /// Counting is quadratic, so a fuller bucket makes it worth dividing the range again.
 constexpr int kMaxBucket = 48;
 constexpr int kSegments = 64;
@@ -38,7 +36,6 @@ public:
         count_(count),
         buckets_(team_.scratch(e_.getI32Type(), std::clamp(4 * powerOfTwoFrom(k_), team_.threads(),
                                                            kScratchBytes / 4))),
-        warpTotals_(team_.allocate(e_.getI32Type(), team_.threads() / kWarpSize)),
         tops_(team_.allocate(entries.elementType(), kSegments + 1)) {}
 
   void run(SelectContext::Place place) {
@@ -53,7 +50,8 @@ public:
         overfull);
 
     // Keys are not even where values cross zero, or where ties lie far below the rest.
-    const Val isEven = e_.load(overfull, 0).equals(0);
+    // Segments take that many different candidates.
+    const Val isEven = e_.load(overfull, 0).equals(0) | (count_ < kSegments);
     scatter(e_.ifElse(
         isEven, [&] { return evenSeats; },
         [&] {
@@ -166,14 +164,7 @@ private:
     Val own = e_.i32(0);
     for (int step = 0; step < perThread; ++step)
       own = own + sizes.emplace_back(e_.load(buckets_, first + step));
-    const Val inWarp = e_.runningSum(own, team_.lane());
-    e_.ifThen(team_.lane().equals(kWarpSize - 1),
-              [&] { e_.store(inWarp, warpTotals_, team_.warp()); });
-    team_.blockBarrier();
-
-    const Val total = e_.load(warpTotals_, team_.lane() % sizeOf(warpTotals_));
-    const Val earlier = select(team_.lane() < team_.warp(), total, 0);
-    Val start = e_.reduce(simt::Combiner::Add, earlier, kWarpSize) + inWarp - own;
+    Val start = sumsBefore(team_, own).first;
     Val largest = e_.i32(0);
     for (auto [step, size] : llvm::enumerate(sizes)) {
       e_.store(start | size << kSizeBit, buckets_, first + step);
@@ -232,7 +223,6 @@ private:
   Val entries_;
   Val count_;
   Val buckets_;
-  Val warpTotals_;
   Val tops_;
   SmallVector<Held> held_;
 };

@@ -23,9 +23,7 @@ SelectContext::SelectContext(Team &team, row::TeamTopKOp op)
 Val SelectContext::wanted() const {
   if (!tiling.range.exists())
     return e.i32(k);
-  return min(tiling.range.begin.exists() ? tiling.endColumn() - tiling.range.begin
-                                         : tiling.endColumn(),
-             k);
+  return min(tiling.endColumn() - tiling.firstColumn(), k);
 }
 
 void SelectContext::Place::operator()(Val entry, Val rank) const {

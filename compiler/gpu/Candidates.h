@@ -71,11 +71,11 @@ private:
 /// small one.
 void selectByThreshold(const SelectContext &context, const Candidates &candidates);
 
-/// The results of a `row.team_estimate`.
+/// Lowers a `row.team_estimate`.
 Vals estimateBar(Team &team, row::TeamEstimateOp op);
 
 /// Fills one block's list anew, from another sample, and gives its length.
-Val guessAgain(const SelectContext &row, const CandidateList &list);
+Val listBySecondGuess(const SelectContext &row, const CandidateList &list);
 
 /// Places the best k of a short range in the order of their columns.
 void sift(const SelectContext &row, SelectContext::Place place);

@@ -10,7 +10,7 @@ namespace samp::compiler {
 namespace {
 
 /// A word of the bitmap tells this many bits of a column apart.
-constexpr int kWordBits = 5;
+constexpr int kWordShift = 5;
 /// The scratch has a 16-bit count for each.
 constexpr int kMostWords = kScratchBytes / 2;
 constexpr uint32_t kSign = 0x80000000;
@@ -21,7 +21,10 @@ public:
   ColumnOrder(const SelectContext &context, Val list, Val count)
       : context_(context), team_(context.team), e_(context.e), list_(list), count_(count),
         words_(wordsFor(context, list)), marks_(team_.reuse(list, e_.getI32Type(), words_)),
-        earlier_(team_.scratch(e_.getI16Type(), words_)) {}
+        earlier_(team_.scratch(e_.getI16Type(), words_)) {
+    if (words_ < team_.threads() || (exceedsBitmap() && words_ < context.k))
+      llvm::report_fatal_error("the list of candidates is too short for its bitmap");
+  }
 
   /// Each thread holds so many entries, which must be enough for all.
   void run(int slots, SelectContext::Place place) {
@@ -40,11 +43,11 @@ public:
     // The winners' numbers are in the order of their columns. The others' are negative, and point
     // to different words, so that they can go through the same steps without branches.
     const Val first = context_.tiling.firstPack() * context_.map.width;
-    const Val lost = team_.thread() << kWordBits | kSign;
+    const Val lost = team_.thread() << kWordShift | kSign;
     Vals numbers = llvm::map_to_vector<4>(entries, [&](Val entry) {
       return select(entry >= bar, context_.ranking.position(entry) - first, lost);
     });
-    if (context_.map.columns > words_ << kWordBits)
+    if (exceedsBitmap())
       numbers = shortened(numbers, context_.tiling.endColumn() - first);
     for (const Val number : numbers)
       mark(number, number);
@@ -56,11 +59,11 @@ public:
   }
 
 private:
-  /// A list is long enough for a word to each thread, and for one to each winner if the columns
-  /// need more than that.
+  /// An `Estimate`'s list has room for a word to each thread, and for one to each winner if the
+  /// columns need more than that.
   static int wordsFor(const SelectContext &context, Val list) {
     const unsigned room = sizeOf(list) * list.elementType().getIntOrFloatBitWidth() / 32;
-    const int wanted = powerOfTwoFrom(ceilDiv(context.map.columns, 1 << kWordBits));
+    const int wanted = powerOfTwoFrom(ceilDiv(context.map.columns, 1 << kWordShift));
     return std::min({std::max(wanted, context.team.threads()), kMostWords,
                      static_cast<int>(llvm::bit_floor(room))});
   }
@@ -68,7 +71,7 @@ private:
   /// Where the bitmap cannot tell all numbers below `end` apart, it ranks their leading bits. A
   /// rank is below k, so in their place it leaves room for more bits.
   Vals shortened(const Vals &numbers, Val end) {
-    const unsigned capacity = llvm::Log2_32(words_) + kWordBits;
+    const unsigned capacity = llvm::Log2_32(words_) + kWordShift;
     const Val excess = max(bitWidth(end - 1), capacity) - capacity;
     Vals state = numbers;
     state.push_back(excess);
@@ -87,15 +90,16 @@ private:
           team_.blockBarrier();
           clearMarks();
           team_.blockBarrier();
-          left.push_back(max(shift, kWordBits) - kWordBits);
+          left.push_back(max(shift, kWordShift) - kWordShift);
           return left;
         });
     state.pop_back();
     return state;
   }
 
+  [[nodiscard]] bool exceedsBitmap() const { return context_.map.columns > words_ << kWordShift; }
   [[nodiscard]] int ownWords() const { return words_ / team_.threads(); }
-  [[nodiscard]] Val wordOf(Val position) const { return (position >> kWordBits) % words_; }
+  [[nodiscard]] Val wordOf(Val position) const { return (position >> kWordShift) % words_; }
 
   void clearMarks() {
     for (int next = 0; next < ownWords(); ++next)
@@ -103,7 +107,7 @@ private:
   }
 
   void mark(Val number, Val position) {
-    const Val bit = (~number >> 31) << (position & ((1 << kWordBits) - 1));
+    const Val bit = (~number >> 31) << (position & ((1 << kWordShift) - 1));
     e_.atomic(simt::Update::Or, bit, marks_, wordOf(position));
   }
 
@@ -122,7 +126,7 @@ private:
   Val marksBefore(Val position) {
     const Val word = wordOf(position);
     const Val marks = e_.load(marks_, word);
-    const Val inWord = countBits(marks & ~(e_.i32(-1) << (position & ((1 << kWordBits) - 1))));
+    const Val inWord = countBits(marks & ~(e_.i32(-1) << (position & ((1 << kWordShift) - 1))));
     return e_.load(earlier_, word).to(e_.getI32Type()) + inWord;
   }
 

@@ -6,6 +6,25 @@
 using namespace mlir;
 
 namespace samp::compiler {
+namespace {
+
+/// Of `rank` groups of threads, each has a cell that reaches the least group's best. That leaves a
+/// span so narrow that one digit is usually enough.
+Val floorOf(Team &team, const Vals &cells, int bits, Val holders, int rank) {
+  Emitter &e = team.emitter();
+  const Vals heads = llvm::map_to_vector<4>(cells, [&](Val cell) { return headOf(cell, bits); });
+  Val best = combineAll(simt::Combiner::Max, heads);
+  Val last = team.thread();
+  for (int half = 1; half < simt::kWarpSize && 2 * half * rank <= team.threads(); half *= 2) {
+    const Val areEnough = holders >= 2 * half * rank;
+    best = select(areEnough, max(best, e.shuffleXor(best, half)), best);
+    last = select(areEnough, last | half, last);
+  }
+  // A group that is not full does not count.
+  return select(holders >= rank, select(last < holders, best, -1), 0);
+}
+
+} // namespace
 
 Vals estimateBar(Team &team, row::TeamEstimateOp op) {
   Emitter &e = team.emitter();
@@ -19,18 +38,8 @@ Vals estimateBar(Team &team, row::TeamEstimateOp op) {
   auto search = [&] {
     const Vals cells = e(op.getCells());
     const int bits = static_cast<int>(op.getBits());
-    const int holders = static_cast<int>(op.getHolders()), rank = static_cast<int>(op.getRank());
-    // Of `rank` groups of threads, each has a cell that reaches the least group's best. That leaves
-    // a span so narrow that one digit is usually enough.
-    Val floor = e.i32(0);
-    if (holders >= rank) {
-      const int lanes = std::min<int>(simt::kWarpSize, llvm::bit_floor<unsigned>(holders / rank));
-      const Vals heads =
-          llvm::map_to_vector<4>(cells, [&](Val cell) { return headOf(cell, bits); });
-      const Val ofGroup =
-          e.reduce(simt::Combiner::Max, combineAll(simt::Combiner::Max, heads), lanes);
-      floor = select(team.thread() < holders / lanes * lanes, ofGroup, -1);
-    }
+    const int rank = static_cast<int>(op.getRank());
+    const Val floor = floorOf(team, cells, bits, e(op.getHolders()), rank);
     return Vals{searchHeld(team, cells, bits, floor, e.i32(rank), e.i32(op.getEnough()))};
   };
   return e.ifElse(e(op.getGuard()), search, takeAll);

@@ -23,7 +23,7 @@ Val join(Val high, Val low) {
 Val expand(Emitter &e, simt::ReduceOp op) {
   Val value = e(op.getValue());
   const simt::Combiner combiner = op.getCombiner();
-  if (op.getLanes() == simt::kWarpSize && !value.isFloat()) {
+  if (op.getLanes() == simt::kWarpSize && !value.isFloat() && combiner != simt::Combiner::Or) {
     if (value.type().isInteger(32))
       return {};
     if (combiner != simt::Combiner::Add) {

@@ -12,7 +12,8 @@ using namespace mlir;
 namespace samp::compiler {
 namespace {
 
-/// Spreads the numbers below `count` over the block, and visits the values of a pack for each.
+/// Spreads the numbers below `count` over the block, and visits the values of a pack for each. The
+/// last round also visits some numbers past the end, with the last pack's values.
 void visitPacks(const Visitor &row, Val count, function_ref<Val(Val nth)> packOf,
                 function_ref<void(Val nth, Val values)> visit) {
   const int inFlight = row.isBrief() ? 4 : 1, threads = row.team.threads();
@@ -27,7 +28,7 @@ void visitPacks(const Visitor &row, Val count, function_ref<Val(Val nth)> packOf
 
 Val barFromColumns(const Visitor &row, const Estimate &estimate) {
   Emitter &e = row.e;
-  const Val begin = row.tiling.range.begin.exists() ? row.tiling.range.begin : e.i32(0);
+  const Val begin = row.tiling.firstColumn();
   const Val count = (row.tiling.endColumn() - begin) / estimate.spacing;
   auto columnOf = [&](Val nth) { return nth * estimate.spacing + begin + estimate.spacing / 2; };
   const RadixSource source = [&](EntryConsumer consume) {
@@ -46,7 +47,7 @@ Val barFromColumns(const Visitor &row, const Estimate &estimate) {
 
 } // namespace
 
-Val guessAgain(const SelectContext &row, const CandidateList &list) {
+Val listBySecondGuess(const SelectContext &row, const CandidateList &list) {
   Emitter &e = row.e;
   const Val bar = barFromColumns(row, Estimate(row.k, row.map.columns));
   row.team.clear(list.length);

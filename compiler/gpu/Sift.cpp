@@ -19,7 +19,7 @@ Vals readRun(const SelectContext &row, Val firstPack, int packs) {
   for (int next = 0; next < packs; ++next)
     requests.push_back(row.request(min(firstPack + next, row.tiling.lastPack())));
   simt::WarpBarrierOp::create(row.e);
-  const Val begin = row.tiling.range.begin.exists() ? row.tiling.range.begin : row.e.i32(0);
+  const Val begin = row.tiling.firstColumn();
   const Val length = row.tiling.endColumn() - begin;
   const Val first = firstPack * row.map.width - begin;
   Vals keys;

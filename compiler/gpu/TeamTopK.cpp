@@ -58,7 +58,7 @@ public:
     return context_.writeResults([&](SelectContext::Place place) {
       if (!isNever())
         e.ifThen(both(guard_, hasColumns_), [&] { rank(place); });
-      if (context_.op.getOrSift())
+      if (context_.op.getUnsorted())
         e.ifThen(both(~guard_, hasColumns_), [&] { sift(context_, place); });
     });
   }
@@ -72,7 +72,7 @@ private:
   /// Threshold selection and sifting load some pack in any case, which a row may not have.
   [[nodiscard]] Val hasColumns() const {
     const Val end = context_.tiling.range.end;
-    return end.exists() && (isFew() || context_.op.getOrSift()) ? end > 0 : Val();
+    return end.exists() && (isFew() || context_.op.getUnsorted()) ? end > 0 : Val();
   }
 
   /// Gives the length of a list that has the first k entries.
@@ -82,7 +82,8 @@ private:
     if (algorithm_ == row::Algorithm::Radix)
       return byRadix();
     return candidates_.orRedo(candidates_.count(), k, [&] {
-      return isFew() ? byRadix() : candidates_.orRedo(guessAgain(context_, list_), k, byRadix);
+      return isFew() ? byRadix()
+                     : candidates_.orRedo(listBySecondGuess(context_, list_), k, byRadix);
     });
   }
 
@@ -90,7 +91,7 @@ private:
     const Val count = completeList();
     context_.e.ifThen(context_.tiling.range.exists() ? count > 0 : Val(), [&] {
       const auto byValue = isFew() ? rankByCounting : rankByBuckets;
-      (context_.op.getOrSift() ? placeByColumn : byValue)(context_, list_.entries, count, place);
+      (context_.op.getUnsorted() ? placeByColumn : byValue)(context_, list_.entries, count, place);
     });
   }
 

@@ -99,10 +99,11 @@ Estimate::Estimate(int64_t k, int64_t columns) {
   // For independent columns, the sample's count is about Poisson. This margin then fails on a row
   // in 100,000.
   constexpr double kDeviations = 4.5;
-  // With the largest k's results, a log-sum and a count, this fills a block's shared memory. So
-  // that its margin fits, such a k takes a denser sample. Odd spacings avoid patterns in powers of
-  // two, and give such a row just under a whole number of packs for each thread.
-  constexpr int64_t kMostSlots = 6776;
+  // The least is what the bitmap of an unsorted selection needs. With the largest k's results, a
+  // log-sum and a count, the most fills a block's shared memory.
+  constexpr int64_t kLeastSlots = 1024, kMostSlots = 6776;
+  // So that its margin fits, such a k takes a denser sample. Odd spacings avoid patterns in powers
+  // of two, and these give a row of such a length just under a whole number of packs a thread.
   spacing = k > 2048 ? 15 : 33;
   // Memory delivers 64 bytes for each pack of the sample. In a long row, that costs more than the
   // candidates that a sparser one lets through.
@@ -114,7 +115,9 @@ Estimate::Estimate(int64_t k, int64_t columns) {
   usual = static_cast<int>((rank + 2 * std::sqrt(rank)) * spacing);
   const auto likelyMost =
       static_cast<int64_t>((enough + kDeviations * std::sqrt(rank) + 4) * spacing);
-  capacity = ceilDiv(std::min({likelyMost, kMostSlots, columns}), kCandidateRun) * kCandidateRun;
+  capacity =
+      ceilDiv(std::min(std::clamp(likelyMost, kLeastSlots, kMostSlots), columns), kCandidateRun) *
+      kCandidateRun;
 }
 
 } // namespace samp::compiler

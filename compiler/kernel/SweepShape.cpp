@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/SetVector.h"
@@ -20,6 +21,15 @@ constexpr int kWidestPack = kPackBytes / 2;
 
 bool isOutside(Value value, row::SweepOp sweep) {
   return value.getParentBlock() != sweep.getBody();
+}
+
+/// Whether a value is the same for all columns of a pack.
+bool isPerPack(Value value, row::SweepOp sweep) {
+  Operation *op = value.getDefiningOp();
+  return isOutside(value, sweep) ||
+         (op && isa<arith::ArithDialect>(op->getDialect()) &&
+          (isPackIndex(op) ||
+           llvm::all_of(op->getOperands(), [&](Value each) { return isPerPack(each, sweep); })));
 }
 
 bool anyHas(row::SweepOp sweep, bool AccumulatorTraits::*trait) {
@@ -56,7 +66,7 @@ bool uses(Operation *op, function_ref<bool(Value)> suits) {
 bool isStream(row::LoadOp load) {
   auto sweep = dyn_cast<row::SweepOp>(load->getParentOp());
   return sweep && columnOffset(load.getColumn(), sweep) &&
-         (!load.getGuard() || isOutside(load.getGuard(), sweep)) &&
+         (!load.getGuard() || isPerPack(load.getGuard(), sweep)) &&
          isOutside(load.getRow(), sweep) && !simt::isShared(load.getBuffer()) &&
          (load.getBuffer().getType().isDynamicDim(1) ||
           load.getBuffer().getType().getDimSize(1) > 1);
@@ -75,7 +85,7 @@ int packWidth(row::SweepOp sweep) {
       continue;
     varying.insert_range(op.getResults());
     auto load = dyn_cast<row::LoadOp>(op);
-    if (!mustPack && (load ? !isStream(load) : op.getNumRegions() > 0))
+    if (!mustPack && (load ? !isStream(load) : op.getNumRegions() > 0 && !isPackBranch(&op)))
       return 1;
     if (load && load.getType().getIntOrFloatBitWidth() == 16)
       width = kWidestPack;
@@ -94,6 +104,17 @@ bool isPackIndex(Operation *op) {
   auto sweep = dyn_cast<row::SweepOp>(op->getParentOp());
   return shift && sweep && columnOffset(shift.getLhs(), sweep) &&
          getConstantIntValue(shift.getRhs()).value_or(0) >= llvm::Log2_32(kWidestPack);
+}
+
+bool isPackBranch(Operation *op) {
+  auto branch = dyn_cast<scf::IfOp>(op);
+  auto sweep = dyn_cast<row::SweepOp>(op->getParentOp());
+  return branch && sweep && isPerPack(branch.getCondition(), sweep) &&
+         llvm::all_of(op->getRegions(), [](Region &region) {
+           return llvm::all_of(region.getOps(), [](Operation &inner) {
+             return isa<scf::YieldOp>(inner) || isa<arith::ArithDialect>(inner.getDialect());
+           });
+         });
 }
 
 int loadsPerPack(row::SweepOp sweep) {

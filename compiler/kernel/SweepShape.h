@@ -30,6 +30,8 @@ int loadsPerPack(row::SweepOp sweep);
 /// Whether a value of a sweep's body is the same for all columns of a pack, though it is computed
 /// from the column: the index of a bitmask's word, for one.
 bool isPackIndex(mlir::Operation *op);
+/// Whether it is a branch around arithmetic that all columns of a pack take together.
+bool isPackBranch(mlir::Operation *op);
 
 /// The loads from global memory that a pack can issue before it computes anything, and the scalar
 /// ops that give their places.

@@ -26,6 +26,7 @@ struct Tiling {
   const TileMap &map;
   ColumnRange range;
 
+  [[nodiscard]] Val firstColumn() const { return range.begin.exists() ? range.begin : e.i32(0); }
   [[nodiscard]] Val endColumn() const {
     return range.end.exists() ? range.end : e.i32(map.columns);
   }
@@ -52,10 +53,10 @@ struct Tiling {
     return both(begun, mayEnd ? column < endColumn() : Val());
   }
 
-  /// The same for all lanes of any pack, as bits.
-  [[nodiscard]] Val lanesHeld(Val firstColumn) const {
+  /// The same for all lanes of the pack from this column on, as bits. It may be past the end.
+  [[nodiscard]] Val lanesHeld(Val first) const {
     auto lanesBelow = [&](Val column) {
-      const Val count = min(max(column, firstColumn) - firstColumn, map.width);
+      const Val count = min(max(column, first) - first, map.width);
       return (e.i32(1) << count) - 1;
     };
     const Val lanes = lanesBelow(endColumn());

@@ -1,7 +1,9 @@
 // `truncate`, and what can be known of its result from the search for its end alone. That search
 // lists the best entries, which usually hold all that is kept.
 
+#include "compiler/kernel/Regions.h"
 #include "compiler/kernel/Schedule.h"
+#include "compiler/kernel/SweepShape.h"
 #include "compiler/ops/Model.h"
 #include "compiler/samp/sampler/Steps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -26,24 +28,31 @@ Values decompose(ir::TruncateOp op, Decomposer &b) {
   })};
 }
 
+/// The op's results, and then the regions that may keep anything.
 Vals searchEnd(row::KeptEndOp op, RowEvaluator &row) {
   const Filters filters{row.scalar(op.getTopK()), row.scalar(op.getTopP()),
                         row.scalar(op.getMinP()), op.getJoint()};
   const SamplerSteps steps(row.define(op.getX()), {}, {}, filters);
   Vals end = row.e(row::PrefixEndOp::create(row.e, steps.kept).getResults());
-  end.back() = row.e.make<math::LogOp>(end.back());
+  end[3] = row.e.make<math::LogOp>(end[3]);
   return end;
 }
 
-/// An entry of x, or -inf if it comes after the op's end. A NaN never does.
+/// An entry, or -inf if it comes after the end. A NaN never does.
+Val upTo(const Prefix &end, Val entry, Val column) {
+  const Val wide = entry.to(end.value.type());
+  const Val losesTie = both(wide.equals(end.value), column >= end.limit);
+  return select(~((wide < end.value) | losesTie), entry, -kInfinity);
+}
+
+template <class Op>
+Prefix endOf(Op op, RowEvaluator &row) {
+  return {row.scalar(op.getValue()), row.scalar(op.getLimit())};
+}
+
 template <class Op>
 Val kept(Op op, RowEvaluator &row, Val entry, Val column) {
-  if (!op.getValue())
-    return entry;
-  const Val value = row.scalar(op.getValue());
-  const Val wide = entry.to(value.type());
-  const Val losesTie = both(wide.equals(value), column >= row.scalar(op.getLimit()));
-  return select(~((wide < value) | losesTie), entry, -kInfinity);
+  return op.getValue() ? upTo(endOf(op, row), entry, column) : entry;
 }
 
 template <class Op>
@@ -51,7 +60,23 @@ Val keptAt(Op op, RowEvaluator &row, Val column) {
   return kept(op, row, row.element(op.getX(), column), column);
 }
 
-Val upToEnd(row::UpToEndOp op, RowEvaluator &row, Place at) { return keptAt(op, row, at.column); }
+/// A sweep that follows the search reads x again only in the regions that keep something.
+Val upToEnd(row::UpToEndOp op, RowEvaluator &row, Place at) {
+  const auto &stored = row.kernel.program().stored;
+  auto sweep = dyn_cast<row::SweepOp>(row.e.getBlock()->getParentOp());
+  auto search = op.getValue().getDefiningOp<row::KeptEndOp>();
+  if (!sweep || !isWide(sweep) || !stored.contains(op.getX()) || !search ||
+      stored.contains(op.getValue()))
+    return keptAt(op, row, at.column);
+  const Val regions = row.swept(search).back();
+  const Val mayKeep = (regions & regionOf(at.column, columnsOf(op))).differs(0);
+  const Val entry =
+      row.kernel.load(stored.at(op.getX()), row.index, at.column, both(row.guard, mayKeep));
+  const Prefix end = endOf(op, row);
+  return row.e.ifElse(
+      mayKeep, [&] { return Vals{upTo(end, entry, at.column)}; },
+      [&] { return Vals{row.e.constant(entry.type(), -kInfinity)}; })[0];
+}
 
 /// The values and the columns. After fusion these are the start of the sampler's own list.
 Vals listBest(Value x, RowEvaluator &row, int64_t count) {

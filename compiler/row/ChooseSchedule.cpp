@@ -75,7 +75,7 @@ public:
   LongRows(const KernelTraits &kernel, const Target &target)
       : kernel_(kernel), target_(target), packs_(mostPacks(kernel)),
         usefulThreads_(std::max(128, powerOfTwoFrom(packs_ / kTileUnroll))),
-        sortsMany_(kernel.largestK > kMaxThresholdK),
+        selectsMany_(kernel.largestK > kMaxThresholdK),
         needsRegisters_(kernel.crowded || (kernel.hasLists && kernel.floatSums > 0)),
         mostTeam_(needsRegisters_ ? kRegistersPerBlock / kAmpleRegisters : 1024) {}
 
@@ -105,7 +105,7 @@ private:
   [[nodiscard]] int sortingTeam() const { return kernel_.largestSortedK > 1024 ? 1024 : 512; }
 
   /// Whether the kernel does little but read.
-  [[nodiscard]] bool isLight() const { return kernel_.lean && !sortsMany_; }
+  [[nodiscard]] bool isLight() const { return kernel_.lean && !selectsMany_; }
 
   [[nodiscard]] int mostBlocks() const {
     const bool isBrief = isLight() && packs_ <= (kernel_.largestK > 0 ? 2 : 1) * kBriefPacks;
@@ -117,7 +117,7 @@ private:
     if (team == 1024)
       return isLight() ? 2 : 1;
     // Filtering costs as much for a pack past a range's end as for any other.
-    if (kernel_.crowded || kernel_.hasLists || (sortsMany_ && kernel_.hasRanges))
+    if (kernel_.crowded || kernel_.hasLists || (selectsMany_ && kernel_.hasRanges))
       return 1;
     // Sweeps in branches multiply the code, and 512 threads fill the memory pipeline with two.
     return kernel_.branches && team == 512 ? 2 : 4;
@@ -126,8 +126,8 @@ private:
   /// `threads` for a row, in blocks of `team` as far as the cluster can grow.
   [[nodiscard]] Schedule spread(int threads, int team) const {
     // Filtering for a large k is several round trips for each pack that a thread has.
-    threads = std::min(threads, sortsMany_ ? 4 * usefulThreads_ : usefulThreads_);
-    team = std::min(std::max(team, sortsMany_ ? sortingTeam() : 0), mostTeam_);
+    threads = std::min(threads, selectsMany_ ? 4 * usefulThreads_ : usefulThreads_);
+    team = std::min(std::max(team, selectsMany_ ? sortingTeam() : 0), mostTeam_);
     const int cluster = std::clamp(threads / team, 1, mostBlocks());
     team = std::min(threads / cluster, mostTeam_);
     return {
@@ -135,7 +135,7 @@ private:
   }
 
   [[nodiscard]] Schedule widest() const {
-    if (sortsMany_)
+    if (selectsMany_)
       return spread(16 * sortingTeam(), sortingTeam());
     // Each block ranks the group leaders of a selection, which takes a small block long.
     if (kernel_.largestK > kMaxThresholdK / 2)
@@ -147,8 +147,15 @@ private:
   /// Eight blocks to a row, for as many rows as let all clusters be placed at once.
   [[nodiscard]] RowRange eighths() const {
     const int64_t processors = target_.multiprocessors;
-    if (sortsMany_)
-      return {processors / 8, spread(8 * sortingTeam(), sortingTeam())};
+    if (selectsMany_) {
+      Schedule schedule = spread(8 * sortingTeam(), sortingTeam());
+      // The last clusters fit only if two blocks can share a multiprocessor.
+      if (kernel_.lean && !kernel_.branches) {
+        schedule.depth = 1;
+        schedule.registers = kRegisters;
+      }
+      return {processors / 8, schedule};
+    }
     if (kernel_.lean && kernel_.largestK <= kMaxThresholdK / 2 && packs_ < kLongPacks)
       return {processors / 4, spread(1024, 128)};
     return {processors / 5, spread(2048, 256)};
@@ -159,7 +166,7 @@ private:
     const int64_t processors = target_.multiprocessors;
     if (isLight())
       return {packs_ >= kLongPacks ? processors / 4 : 0, spread(2048, 1024)};
-    const int team = sortsMany_ ? mostTeam_ : 512;
+    const int team = selectsMany_ ? mostTeam_ : 512;
     return {processors / 2, spread(2 * team, team)};
   }
 
@@ -183,12 +190,12 @@ private:
     int most = 512;
     if (kernel_.lean && kernel_.largestK <= kMaxNetworkK && packs_ >= kLongPacks)
       most = 1024;
-    else if (kernel_.lean && kernel_.largestK > 0 && packs_ < kLongPacks / (sortsMany_ ? 4 : 2))
+    else if (kernel_.lean && kernel_.largestK > 0 && packs_ < kLongPacks / (selectsMany_ ? 4 : 2))
       most = 256;
     const int team = std::clamp(usefulThreads_ / 2, 128, most);
     if (needsRegisters_)
       return {.team = std::min(team, 256), .depth = 1, .registers = kAmpleRegisters};
-    return {.team = team, .depth = kernel_.lean && !sortsMany_ ? 2 : 1, .registers = kRegisters};
+    return {.team = team, .depth = kernel_.lean && !selectsMany_ ? 2 : 1, .registers = kRegisters};
   }
 
   [[nodiscard]] Schedule roomySampler() const {
@@ -209,7 +216,7 @@ private:
 
   /// Whether a row's end takes about as long as its reading.
   [[nodiscard]] bool hasLongTail() const {
-    return kernel_.largestK > 0 && !sortsMany_ && !kernel_.hasLists && !kernel_.branches &&
+    return kernel_.largestK > 0 && !selectsMany_ && !kernel_.hasLists && !kernel_.branches &&
            (packs_ <= kBriefPacks / 8 || (!kernel_.lean && packs_ <= 2 * kBriefPacks));
   }
 
@@ -223,7 +230,7 @@ private:
   int packs_;
   /// More would leave threads without a full tile.
   int usefulThreads_;
-  bool sortsMany_;
+  bool selectsMany_;
   /// Whether it would spill with the usual registers.
   bool needsRegisters_;
   int mostTeam_;

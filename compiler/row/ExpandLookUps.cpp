@@ -36,8 +36,8 @@ public:
     sinkAccumulators(sweep_);
     const DenseSet<Operation *> folding = foldingOps();
     for (Operation *op : llvm::to_vector(llvm::make_pointer_range(*sweep_.getBody()))) {
-      const bool follows = llvm::any_of(
-          op->getOperands(), [&](Value each) { return edited_.contains(each.getDefiningOp()); });
+      const bool follows =
+          uses(op, [&](Value each) { return edited_.contains(each.getDefiningOp()); });
       if (isPackedLookUp(op) || (follows && folding.contains(op)))
         edited_.insert(op);
       else if (follows)

@@ -57,8 +57,11 @@ KernelReport reportOn(func::FuncOp kernel, const Plan &plan) {
       if (isStream(load) && !isGlance(sweep, load) && sources.insert(load.getBuffer()))
         ++report.reads[bufferOf(load.getBuffer()).value_or(0)];
     for (const AccumulatorTraits &accumulator : traitsOf(sweep))
-      if (accumulator.k > 0)
-        report.selections.push_back(accumulator.k);
+      if (accumulator.k > 0) {
+        const bool isShort = accumulator.isUnsorted && sweep.getColumns() <= kMaxSiftedColumns;
+        const bool hasRange = sweep.getBegin() || sweep.getEnd();
+        report.selections.push_back({accumulator.k, accumulator.isUnsorted && hasRange, isShort});
+      }
 
     SmallVector<std::string> work;
     for (Value source : sources)

@@ -10,8 +10,14 @@ struct KernelReport {
   std::string text;
   /// The passes over each matrix that it reads, by buffer.
   std::vector<int> reads;
-  /// The k of each selection.
-  std::vector<int64_t> selections;
+
+  struct Selection {
+    int64_t k;
+    /// Whether rows with a short range are sifted, and whether all rows are.
+    bool maySift;
+    bool alwaysSifts;
+  };
+  std::vector<Selection> selections;
 };
 
 KernelReport reportOn(mlir::func::FuncOp kernel, const Plan &plan);

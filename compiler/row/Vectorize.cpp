@@ -2,6 +2,7 @@
 #include "compiler/emit/Emitter.h"
 #include "compiler/kernel/SweepShape.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -21,17 +22,25 @@ public:
   explicit Vectorizer(row::SweepOp sweep) : sweep_(sweep), width_(packWidth(sweep)), e_(sweep) {}
 
   LogicalResult run() {
-    for (Operation &op : llvm::make_early_inc_range(*sweep_.getBody())) {
-      e_.setInsertionPoint(&op);
-      e_.setLoc(op.getLoc());
-      if (failed(widen(&op)))
-        return op.emitOpError("cannot be vectorised");
-    }
+    if (failed(widenAll(*sweep_.getBody())))
+      return failure();
     sweep_.setWidth(width_);
     return success();
   }
 
 private:
+  LogicalResult widenAll(Block &block) {
+    for (Operation &op : llvm::make_early_inc_range(block)) {
+      e_.setInsertionPoint(&op);
+      e_.setLoc(op.getLoc());
+      if (isa<scf::YieldOp>(op))
+        widenOperands(op.getOpOperands());
+      else if (failed(widen(&op)))
+        return op.emitOpError("cannot be vectorised");
+    }
+    return success();
+  }
+
   LogicalResult widen(Operation *op) {
     if (auto load = dyn_cast<row::LoadOp>(op); load && isStream(load)) {
       const int64_t ahead = columnOffset(load.getColumn(), sweep_).value_or(0) / width_;
@@ -47,13 +56,18 @@ private:
         loadLaneByLane(load);
         return success();
       }
-      if (op->getNumRegions() > 0) {
+      if (isPackBranch(op)) {
+        for (Region &region : op->getRegions())
+          if (failed(widenAll(region.front())))
+            return failure();
+      } else if (op->getNumRegions() > 0) {
         repeatLaneByLane(op);
         return success();
-      }
-      if (!op->hasTrait<OpTrait::Vectorizable>())
+      } else if (op->hasTrait<OpTrait::Vectorizable>()) {
+        widenOperands(op->getOpOperands());
+      } else {
         return failure();
-      widenOperands(op->getOpOperands());
+      }
       for (Value result : op->getResults())
         result.setType(VectorType::get(width_, result.getType()));
     }

@@ -51,17 +51,17 @@ Pack PackReader::request(Val index, Whereabouts where) {
 
   for (Operation &op : *sweep_.getBody()) {
     if (auto load = dyn_cast<row::LoadPackOp>(op))
-      pack.values.map(load.getResult(), read(load, index, mask).get());
+      pack.values.map(load.getResult(), read(load, pack, mask).get());
     else if (early_.contains(&op))
       e_.clone(op, pack.values);
   }
   return pack;
 }
 
-Val PackReader::read(row::LoadPackOp load, Val index, Val mask) {
+Val PackReader::read(row::LoadPackOp load, const Pack &pack, Val mask) {
   const VectorType type = load.getType();
   const SmallVector<Value> place{load.getRow(),
-                                 (index + load.getPacksAhead()).toIndex() * map_.width};
+                                 (pack.index + load.getPacksAhead()).toIndex() * map_.width};
   auto loaded = [&] {
     if (!mask.exists())
       return Vals{e_.make<vector::LoadOp>(type, load.getBuffer(), place, /*nontemporal=*/false,
@@ -71,7 +71,8 @@ Val PackReader::read(row::LoadPackOp load, Val index, Val mask) {
   };
   if (known_.contains(load.getGuard()))
     return e_.constant(type, 0);
-  return e_.ifElse(e_(load.getGuard()), loaded, [&] { return Vals{e_.constant(type, 0)}; })[0];
+  return e_.ifElse(pack.valueOf(load.getGuard()), loaded,
+                   [&] { return Vals{e_.constant(type, 0)}; })[0];
 }
 
 void PackReader::evaluate(MutableArrayRef<Pack> packs) {

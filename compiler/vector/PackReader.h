@@ -68,7 +68,7 @@ public:
 
 private:
   Val lanesBelow(Val column, Val firstColumn);
-  Val read(row::LoadPackOp load, Val index, Val mask);
+  Val read(row::LoadPackOp load, const Pack &pack, Val mask);
   void mend(row::MendOp op, llvm::MutableArrayRef<Pack> packs);
 
   Emitter &e_;

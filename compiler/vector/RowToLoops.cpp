@@ -318,7 +318,7 @@ private:
   SweepContext context_;
   bool repeated_;
   bool isFirstRead_;
-  /// That of the loops.
+  /// Where the loops start: at 1 once `prepare` has taken round 0.
   int firstRound_ = 0;
   std::vector<Part> parts_;
 };

@@ -131,8 +131,8 @@ def Row_TopKOp : Row_Accumulator<"top_k", [{
     The buffers hold the values and the columns. A value is canonical: it has lost the sign of a
     zero and the payload of a NaN. A range of fewer than k columns fills only the buffers' start.
 
-    With `unsorted`, their order depends on the columns' values alone. With a guard, two more results
-    are the first value and its column, and the buffers are filled only if the guard is true.
+    With `unsorted` and k above 64, they are in the order of the columns. With a guard, two more
+    results are the first value and its column, and the buffers are filled only if the guard is true.
   }];
   let arguments = (ins Row_Floats:$value, ConfinedAttr<I32Attr, [IntPositive]>:$k,
                        UnitAttr:$smallest, UnitAttr:$unsorted, Optional<I1>:$guard);

@@ -109,8 +109,9 @@ LogicalResult StoreOp::verify() {
 }
 
 LogicalResult ReduceOp::verify() {
-  if (getElementTypeOrSelf(getValue()).isF32() && getCombiner() == simt::Combiner::Min)
-    return emitOpError("expected add or max of floats, but got min");
+  if (getElementTypeOrSelf(getValue()).isF32() &&
+      !llvm::is_contained({simt::Combiner::Add, simt::Combiner::Max}, getCombiner()))
+    return emitOpError("expected add or max of floats, but got ") << stringifyEnum(getCombiner());
   return success();
 }
 

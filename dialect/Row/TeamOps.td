@@ -76,11 +76,11 @@ def Row_TeamEstimateOp : Row_Op<"team_estimate", [AttrSizedOperandSegments]> {
     Cells are entries of so many `bits`, or zero. Only the first `holders` threads have any. Without
     cells, or if the guard is false, the bar is the lowest there is. It ends in a barrier.
   }];
-  let arguments = (ins Variadic<AnyTypeOf<[I32, I64]>>:$cells, Optional<I1>:$guard, I32Attr:$bits,
-                       I32Attr:$holders, ConfinedAttr<I32Attr, [IntPositive]>:$rank, I32Attr:$enough);
+  let arguments = (ins Variadic<AnyTypeOf<[I32, I64]>>:$cells, I32:$holders, Optional<I1>:$guard,
+                       I32Attr:$bits, ConfinedAttr<I32Attr, [IntPositive]>:$rank, I32Attr:$enough);
   let results = (outs AnyTypeOf<[I32, I64]>:$bar);
   let assemblyFormat = [{
-    `(` ($cells^ `:` type($cells))? `)` (`if` $guard^)? attr-dict `->` type($bar)
+    `(` ($cells^ `:` type($cells))? `)` `of` $holders (`if` $guard^)? attr-dict `->` type($bar)
   }];
   let hasVerifier = 1;
 }
@@ -88,13 +88,13 @@ def Row_TeamEstimateOp : Row_Op<"team_estimate", [AttrSizedOperandSegments]> {
 def Row_TeamTopKOp : Row_VisitingOp<"team_top_k",
     (ins Row_Algorithm:$algorithm, Variadic<AnyType>:$state, Optional<I32>:$base,
          I32Attr:$unroll,
-         DefaultValuedAttr<ConfinedAttr<I32Attr, [IntPositive]>, "1">:$tile_multiple, UnitAttr:$or_sift),
+         DefaultValuedAttr<ConfinedAttr<I32Attr, [IntPositive]>, "1">:$tile_multiple, UnitAttr:$unsorted),
     "$algorithm `(` ($state^ `:` type($state))? `)` (`base` $base^)?"> {
   let summary = "Finishes a `row.top_k`";
   let description = [{
     The state is the thread's k best columns for `network`, its two best packs and perhaps the
     third's head for `threshold`, the block's list and its length for `estimate`, and nothing for
-    `radix`. `unroll` and `tile_multiple` describe the sweep's tiles. With `or_sift`, the results
+    `radix`. `unroll` and `tile_multiple` describe the sweep's tiles. With `unsorted`, the results
     are in the order of their columns, and a false guard means that the range is short enough to sift.
   }];
 }

@@ -27,6 +27,14 @@ TEST_P(Lengths, EveryEdgeInEveryAlgorithm) {
   }
 }
 
+TEST_P(Lengths, AFewTiesBesideAnOutlier) {
+  // They overfill a bucket, and may be too few to divide into segments.
+  const Array lengths = Array::ids(I32, {49, 50, 56, 63, 64, 65});
+  const Array x = reference::tabulate(Array::matrix(floatType(), lengths.rows(), 1000),
+                                      [](int64_t, int64_t col) { return col == 0; });
+  checkTopkWithLengths(on, x, lengths, 100);
+}
+
 TEST_P(Lengths, KMayExceedTheWidth) {
   const Array x = Array::table(floatType(), {{3, 1, 4, 1, 5}});
   const Array values = Array::matrix(floatType(), 1, 8);

@@ -87,6 +87,15 @@ TEST_P(Reads, TheEndOfALargeNucleusTakesOneMoreUnlessTheGuessIsWrong) {
   }
 }
 
+TEST_P(Reads, ATruncationRereadsOnlyTheRegionsThatKeepSomething) {
+  // A region has 512 columns. The winners are at both ends of the row, and around a border.
+  Array x = flatLogits(random, F32, kCols);
+  for (const int64_t col : {int64_t{0}, int64_t{5119}, int64_t{5120}, kCols - 1})
+    x.setReal(0, col, 50);
+  const Parameters topK = parametersOf(random, {{.topK = 4}}).withoutUnused();
+  expectReads(x, 1.06, 1.15, [&] { checkTruncate(block, x, topK); });
+}
+
 TEST_P(Reads, LogprobsRideAlongUnlessTheTokenIsUnlikely) {
   const Array x = flatLogits(random, F32, kCols).repeated(4);
   expectReads(x, 1, 1.25, [&] {

@@ -98,13 +98,13 @@ private:
         kept.statistics.greedy,
         [&] {
           return Vals{e_.f32(-std::numeric_limits<double>::infinity()), e_.i32(0),
-                      kept.statistics.degenerateMass};
+                      kept.statistics.degenerateMass, e_.constant(e_.getI64Type(), -1)};
         },
         [&] {
-          const KeptPrefix::Exact exact = kept.exact();
-          return Vals{exact.prefix.value, exact.prefix.limit, exact.mass};
+          const KeptPrefix::Exact exact = kept.exact(!op.getRegionBits().use_empty());
+          return Vals{exact.prefix.value, exact.prefix.limit, exact.mass, exact.regions};
         });
-    op->replaceAllUsesWith(Emitter::raw({end[0], end[1], kept.statistics.shift(), end[2]}));
+    op->replaceAllUsesWith(Emitter::raw({end[0], end[1], kept.statistics.shift(), end[2], end[3]}));
   }
 
   Emitter e_;

@@ -1,6 +1,7 @@
 #include "compiler/samp/sampler/KeptPrefix.h"
 
 #include "compiler/emit/Weights.h"
+#include "compiler/kernel/Regions.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
@@ -132,20 +133,29 @@ KeptPrefix::Exact KeptPrefix::applyTopP(const Base &start) const {
   return {{found[0], found[1]}, found[2]};
 }
 
-KeptPrefix::Exact KeptPrefix::exact() const {
+KeptPrefix::Exact KeptPrefix::exact(bool findsRegions) const {
+  const Val everywhere = e_.constant(e_.getI64Type(), -1);
   auto fromList = [&](const Shortlist &list) {
-    const Val last = emitSweep(e_, statistics.listed, [&](Val rank) {
-      row::ReduceOp::create(e_, simt::Combiner::Max, select(isKept(list, rank), rank, 0));
-    })[0];
+    const Vals kept = emitSweep(e_, statistics.listed, [&](Val rank) {
+      const Val stays = isKept(list, rank);
+      row::ReduceOp::create(e_, simt::Combiner::Max, select(stays, rank, 0));
+      if (!findsRegions)
+        return;
+      const Val region = regionOf(loadOwn(statistics.listColumns, rank), statistics.columns);
+      row::ReduceOp::create(e_, simt::Combiner::Or, select(stays, region, 0));
+    });
+    const Val last = kept[0];
     return Vals{loadOwn(statistics.listValues, last).to(e_.getF32Type()),
-                loadOwn(statistics.listColumns, last) + 1, loadOwn(list.masses, last)};
+                loadOwn(statistics.listColumns, last) + 1, loadOwn(list.masses, last),
+                findsRegions ? kept[1] : everywhere};
   };
   auto bySearch = [&](Val) {
     const Exact kept = applyTopP(base());
-    return Vals{kept.prefix.value, kept.prefix.limit, kept.mass};
+    return Vals{kept.prefix.value, kept.prefix.limit, kept.mass, everywhere};
   };
-  const Vals found = branchOnShortlist(fromList, bySearch, {e_.f32(0), e_.i32(0), e_.f32(0)});
-  return {{found[0], found[1]}, found[2]};
+  const Vals found =
+      branchOnShortlist(fromList, bySearch, {e_.f32(0), e_.i32(0), e_.f32(0), everywhere});
+  return {{found[0], found[1]}, found[2], found[3]};
 }
 
 } // namespace samp::compiler

@@ -25,10 +25,11 @@ public:
     Val target;
   };
 
-  /// The prefix itself, and its mass.
+  /// The prefix itself, its mass, and the regions that it may have entries in.
   struct Exact {
     Prefix prefix;
     Val mass;
+    Val regions;
   };
 
   explicit KeptPrefix(const Statistics &statistics);
@@ -41,7 +42,7 @@ public:
   /// What min-p keeps, and top-k where its end has to be known.
   [[nodiscard]] Prefix beforeTopP() const;
   [[nodiscard]] Base base() const;
-  [[nodiscard]] Exact exact() const;
+  [[nodiscard]] Exact exact(bool findsRegions = false) const;
 
   const Statistics &statistics;
 

@@ -152,8 +152,8 @@ func.func @bracket_results(%pack: vector<4xf32>, %target: i32) {
 
 func.func @estimate_cells(%cell: i32) {
   // expected-error @+1 {{expected cells of the bar's type}}
-  row.team_estimate(%cell : i32)
-      {bits = 50 : i32, enough = 9 : i32, holders = 64 : i32, rank = 8 : i32} -> i64
+  row.team_estimate(%cell : i32) of %cell
+      {bits = 50 : i32, enough = 9 : i32, rank = 8 : i32} -> i64
   return
 }
 

@@ -1,13 +1,15 @@
-#include "compiler/vector/Sample.h"
+#include "compiler/vector/RowSample.h"
 
 using namespace mlir;
 
 namespace samp::compiler {
 
-Sample::Sample(const SweepContext &sweep, Value value, const Order &order, const Estimate &estimate)
+RowSample::RowSample(const SweepContext &sweep, Value value, const Order &order,
+                     const Estimate &estimate)
     : sweep_(sweep), e_(sweep.e), estimate_(estimate),
       ranking_(Ranking::compact(order, sweep.map.columns)), firstPack_(estimate.spacing / 2),
-      packs_(ceilDiv(sweep.reader.plainPacks(sweep.map.columns) - firstPack_, estimate.spacing)) {
+      packs_(ceilDiv(sweep.reader.plainPacks(sweep.map.columns) - firstPack_, estimate.spacing)),
+      count_(e_.i32(0)) {
   if (sweep.map.columns <= estimate.capacity)
     return;
   const Tiling &tiling = sweep.tiling;
@@ -17,10 +19,11 @@ Sample::Sample(const SweepContext &sweep, Value value, const Order &order, const
   // It stops short of the last packs, so that it needs no masks.
   const Val span = sweep.reader.plainPacks(tiling.endColumn()) - begin;
   const Val count = (span + (estimate.spacing - 1 - firstPack_)) / estimate.spacing;
-  cells_ = readCells(value, order, select(isTaken_, count, 0));
+  count_ = select(isTaken_, count, 0);
+  cells_ = readCells(value, order, count_);
 }
 
-Vals Sample::readCells(Value value, const Order &order, Val count) const {
+Vals RowSample::readCells(Value value, const Order &order, Val count) const {
   constexpr int kPacksInFlight = 4;
   const int threads = sweep_.schedule.team, width = sweep_.map.width;
   const int rounds = ceilDiv(packs_, int64_t{threads} * kPacksInFlight);
@@ -60,7 +63,7 @@ Vals Sample::readCells(Value value, const Order &order, Val count) const {
   return cells;
 }
 
-int Sample::cellsHitBy(int count) const {
+int RowSample::cellsHitBy(int count) const {
   const int threads = sweep_.schedule.team, width = sweep_.map.width;
   if (packs_ <= threads)
     return count;
@@ -69,10 +72,11 @@ int Sample::cellsHitBy(int count) const {
   return static_cast<int>(std::lround(threads * width * (1 - std::pow(1 - chance, perCell))));
 }
 
-Val Sample::findBar() const {
-  return e_.make<row::TeamEstimateOp>(ranking_.type(e_), Emitter::raw(cells_), isTaken_,
-                                      ranking_.bits(), std::clamp(packs_, 0, sweep_.schedule.team),
-                                      cellsHitBy(estimate_.rank), cellsHitBy(estimate_.enough));
+Val RowSample::findBar() const {
+  const Val holders = min(count_, sweep_.schedule.team);
+  return e_.make<row::TeamEstimateOp>(ranking_.type(e_), Emitter::raw(cells_), holders, isTaken_,
+                                      ranking_.bits(), cellsHitBy(estimate_.rank),
+                                      cellsHitBy(estimate_.enough));
 }
 
 } // namespace samp::compiler

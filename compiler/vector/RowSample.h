@@ -7,11 +7,11 @@
 namespace samp::compiler {
 
 /// Each block of a cluster takes the same one.
-class Sample {
+class RowSample {
 public:
   /// Reads it, if the sweep has more columns than the list holds.
-  Sample(const SweepContext &sweep, mlir::Value value, const Order &order,
-         const Estimate &estimate);
+  RowSample(const SweepContext &sweep, mlir::Value value, const Order &order,
+            const Estimate &estimate);
 
   /// Emits the search for the bar, which ends in a barrier. Without a sample, every entry reaches
   /// it.
@@ -30,8 +30,9 @@ private:
   Ranking ranking_;
   /// It skips the row's start, whose columns are often special.
   int firstPack_;
-  /// The most that it has.
+  /// The most that it has, and those of this row.
   int packs_;
+  Val count_;
   Val isTaken_;
   Vals cells_;
 };
