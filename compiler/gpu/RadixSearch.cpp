@@ -20,9 +20,9 @@ public:
   /// A barrier must come between this and the first `run`.
   RadixSearch(Team &team, Val target)
       : team_(team), e_(team.emitter()), target_(target), weighted_(target.type().isInteger(64)),
-        bins_(team.scratch(e_.getI32Type(), 2 * kBins)),
-        totals_(team.allocate(target.type(), team.threads() / kWarpSize)),
-        found_(team.allocate(target.type(), 3)) {
+        bins_(team.scratch(e_.getI32Type(), 2 * kBins)), warps_(team.threads() / kWarpSize),
+        totals_(weighted_ ? team.allocate(target.type(), warps_) : bins_),
+        firstTotal_(weighted_ ? 0 : kBins + kWarpSize), found_(team.allocate(target.type(), 3)) {
     clearOwnBins();
   }
 
@@ -126,14 +126,13 @@ private:
       sums.push_back(sums.back() + weightOf(lowest + next));
     clearOwnBins();
     const Val ofWarp = e_.reduce(simt::Combiner::Add, sums.back(), kWarpSize);
-    e_.ifThen(lane.equals(0), [&] { e_.store(ofWarp, totals_, warp); });
+    e_.ifThen(lane.equals(0), [&] { e_.store(ofWarp, totals_, warp + firstTotal_); });
     team_.blockBarrier();
 
-    const int warps = sizeOf(totals_);
-    const Val total = e_.load(totals_, lane % warps);
+    const Val total = e_.load(totals_, lane % warps_ + firstTotal_);
     const Val earlier =
         e_.reduce(simt::Combiner::Add, select(lane < warp, total, 0), kWarpSize) + above;
-    e_.ifThen(isReachedIn(warp, warps, earlier, earlier + ofWarp), [&] {
+    e_.ifThen(isReachedIn(warp, warps_, earlier, earlier + ofWarp), [&] {
       const Val after = e_.runningSum(sums.back(), lane) + earlier;
       const Val before = after - sums.back();
       Vals bin{lowest, before + sums[ownBins() - 1], after};
@@ -158,7 +157,10 @@ private:
   Val target_;
   bool weighted_;
   Val bins_;
+  int warps_;
+  /// One for each warp. Counts leave room for them after the bins and the spare one.
   Val totals_;
+  int firstTotal_;
   Val found_;
 };
 
