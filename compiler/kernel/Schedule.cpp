@@ -113,8 +113,10 @@ Estimate::Estimate(int64_t k, int64_t columns) {
   rank = static_cast<int>(expected + kDeviations * std::sqrt(expected)) + 4;
   enough = rank + rank / 16 + 1;
   usual = static_cast<int>((rank + 2 * std::sqrt(rank)) * spacing);
-  const auto likelyMost =
-      static_cast<int64_t>((enough + kDeviations * std::sqrt(rank) + 4) * spacing);
+  auto likelyMost = static_cast<int64_t>((enough + kDeviations * std::sqrt(rank) + 4) * spacing);
+  // The last 2% of the margin are not worth one more entry in every thread's registers.
+  if (const int64_t rest = likelyMost % 512; rest < likelyMost / 50)
+    likelyMost -= rest;
   capacity =
       ceilDiv(std::min(std::clamp(likelyMost, kLeastSlots, kMostSlots), columns), kCandidateRun) *
       kCandidateRun;
