@@ -17,6 +17,7 @@ namespace {
 
 /// Up to here, few threads have two packs with candidates.
 constexpr int kMaxSparseK = 16;
+/// Each has a bit in an i32.
 constexpr int kMostSiftedByThread = 32;
 
 bool isInColumnOrder(row::TopKOp op) { return op.getUnsorted() && op.getK() > kMaxThresholdK; }
@@ -178,10 +179,11 @@ struct Description : AccumulatorModel<Description, row::TopKOp> {
                 },
             .k = k,
             .isUnsorted = isInColumnOrder(op),
-            .leastThreads = isInColumnOrder(op)
-                                ? powerOfTwoFrom(std::min<int64_t>(columns, kMaxSiftedColumns) /
-                                                 kMostSiftedByThread)
-                                : 1};
+            .leastThreads =
+                isInColumnOrder(op)
+                    ? powerOfTwoFrom(ceilDiv(std::min<int64_t>(columns, kMaxSiftedColumns),
+                                             kMostSiftedByThread))
+                    : 1};
   }
 
   static Vals answerFor(row::TopKOp op, Operation *other, const Vals &own) {

@@ -39,39 +39,35 @@ Vals readRun(const SelectContext &row, Val firstPack, int packs) {
   return row.e.ifElse(both(begins, first + keys.size() <= length), [&] { return keys; }, masked);
 }
 
-using PlaceOwn = function_ref<void(size_t offset, Val rank)>;
-
-void placeReaching(Team &team, const Vals &keys, Val bar, PlaceOwn place) {
-  Emitter &e = team.emitter();
-  Val own = e.i32(0);
-  for (const Val key : keys)
-    own = own + (key >= bar).to(own.type());
-  Val rank = sumsBefore(team, own).first;
+/// A bit for each key that passes. More conditions than a few would not stay in predicates.
+Val bitsWhere(const Vals &keys, function_ref<Val(Val)> passes) {
+  Val bits = keys.front().emitter().i32(0);
   for (auto [offset, key] : llvm::enumerate(keys)) {
-    e.ifThen(key >= bar, [&] { place(offset, rank); });
-    rank = rank + (key >= bar).to(rank.type());
+    const Val isSet = passes(key);
+    bits = select(isSet, bits | (1U << offset), bits);
   }
+  return bits;
 }
 
-/// For a bar that more than k keys reach. Of those at it, the first ones win.
-void placeWithTies(Team &team, const Vals &keys, Val bar, Val k, PlaceOwn place) {
-  Emitter &e = team.emitter();
-  Val own = e.i32(0);
-  for (const Val key : keys)
-    own = select(key >= bar, own + select(key > bar, e.i32(1), 1 << kTieBit), own);
-  auto [before, all] = sumsBefore(team, own);
+/// The lowest `count` of the set bits.
+Val lowestBits(Val bits, Val count) {
+  Emitter &e = bits.emitter();
+  return e.whileLoop(
+      {select(count > 0, bits, 0)}, [&](const Vals &left) { return countBits(left[0]) > count; },
+      [&](const Vals &left) { return Vals{left[0] ^ (e.i32(1) << (bitWidth(left[0]) - 1))}; })[0];
+}
+
+/// For a bar that more than k keys reach. Of those at it, the first ones win. Gives the bits of
+/// this thread's winners, and the rank of its first.
+Vals settleTies(Team &team, const Vals &keys, Val reaching, Val bar, Val k) {
+  const Val above = bitsWhere(keys, [&](Val key) { return key > bar; });
+  const Val tied = reaching ^ above;
+  const Val own = countBits(above);
+  auto [before, all] = sumsBefore(team, own | countBits(tied) << kTieBit);
   auto higher = [](Val counts) { return counts & ((1 << kTieBit) - 1); };
   const Val ties = k - higher(all);
   const Val earlierTies = min(before >> kTieBit, ties);
-  Val rank = higher(before) + earlierTies;
-  Val tiesLeft = ties - earlierTies;
-  for (auto [offset, key] : llvm::enumerate(keys)) {
-    const Val winsTie = both(key.equals(bar), tiesLeft > 0);
-    const Val isChosen = (key > bar) | winsTie;
-    e.ifThen(isChosen, [&] { place(offset, rank); });
-    tiesLeft = select(winsTie, tiesLeft - 1, tiesLeft);
-    rank = select(isChosen, rank + 1, rank);
-  }
+  return {above | lowestBits(tied, ties - earlierTies), higher(before) + earlierTies};
 }
 
 /// For a range of up to so many packs to each thread.
@@ -89,12 +85,19 @@ void siftRuns(const SelectContext &row, int packs, SelectContext::Place place) {
   };
   const Vals found = e.ifElse(row.tiling.range.exists() ? k.equals(row.k) : Val(), search,
                               [&] { return Vals{e.i32(1), k}; });
-  auto placeOwn = [&](size_t offset, Val rank) {
-    place(keys[offset] << (32 - row.order.keyBits()), firstPack * row.map.width + offset, rank);
-  };
-  const Val takesAll = found[1].equals(k);
-  e.ifThen(takesAll, [&] { placeReaching(team, keys, found[0], placeOwn); });
-  e.ifThen(~takesAll, [&] { placeWithTies(team, keys, found[0], k, placeOwn); });
+  const Val reaching = bitsWhere(keys, [&](Val key) { return key >= found[0]; });
+  const Vals winners = e.ifElse(
+      found[1].equals(k),
+      [&] { return Vals{reaching, sumsBefore(team, countBits(reaching)).first}; },
+      [&] { return settleTies(team, keys, reaching, found[0], k); });
+  Val rank = winners[1];
+  for (auto [offset, key] : llvm::enumerate(keys)) {
+    const Val wins = (winners[0] & (1U << offset)).differs(0);
+    e.ifThen(wins, [&] {
+      place(key << (32 - row.order.keyBits()), firstPack * row.map.width + offset, rank);
+    });
+    rank = select(wins, rank + 1, rank);
+  }
 }
 
 } // namespace

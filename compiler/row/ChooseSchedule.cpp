@@ -81,7 +81,14 @@ public:
 
   [[nodiscard]] std::vector<RowRange> schedules() const {
     const int64_t processors = target_.multiprocessors;
-    // An op has five kernels at most, so some do without the first.
+    // An op has five kernels at most, so some do without the first, and these without a block that
+    // has a multiprocessor to itself.
+    if (onlySelectsMany())
+      return {{kernel_.exitsEarly ? 0 : processors / 32, widest()},
+              {processors / 9, clusterOf(8)},
+              {processors * 2 / 9, clusterOf(4)},
+              {processors / 2, clusterOf(2)},
+              {kAnyRows, batch()}};
     return {{kernel_.exitsEarly || hasLongTail() ? 0 : processors / 32, widest()},
             eighths(),
             pairs(),
@@ -107,6 +114,11 @@ private:
   /// Whether the kernel does little but read.
   [[nodiscard]] bool isLight() const { return kernel_.lean && !selectsMany_; }
 
+  /// From long rows, and does little else.
+  [[nodiscard]] bool onlySelectsMany() const {
+    return selectsMany_ && kernel_.lean && !kernel_.branches && packs_ >= kLongPacks / 2;
+  }
+
   [[nodiscard]] int mostBlocks() const {
     const bool isBrief = isLight() && packs_ <= (kernel_.largestK > 0 ? 2 : 1) * kBriefPacks;
     return isSplittable(kernel_) && !isBrief ? target_.maxCluster : 1;
@@ -116,11 +128,10 @@ private:
   [[nodiscard]] int depthFor(int team) const {
     if (team == 1024)
       return isLight() ? 2 : 1;
-    // Filtering costs as much for a pack past a range's end as for any other.
-    if (kernel_.crowded || kernel_.hasLists || (selectsMany_ && kernel_.hasRanges))
+    if (kernel_.crowded || kernel_.hasLists)
       return 1;
-    // Sweeps in branches multiply the code, and 512 threads fill the memory pipeline with two.
-    return kernel_.branches && team == 512 ? 2 : 4;
+    // Sweeps in branches multiply the code, and 512 threads fill the memory pipeline with three.
+    return kernel_.branches && team == 512 ? 3 : 4;
   }
 
   /// `threads` for a row, in blocks of `team` as far as the cluster can grow.
@@ -134,9 +145,18 @@ private:
         .team = team, .cluster = cluster, .depth = depthFor(team), .registers = kAmpleRegisters};
   }
 
+  /// For a large k. A cluster must fit one part of the GPU, so some multiprocessors stay unused.
+  [[nodiscard]] Schedule clusterOf(int blocks) const {
+    Schedule schedule = spread(blocks * sortingTeam(), sortingTeam());
+    // Filtering costs as much for a pack past a range's end as for any other.
+    if (kernel_.hasRanges || blocks <= 4)
+      schedule.depth = std::min(schedule.depth, blocks < 16 ? 2 : 1);
+    return schedule;
+  }
+
   [[nodiscard]] Schedule widest() const {
     if (selectsMany_)
-      return spread(16 * sortingTeam(), sortingTeam());
+      return clusterOf(16);
     // Each block ranks the group leaders of a selection, which takes a small block long.
     if (kernel_.largestK > kMaxThresholdK / 2)
       return spread(4096, 256);
@@ -147,15 +167,8 @@ private:
   /// Eight blocks to a row, for as many rows as let all clusters be placed at once.
   [[nodiscard]] RowRange eighths() const {
     const int64_t processors = target_.multiprocessors;
-    if (selectsMany_) {
-      Schedule schedule = spread(8 * sortingTeam(), sortingTeam());
-      // The last clusters fit only if two blocks can share a multiprocessor.
-      if (kernel_.lean && !kernel_.branches) {
-        schedule.depth = 1;
-        schedule.registers = kRegisters;
-      }
-      return {processors / 8, schedule};
-    }
+    if (selectsMany_)
+      return {processors / 8, clusterOf(8)};
     if (kernel_.lean && kernel_.largestK <= kMaxThresholdK / 2 && packs_ < kLongPacks)
       return {processors / 4, spread(1024, 128)};
     return {processors / 5, spread(2048, 256)};
@@ -206,6 +219,9 @@ private:
     // Without overlap inputs are read-only. ptxas then lifts later loads above a result's stores.
     if (isPlain && kernel_.rereadBytes > 0 && target_.arch < kFirstClusterArch)
       paired.depth = 1;
+    // With half as many rows under way, more of each is still in the cache when it is read again.
+    if (isPlain && kernel_.rereadBytes >= 2 * kCachedBytes && target_.arch >= kFirstClusterArch)
+      return {.team = 512, .depth = 2, .registers = kAmpleRegisters};
     // Shared memory is taken from the cache that holds loads in flight. For a long row, those count
     // more than a second block does.
     constexpr int kMuchSharedBytes = 48 << 10;
