@@ -50,7 +50,7 @@ public:
         overfull);
 
     // Keys are not even where values cross zero, or where ties lie far below the rest.
-    // Segments take that many different candidates.
+    // Each segment needs a candidate of its own as its top.
     const Val isEven = e_.load(overfull, 0).equals(0) | (count_ < kSegments);
     scatter(e_.ifElse(
         isEven, [&] { return evenSeats; },

@@ -20,7 +20,7 @@ Val floorOf(Team &team, const Vals &cells, int bits, Val holders, int rank) {
     best = select(areEnough, max(best, e.shuffleXor(best, half)), best);
     last = select(areEnough, last | half, last);
   }
-  // A group that is not full does not count.
+  // A group that is not full gives the largest word, which the minimum ignores.
   return select(holders >= rank, select(last < holders, best, -1), 0);
 }
 

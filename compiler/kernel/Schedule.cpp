@@ -99,9 +99,10 @@ Estimate::Estimate(int64_t k, int64_t columns) {
   // For independent columns, the sample's count is about Poisson. This margin then fails on a row
   // in 100,000.
   constexpr double kDeviations = 4.5;
-  // The least is what the bitmap of an unsorted selection needs. With the largest k's results, a
-  // log-sum and a count, the most fills a block's shared memory.
-  constexpr int64_t kLeastSlots = 1024, kMostSlots = 6776;
+  // The bitmap of an unsorted selection needs this much of the list's memory.
+  constexpr int64_t kLeastSlots = 1024;
+  // With the largest k's results, a log-sum and a count, this fills a block's shared memory.
+  constexpr int64_t kMostSlots = 6776;
   // So that its margin fits, such a k takes a denser sample. Odd spacings avoid patterns in powers
   // of two, and these give a row of such a length just under a whole number of packs a thread.
   spacing = k > 2048 ? 15 : 33;
@@ -114,7 +115,7 @@ Estimate::Estimate(int64_t k, int64_t columns) {
   enough = rank + rank / 16 + 1;
   usual = static_cast<int>((rank + 2 * std::sqrt(rank)) * spacing);
   auto likelyMost = static_cast<int64_t>((enough + kDeviations * std::sqrt(rank) + 4) * spacing);
-  // The last 2% of the margin are not worth one more entry in every thread's registers.
+  // The last 2% of the margin are not worth one more entry in the registers of 512 threads.
   if (const int64_t rest = likelyMost % 512; rest < likelyMost / 50)
     likelyMost -= rest;
   capacity =

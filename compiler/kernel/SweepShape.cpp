@@ -17,7 +17,6 @@ namespace {
 
 /// In a shorter row, most packs would be the masked ones at its ends.
 constexpr int64_t kMinPackedColumns = 16;
-constexpr int kWidestPack = kPackBytes / 2;
 
 bool isOutside(Value value, row::SweepOp sweep) {
   return value.getParentBlock() != sweep.getBody();

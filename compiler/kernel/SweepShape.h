@@ -5,6 +5,9 @@
 
 namespace samp::compiler {
 
+/// In columns.
+inline constexpr int kWidestPack = kPackBytes / 2;
+
 /// A sweep with more columns is *wide*: worth splitting over a cluster. No top-k result is wide.
 inline constexpr int64_t kMaxNarrowColumns = 4096;
 
@@ -30,7 +33,8 @@ int loadsPerPack(row::SweepOp sweep);
 /// Whether a value of a sweep's body is the same for all columns of a pack, though it is computed
 /// from the column: the index of a bitmask's word, for one.
 bool isPackIndex(mlir::Operation *op);
-/// Whether it is a branch around arithmetic that all columns of a pack take together.
+/// Whether it is a branch around arithmetic that all columns of a pack take together. A load
+/// in it would not count as the sweep's own.
 bool isPackBranch(mlir::Operation *op);
 
 /// The loads from global memory that a pack can issue before it computes anything, and the scalar

@@ -69,7 +69,7 @@ Val upToEnd(row::UpToEndOp op, RowEvaluator &row, Place at) {
       stored.contains(op.getValue()))
     return keptAt(op, row, at.column);
   const Val regions = row.swept(search).back();
-  const Val mayKeep = (regions & regionOf(at.column, columnsOf(op))).differs(0);
+  const Val mayKeep = (regions & regionBit(at.column, columnsOf(op))).differs(0);
   const Val entry =
       row.kernel.load(stored.at(op.getX()), row.index, at.column, both(row.guard, mayKeep));
   const Prefix end = endOf(op, row);

@@ -81,14 +81,14 @@ public:
 
   [[nodiscard]] std::vector<RowRange> schedules() const {
     const int64_t processors = target_.multiprocessors;
-    // An op has five kernels at most, so some do without the first, and these without a block that
-    // has a multiprocessor to itself.
+    // An op has five kernels at most. Here a cluster of four gains more than a lone large block.
     if (onlySelectsMany())
       return {{kernel_.exitsEarly ? 0 : processors / 32, widest()},
               {processors / 9, clusterOf(8)},
               {processors * 2 / 9, clusterOf(4)},
               {processors / 2, clusterOf(2)},
               {kAnyRows, batch()}};
+    // Some do without the first.
     return {{kernel_.exitsEarly || hasLongTail() ? 0 : processors / 32, widest()},
             eighths(),
             pairs(),
@@ -114,7 +114,7 @@ private:
   /// Whether the kernel does little but read.
   [[nodiscard]] bool isLight() const { return kernel_.lean && !selectsMany_; }
 
-  /// From long rows, and does little else.
+  /// Whether it selects a large k from long rows, and does little else.
   [[nodiscard]] bool onlySelectsMany() const {
     return selectsMany_ && kernel_.lean && !kernel_.branches && packs_ >= kLongPacks / 2;
   }

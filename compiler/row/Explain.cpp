@@ -53,9 +53,15 @@ KernelReport reportOn(func::FuncOp kernel, const Plan &plan) {
   for (size_t index = 0; index < sweeps.size(); ++index) {
     row::SweepOp sweep = sweeps[index];
     llvm::SetVector<Value> sources;
-    for (row::LoadOp load : sweep.getOps<row::LoadOp>())
-      if (isStream(load) && !isGlance(sweep, load) && sources.insert(load.getBuffer()))
+    DenseSet<Value> whole;
+    for (row::LoadOp load : sweep.getOps<row::LoadOp>()) {
+      if (!isStream(load) || isGlance(sweep, load))
+        continue;
+      if (sources.insert(load.getBuffer()))
         ++report.reads[bufferOf(load.getBuffer()).value_or(0)];
+      if (!load.getGuard() || load.getGuard().getParentBlock() != sweep.getBody())
+        whole.insert(load.getBuffer());
+    }
     for (const AccumulatorTraits &accumulator : traitsOf(sweep))
       if (accumulator.k > 0) {
         const bool isShort = accumulator.isUnsorted && sweep.getColumns() <= kMaxSiftedColumns;
@@ -65,7 +71,8 @@ KernelReport reportOn(func::FuncOp kernel, const Plan &plan) {
 
     SmallVector<std::string> work;
     for (Value source : sources)
-      work.push_back("read " + printableName(source, plan));
+      work.push_back((whole.contains(source) ? "read " : "read parts of ") +
+                     printableName(source, plan));
     for (DescribedAccumulator op : sweep.getOps<DescribedAccumulator>())
       work.push_back(withLine(op.describe(plan), op));
     report.text += llvm::formatv("  phase {0}, over {1}{2} columns: {3}\n", index + 1,

@@ -16,7 +16,8 @@ namespace samp::compiler {
 namespace {
 
 /// Rewrites a body in place. A value that is the same in all columns stays a scalar, and so does
-/// all the arithmetic of a sweep that takes one column at a time.
+/// all the arithmetic of a sweep that takes one column at a time. A branch on such a value stays
+/// one branch, around packs.
 class Vectorizer {
 public:
   explicit Vectorizer(row::SweepOp sweep) : sweep_(sweep), width_(packWidth(sweep)), e_(sweep) {}

@@ -167,7 +167,8 @@ private:
   /// An accumulator that is alone hides the loads of the first round behind its preparations.
   Vals prepare(const Vals &state) {
     // An unaligned pack is two loads, which would spill while they wait.
-    const bool hasRoom = context_.schedule.aligned || context_.schedule.registers > 64;
+    const bool hasRoom =
+        context_.schedule.aligned || context_.schedule.registers > Schedule().registers;
     if (parts_.size() > 1 || !tableGuardsOf(op_).empty() || !hasRoom)
       return eachActive(
           state, [](Part &part, const Vals &own) { return part.accumulator->prepare(own, [] {}); });

@@ -96,8 +96,8 @@ def Row_ProbabilitiesOp : Row_Op<"probabilities"> {
 def Row_PrefixEndOp : Row_Op<"prefix_end"> {
   let summary = "The exact end of the prefix, as `row.prefix` gives it, and the sums within it";
   let description = [{
-    Of a greedy row it keeps everything. `region_bits` has one for each 64th of the row that may hold a
-    kept entry.
+    Of a greedy row it keeps everything. `region_bits` has the `regionBit` of each kept
+    column, and perhaps more.
   }];
   let arguments = (ins Row_Kept:$kept);
   let results = (outs F32:$value, I32:$limit, F32:$shift, F32:$mass, I64:$region_bits);

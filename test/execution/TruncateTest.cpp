@@ -54,6 +54,18 @@ TEST_P(Truncate, ProbabilitiesAfterTheFilter) {
   EXPECT_NEAR(std::exp(b.run(on, {logprob})[0].real(0)), 0.375, 1e-5);
 }
 
+TEST_P(Truncate, ARunningMassThatRoundsDownLeavesNoHole) {
+  // The small masses add about an ulp each, so their sums may cross top_p more than once. Each of
+  // the best 64 has a region to itself.
+  constexpr size_t kRows = 200;
+  const Array x = reference::tabulate(Array::matrix(F32, kRows, 8192), [&](int64_t, int64_t col) {
+    if (col % 128 != 0)
+      return -60.0;
+    return random.normal() - (col < 768 ? 0 : 15);
+  });
+  checkTruncate(on, x, only({.topK = 64, .topP = 0.999999}, kRows));
+}
+
 TEST_P(Truncate, TopPAndThenTemperature) {
   constexpr size_t kDraws = 200;
   const Value x = b.input(Array::table(F32, {{2, 1, 0}}).repeated(kDraws));

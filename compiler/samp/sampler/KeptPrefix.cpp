@@ -135,19 +135,20 @@ KeptPrefix::Exact KeptPrefix::applyTopP(const Base &start) const {
 
 KeptPrefix::Exact KeptPrefix::exact(bool findsRegions) const {
   const Val everywhere = e_.constant(e_.getI64Type(), -1);
+  auto regionsUpTo = [&](Val last) {
+    return emitSweep(e_, statistics.listed, [&](Val rank) {
+      const Val region = regionBit(loadOwn(statistics.listColumns, rank), statistics.columns);
+      row::ReduceOp::create(e_, simt::Combiner::Or, select(rank <= last, region, 0));
+    })[0];
+  };
   auto fromList = [&](const Shortlist &list) {
-    const Vals kept = emitSweep(e_, statistics.listed, [&](Val rank) {
-      const Val stays = isKept(list, rank);
-      row::ReduceOp::create(e_, simt::Combiner::Max, select(stays, rank, 0));
-      if (!findsRegions)
-        return;
-      const Val region = regionOf(loadOwn(statistics.listColumns, rank), statistics.columns);
-      row::ReduceOp::create(e_, simt::Combiner::Or, select(stays, region, 0));
-    });
-    const Val last = kept[0];
+    // Rounding may fail a rank before the last that passes. The prefix holds that one too.
+    const Val last = emitSweep(e_, statistics.listed, [&](Val rank) {
+      row::ReduceOp::create(e_, simt::Combiner::Max, select(isKept(list, rank), rank, 0));
+    })[0];
+    const Val regions = findsRegions ? regionsUpTo(last) : everywhere;
     return Vals{loadOwn(statistics.listValues, last).to(e_.getF32Type()),
-                loadOwn(statistics.listColumns, last) + 1, loadOwn(list.masses, last),
-                findsRegions ? kept[1] : everywhere};
+                loadOwn(statistics.listColumns, last) + 1, loadOwn(list.masses, last), regions};
   };
   auto bySearch = [&](Val) {
     const Exact kept = applyTopP(base());

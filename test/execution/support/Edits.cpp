@@ -237,6 +237,14 @@ Array checkTruncate(const Runner &on, const Array &x, const Parameters &paramete
       if (!p.possible[col] || (!p.certain[col] && got.real(row, col) == -kInf))
         expected.setReal(0, col, -kInf);
     EXPECT_TRUE(sameValues(got.pickRows({row}), expected)) << "row " << row << "; " << setting;
+    // Wherever rounding puts the end, all before it is kept.
+    double leastKept = kInf, bestDropped = -kInf;
+    for (int64_t col = 0; col < x.cols(); ++col)
+      if (got.real(row, col) == -kInf)
+        bestDropped = std::max(bestDropped, x.real(row, col));
+      else
+        leastKept = std::min(leastKept, x.real(row, col));
+    EXPECT_GE(leastKept, bestDropped) << "row " << row << "; " << setting;
   }
   return got;
 }
