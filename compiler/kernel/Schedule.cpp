@@ -107,8 +107,9 @@ Estimate::Estimate(int64_t k, int64_t columns) {
   // of two, and these give a row of such a length just under a whole number of packs a thread.
   spacing = k > 2048 ? 15 : 33;
   // Memory delivers 64 bytes for each pack of the sample. In a long row, that costs more than the
-  // candidates that a sparser one lets through.
-  if (k <= 1024 && columns >= 256 * k)
+  // candidates that a sparser one lets through. A smaller k often shares its kernel with a sampler,
+  // which has better uses for the longer list's memory.
+  if (k <= 1024 && columns >= (k < 512 ? 768 : 256) * k)
     spacing = 65;
   const double expected = static_cast<double>(k) / spacing;
   rank = static_cast<int>(expected + kDeviations * std::sqrt(expected)) + 4;

@@ -130,8 +130,8 @@ private:
       return isLight() ? 2 : 1;
     if (kernel_.crowded || kernel_.hasLists)
       return 1;
-    // Sweeps in branches multiply the code, and 512 threads fill the memory pipeline with three.
-    return kernel_.branches && team == 512 ? 3 : 4;
+    // Sweeps in branches multiply the code, and 512 threads fill the memory pipeline with two.
+    return kernel_.branches && team == 512 ? 2 : 4;
   }
 
   /// `threads` for a row, in blocks of `team` as far as the cluster can grow.

@@ -99,14 +99,14 @@ TEST_P(Topk, TiesBesideAnOutlierFillOneBucket) {
 
 TEST_P(Topk, TheLastPlacesGoToZerosAmongMaskedColumns) {
   // A sample with just enough zeros sets its bar right under them, at the key of -0. It takes each
-  // 65th pack from the 32nd on, and row r has r early zeros there.
+  // 33rd pack from the 16th on, and row r has r early zeros there.
   const int64_t width = 16 / sizeOf(floatType());
   const Array x = reference::tabulate(
       Array::matrix(floatType(), 18, 32768), [&](int64_t row, int64_t col) -> double {
         if (col >= 32000 && col < 32480 && col % 4 == 1)
           return col % 8 == 1 ? static_cast<double>(col) / 1000 : 0;
-        const int64_t sampled = (col / width / 65) - 30;
-        const bool isEarly = col % (65 * width) == 32 * width && sampled >= 0 && sampled < row;
+        const int64_t sampled = (col / width / 33) - 30;
+        const bool isEarly = col % (33 * width) == 16 * width && sampled >= 0 && sampled < row;
         return isEarly || (col >= 30100 && col < 30140) ? 0 : -kInf;
       });
   checkTopk(on, x, 100);
