@@ -39,6 +39,15 @@ Vals withLanes(const Vals &packs, Val bits, Val value) {
   return changed;
 }
 
+Val bitsWhere(const Vals &values, llvm::function_ref<Val(Val, size_t)> passes) {
+  Val bits = values.front().emitter().i32(0);
+  for (auto [index, value] : llvm::enumerate(values)) {
+    const Val isSet = passes(value, index);
+    bits = select(isSet, bits | (1U << index), bits);
+  }
+  return bits;
+}
+
 Vals forEachLane(Val bits, const Vals &state,
                  llvm::function_ref<Vals(Val, Val, const Vals &)> body) {
   Vals first{bits};

@@ -12,6 +12,9 @@ Val laneAt(const Vals &packs, Val lane);
 /// Those packs, with `value` in each lane whose bit is set.
 Vals withLanes(const Vals &packs, Val bits, Val value);
 
+/// An i32 with a bit for each of up to 32 values that passes. It is given each one's index too.
+Val bitsWhere(const Vals &values, llvm::function_ref<Val(Val value, size_t index)> passes);
+
 /// Loops over the set bits of an i32 from the lowest, and gives the body each one's position and
 /// the bit itself.
 Vals forEachLane(Val bits, const Vals &state,

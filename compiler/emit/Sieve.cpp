@@ -1,5 +1,7 @@
 #include "compiler/emit/Sieve.h"
 
+#include "compiler/emit/Lanes.h"
+
 using namespace mlir;
 
 namespace samp::compiler {
@@ -17,14 +19,11 @@ Val limitAt(Val key, FloatType element, uint32_t step) {
 }
 
 Val lanesAtMost(const Vals &packs, const Vals &limits) {
-  Val bits = packs.front().emitter().i32(0);
-  uint32_t bit = 1;
-  for (auto [pack, limit] : llvm::zip_equal(packs, limits))
-    for (const Val value : pack.lanes()) {
-      const Val isAtMost = value <= limit;
-      bits = select(isAtMost, bits | std::exchange(bit, bit << 1), bits);
-    }
-  return bits;
+  Vals values;
+  for (const Val pack : packs)
+    values.append(pack.lanes());
+  const int width = packs.front().width();
+  return bitsWhere(values, [&](Val value, size_t lane) { return value <= limits[lane / width]; });
 }
 
 /// Each half of a word collects its own lanes of eight pairs, and the halves are then joined.

@@ -94,11 +94,8 @@ Val Candidates::send(Exchange &exchange) {
            [&] { counting.send(own, lengths, team.block(), team.thread()); });
   counting.receive();
   const Val length = e.load(lengths, team.lane() % blocks);
-  auto sumBelow = [&](const Operand &end) {
-    return e.reduce(simt::Combiner::Add, select(team.lane() < end, length, 0), simt::kWarpSize);
-  };
-  const Val total = sumBelow(blocks);
-  const Val earlier = sumBelow(team.block());
+  const Val total = team.sumBelow(length, blocks);
+  const Val earlier = team.sumBelow(length, team.block());
 
   // A receiver keeps its own entries in front, and those of the others follow in order.
   const Val fits = total <= list_.capacity();

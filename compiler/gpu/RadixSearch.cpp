@@ -130,8 +130,7 @@ private:
     team_.blockBarrier();
 
     const Val total = e_.load(totals_, lane % warps_ + firstTotal_);
-    const Val earlier =
-        e_.reduce(simt::Combiner::Add, select(lane < warp, total, 0), kWarpSize) + above;
+    const Val earlier = team_.sumBelow(total, warp) + above;
     e_.ifThen(isReachedIn(warp, warps_, earlier, earlier + ofWarp), [&] {
       const Val after = e_.runningSum(sums.back(), lane) + earlier;
       const Val before = after - sums.back();

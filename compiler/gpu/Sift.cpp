@@ -1,6 +1,7 @@
 // Selection from a short range without sorting. One block holds it in registers, each thread a run
 // of columns. A radix search finds the k-th key, and a prefix sum places what reaches it.
 
+#include "compiler/emit/Lanes.h"
 #include "compiler/gpu/Candidates.h"
 #include "compiler/gpu/RadixSearch.h"
 
@@ -39,16 +40,6 @@ Vals readRun(const SelectContext &row, Val firstPack, int packs) {
   return row.e.ifElse(both(begins, first + keys.size() <= length), [&] { return keys; }, masked);
 }
 
-/// A bit for each key that passes. More conditions than a few would not stay in predicates.
-Val bitsWhere(const Vals &keys, function_ref<Val(Val)> passes) {
-  Val bits = keys.front().emitter().i32(0);
-  for (auto [offset, key] : llvm::enumerate(keys)) {
-    const Val isSet = passes(key);
-    bits = select(isSet, bits | (1U << offset), bits);
-  }
-  return bits;
-}
-
 /// The lowest `count` of the set bits.
 Val lowestBits(Val bits, Val count) {
   Emitter &e = bits.emitter();
@@ -60,7 +51,7 @@ Val lowestBits(Val bits, Val count) {
 /// For a bar that more than k keys reach. Of those at it, the first ones win. Gives the bits of
 /// this thread's winners, and the rank of its first.
 Vals settleTies(Team &team, const Vals &keys, Val reaching, Val bar, Val k) {
-  const Val above = bitsWhere(keys, [&](Val key) { return key > bar; });
+  const Val above = bitsWhere(keys, [&](Val key, size_t) { return key > bar; });
   const Val tied = reaching ^ above;
   const Val own = countBits(above);
   auto [before, all] = sumsBefore(team, own | countBits(tied) << kTieBit);
@@ -85,7 +76,8 @@ void siftRuns(const SelectContext &row, int packs, SelectContext::Place place) {
   };
   const Vals found = e.ifElse(row.tiling.range.exists() ? k.equals(row.k) : Val(), search,
                               [&] { return Vals{e.i32(1), k}; });
-  const Val reaching = bitsWhere(keys, [&](Val key) { return key >= found[0]; });
+  // So many conditions would not stay in predicates.
+  const Val reaching = bitsWhere(keys, [&](Val key, size_t) { return key >= found[0]; });
   const Vals winners = e.ifElse(
       found[1].equals(k),
       [&] { return Vals{reaching, sumsBefore(team, countBits(reaching)).first}; },

@@ -20,6 +20,10 @@ Team::Team(Emitter &e, const Schedule &schedule)
   row_ = firstRow + seat_.toIndex();
 }
 
+Val Team::sumBelow(Val value, const Operand &end) const {
+  return e_.reduce(simt::Combiner::Add, select(lane() < end, value, 0), simt::kWarpSize);
+}
+
 int Team::reserve(int bytes) { return std::exchange(sharedBytes_, sharedBytes_ + bytes); }
 
 Val Team::allocate(Type element, int64_t size) {

@@ -27,6 +27,9 @@ public:
   [[nodiscard]] Val lane() const { return thread_ % simt::kWarpSize; }
   [[nodiscard]] Val warp() const { return thread_ / simt::kWarpSize; }
 
+  /// The sum of an integer over the warp's lanes below `end`.
+  [[nodiscard]] Val sumBelow(Val value, const Operand &end) const;
+
   /// A new shared array. Each block of the team has its own.
   Val allocate(mlir::Type element, int64_t size);
   /// The one array that all selections work in. Each ends its use with a barrier.

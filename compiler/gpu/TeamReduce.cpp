@@ -92,10 +92,7 @@ private:
     Vals scales;
     if (op_.getRate()) {
       const Vals shifts = slotsOfLane(arrays_.front());
-      Val largest = shifts.front();
-      for (const Val shift : llvm::drop_begin(shifts))
-        largest = max(largest, shift);
-      totals.push_back(largestOfLanes(largest, kWarpSize));
+      totals.push_back(largestOfLanes(combineAll(simt::Combiner::Max, shifts), kWarpSize));
       for (const Val shift : shifts)
         scales.push_back(expRelative(shift, totals.front(), e_(op_.getRate())));
     }
@@ -160,11 +157,8 @@ std::pair<Val, Val> sumsBefore(Team &team, Val own) {
   e.ifThen(team.lane().equals(kWarpSize - 1), [&] { e.store(inWarp, totals, team.warp()); });
   team.blockBarrier();
   const Val total = e.load(totals, team.lane() % warps);
-  auto sumBelow = [&](const Operand &end) {
-    return e.reduce(simt::Combiner::Add, select(team.lane() < end, total, 0), kWarpSize);
-  };
-  const Val earlier = sumBelow(team.warp());
-  return {earlier + inWarp - own, sumBelow(warps)};
+  const Val earlier = team.sumBelow(total, team.warp());
+  return {earlier + inWarp - own, team.sumBelow(total, warps)};
 }
 
 void attachTeamReductions(MLIRContext &context) {

@@ -20,17 +20,17 @@ RowSample::RowSample(const SweepContext &sweep, Value value, const Order &order,
   const Val span = sweep.reader.plainPacks(tiling.endColumn()) - begin;
   const Val count = (span + (estimate.spacing - 1 - firstPack_)) / estimate.spacing;
   count_ = select(isTaken_, count, 0);
-  cells_ = readCells(value, order, count_);
+  cells_ = readCells(value, order);
 }
 
-Vals RowSample::readCells(Value value, const Order &order, Val count) const {
+Vals RowSample::readCells(Value value, const Order &order) const {
   constexpr int kPacksInFlight = 4;
   const int threads = sweep_.schedule.team, width = sweep_.map.width;
   const int rounds = ceilDiv(packs_, int64_t{threads} * kPacksInFlight);
   const int together = ceilDiv(packs_, int64_t{threads} * rounds);
   const Val thread = sweep_.member % threads;
   const Val start = sweep_.tiling.firstPack() + firstPack_;
-  auto packAt = [&](Val nth) { return min(nth, count - 1) * estimate_.spacing + start; };
+  auto packAt = [&](Val nth) { return min(nth, count_ - 1) * estimate_.spacing + start; };
 
   // Each lane's best key, and then the first column of its pack. Past the end, the last one
   // repeats.
@@ -42,7 +42,7 @@ Vals RowSample::readCells(Value value, const Order &order, Val count) const {
     simt::WarpBarrierOp::create(e_);
     sweep_.reader.evaluate(packs);
     for (auto [next, pack] : llvm::enumerate(packs)) {
-      const Val exists = first + thread + next * threads < count;
+      const Val exists = first + thread + next * threads < count_;
       for (auto [lane, key] : llvm::enumerate(order.keys(pack.valueOf(value)))) {
         const Val isBetter = both(exists, key > best[lane]);
         best[lane] = select(isBetter, key, best[lane]);
@@ -53,12 +53,12 @@ Vals RowSample::readCells(Value value, const Order &order, Val count) const {
   };
   Vals best(width, e_.i32(0));
   best.append(width, packAt(thread) * width);
-  best = e_.forRange(e_.i32(0), count, together * threads, best, step);
+  best = e_.forRange(e_.i32(0), count_, together * threads, best, step);
 
   Vals cells;
   for (int lane = 0; lane < width; ++lane) {
     const Val entry = ranking_.entry(best[lane], best[width + lane] + lane);
-    cells.push_back(select(thread < count, entry, 0));
+    cells.push_back(select(thread < count_, entry, 0));
   }
   return cells;
 }

@@ -20,7 +20,7 @@ public:
 private:
   /// A thread keeps a *cell* for each lane of a pack, with the best entry that it saw there. So the
   /// sample is read once, however many digits the search takes.
-  Vals readCells(mlir::Value value, const Order &order, Val count) const;
+  [[nodiscard]] Vals readCells(mlir::Value value, const Order &order) const;
   /// How many cells the sample's best `count` entries are likely to be in.
   [[nodiscard]] int cellsHitBy(int count) const;
 
