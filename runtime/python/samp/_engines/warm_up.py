@@ -1,48 +1,19 @@
-"""What the plugins for vLLM, SGLang and Transformers share. docs/engines.md is their manual."""
+"""Loads a plugin's kernels before the engine serves."""
 
 import functools
-import logging
 import os
-import re
 import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from samp import _serving
+from samp._engines.fallback import logger
 from samp._jit import Function
-from samp._native import __version__
 
-logger = logging.getLogger("samp")
-
-# The most log-probabilities that one selection gives.
-MOST_LOGPROBS = 4096
 # Few schedules change beyond this many rows, so one job takes the rest.
 _LAST_SPLIT = 256
 _ALL_ROWS = 2**31 - 1
-
-
-def is_on(variable: str) -> bool:
-    """Whether an environment variable, such as SAMP_VLLM, turns a plugin on."""
-    value = os.environ.get(variable, "").strip().lower()
-    if value not in ("", "0", "false", "1", "true"):
-        raise ValueError(f"{variable}: expected 1 or 0, got {os.environ[variable]!r}")
-    return value in ("1", "true")
-
-
-def check_version(engine: str, found: str, series: str) -> None:
-    """Plugins rely on engines' internals. The series "1.0" admits 1.0.1 and 1.0rc1."""
-    if not re.match(rf"{re.escape(series)}(?!\d)", found):
-        raise RuntimeError(
-            f"samp {__version__} works with {engine} {series}.x, but this is {engine} {found}; "
-            "install versions that fit, or run without samp"
-        )
-
-
-@functools.cache
-def log_fallback(engine: str, what: str) -> None:
-    """Says, once for each `what`, that the engine's own code does it."""
-    logger.warning("samp leaves %s to %s's own code", what, engine)
 
 
 def warm_up(calls: Iterable[functools.partial[Any]], most_rows: int = _ALL_ROWS) -> None:
