@@ -70,8 +70,9 @@ add_dependencies(samp OpFunctionsGenerated)
 # For the generated files that the project's own users of the op table include.
 target_include_directories(samp SYSTEM PUBLIC "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}>")
 target_compile_features(samp PUBLIC cxx_std_20)
-target_link_libraries(samp PRIVATE SampCompiler SampEmulator SampLLVMHeaders LLVMSupport
-                      LLVMTargetParser)
+# Whole, since only the Python binding calls some of the compiler's functions.
+target_link_libraries(samp PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,SampCompiler>" SampEmulator
+                      SampLLVMHeaders LLVMSupport LLVMTargetParser)
 # Public structs may gain fields in any minor version. The loader's C interface only grows.
 set_target_properties(samp PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 # The disk cache keys its entries by the build id.

@@ -13,6 +13,8 @@ namespace {
 constexpr int64_t kAnyRows = std::numeric_limits<int64_t>::max();
 constexpr int kNoMisfit = std::numeric_limits<int>::max();
 
+thread_local SchedulePin *threadPin = nullptr;
+
 Result<Schedules> schedulesOf(const KernelSource &source, Device device,
                               const compiler::Target &target, std::string_view overrides) {
   if (!source.pinned.empty()) {
@@ -34,6 +36,8 @@ Result<Schedules> schedulesOf(const KernelSource &source, Device device,
 
 } // namespace
 
+void pinSchedules(SchedulePin *pin) { threadPin = pin; }
+
 Result<Dispatcher> Dispatcher::create(const KernelSource &source, Device device,
                                       std::string_view overrides) {
   const Result<const Backend *> backend = Backend::of(device);
@@ -54,9 +58,26 @@ Result<Dispatcher> Dispatcher::create(const KernelSource &source, Device device,
 }
 
 Status Dispatcher::launch(const Call &call, Stream stream) {
+  SchedulePin *pin = threadPin;
   return launchAll(call, stream, [&](size_t kernel, int64_t rows, bool aligned) {
-    return choose(kernel, rows, aligned, stream);
+    const LoadedKernel *pinned = pin ? choosePinned(*pin, kernel, aligned, stream) : nullptr;
+    return pinned ? pinned : choose(kernel, rows, aligned, stream);
   });
+}
+
+/// Null if none is loaded.
+const LoadedKernel *Dispatcher::choosePinned(SchedulePin &pin, size_t kernel, bool aligned,
+                                             Stream stream) {
+  std::vector<const Slot *> loaded;
+  for (const Slot &slot : slots_[kernel])
+    if (const LoadedKernel *code = slot.ready[aligned].load(); code && code->fits(stream))
+      loaded.push_back(&slot);
+  if (loaded.empty())
+    return nullptr;
+  const Slot &slot = *loaded[std::min(pin.choice, loaded.size() - 1)];
+  pin.choices = std::max(pin.choices, loaded.size());
+  pin.taken += (pin.taken.empty() ? "" : "; ") + slot.variant.schedule;
+  return slot.ready[aligned].load();
 }
 
 Result<const LoadedKernel *> Dispatcher::choose(size_t kernel, int64_t rows, bool aligned,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/jit/KernelSource.h"
+#include "runtime/jit/SchedulePin.h"
 #include "samp/ops.h"
 
 #include <atomic>
@@ -39,6 +40,7 @@ private:
       : source_(&source), backend_(&backend), device_(device), overrides_(overrides) {}
 
   Result<const LoadedKernel *> choose(size_t kernel, int64_t rows, bool aligned, Stream stream);
+  const LoadedKernel *choosePinned(SchedulePin &pin, size_t kernel, bool aligned, Stream stream);
   Status warmUpSlot(size_t kernel, std::span<Slot> slots, bool aligned, Stream stream);
   Result<const LoadedKernel *> fill(size_t kernel, Slot &slot, bool aligned);
   [[nodiscard]] Status cannotPlace(int cluster) const;

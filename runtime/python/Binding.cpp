@@ -1,5 +1,7 @@
 // The functions that the Python package calls through TVM FFI. samp/_native.py loads them.
 #include "compiler/Compiler.h"
+#include "compiler/ListOps.h"
+#include "runtime/jit/SchedulePin.h"
 #include "runtime/ops/Numbers.h"
 #include "runtime/ops/OpTable.h"
 #include "runtime/python/Callee.h"
@@ -183,6 +185,10 @@ List compileProgram(const std::string &mlir, const std::string &function, bool f
   return {describe(callee), ffi::Function::FromTyped(explain)};
 }
 
+ffi::String listOps(const std::string &mlir, const std::string &function) {
+  return check(compiler::listOps(mlir, {.function = function}));
+}
+
 // Serving
 
 /// Takes (first, last) or None, and returns the previous setting.
@@ -195,6 +201,19 @@ ffi::Any swapWarmUpRows(const ffi::Optional<ffi::Array<int64_t>> &rows) {
 }
 
 void setSchedule(const std::string &text) { schedule = text; }
+
+thread_local jit::SchedulePin pin;
+
+void pinSchedules(int64_t choice) {
+  pin = {.choice = static_cast<size_t>(choice)};
+  jit::pinSchedules(&pin);
+}
+
+/// How many choices the calls since then had, and the schedules that they took.
+List unpinSchedules() {
+  jit::pinSchedules(nullptr);
+  return {static_cast<int64_t>(pin.choices), ffi::String(pin.taken)};
+}
 
 List readStatistics() {
   const Statistics totals = statistics();
@@ -221,8 +240,11 @@ ffi::String version() { return SAMP_VERSION; }
 
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(load_op, loadOp);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(compile_program, compileProgram);
+TVM_FFI_DLL_EXPORT_TYPED_FUNC(list_ops, listOps);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(swap_warm_up_rows, swapWarmUpRows);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(set_schedule, setSchedule);
+TVM_FFI_DLL_EXPORT_TYPED_FUNC(pin_schedules, pinSchedules);
+TVM_FFI_DLL_EXPORT_TYPED_FUNC(unpin_schedules, unpinSchedules);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(set_strict, setStrict);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(is_strict, isStrict);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(statistics, readStatistics);

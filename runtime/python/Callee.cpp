@@ -42,10 +42,13 @@ int64_t launch(const Callee &callee, Values arguments) {
     scratch = {static_cast<char *>(bytes.data) + bytes.byte_offset,
                static_cast<size_t>(bytes.shape[0])};
   }
-  if (warmUpRows)
-    callee.run(operands, attributes, Launch::warmUp(warmUpRows->first, warmUpRows->last), {});
   Launch how(stream);
   how.schedule = schedule;
+  if (warmUpRows) {
+    Launch loading = Launch::warmUp(warmUpRows->first, warmUpRows->last);
+    loading.schedule = schedule;
+    callee.run(operands, attributes, loading, {});
+  }
   return static_cast<int64_t>(callee.run(operands, attributes, how, scratch));
 }
 

@@ -14,7 +14,7 @@ using List = ffi::Array<ffi::Any>;
 
 /// Set while this thread is inside `samp.warm_up`.
 extern thread_local std::optional<RowRange> warmUpRows;
-/// `Launch::schedule` for the calls of this thread. Only benchmarks set it.
+/// `Launch::schedule` for the calls of this thread. Only benchmarks and checks set it.
 extern thread_local std::string schedule;
 
 struct Attribute {

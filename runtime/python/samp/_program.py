@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import json
 import re
 from typing import Any
 
@@ -76,6 +77,11 @@ class Program:
     def explain(self) -> str:
         """How many launches and reads it takes on the default device, and what prevented merges."""
         return str(self._explain())
+
+    def _ops(self) -> Any:
+        """As compiler/ListOps.h describes them."""
+        mlir, function, _ = self._source
+        return json.loads(library.list_ops(mlir, function or ""))
 
 
 def compile(mlir: str, *, function: str | None = None, fuse: bool = True) -> Program:
