@@ -1,47 +1,75 @@
-"""Loads a plugin's kernels before the engine serves."""
+"""Loads a plugin's kernels before the engine serves, and checks each of them."""
 
 import functools
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from samp import _serving
 from samp._engines.fallback import logger
-from samp._jit import Function
+
+if TYPE_CHECKING:
+    from samp._check.trial import Trial
+
+Key = TypeVar("Key", bound=Hashable)
 
 # Few schedules change beyond this many rows, so one job takes the rest.
 _LAST_SPLIT = 256
 _ALL_ROWS = 2**31 - 1
 
 
-def warm_up(calls: Iterable[functools.partial[Any]], most_rows: int = _ALL_ROWS) -> None:
-    """Loads the kernels of each call for 1 to `most_rows` rows, on all cores.
+def warm_up(
+    calls: Mapping[Key, functools.partial[Any]], most_rows: int = _ALL_ROWS
+) -> dict[Key, str]:
+    """Gives the cause for each call that does not compile, or has a kernel that is wrong.
 
-    Each call is made several times, from other threads, so it should have two or three rows and
-    write to nothing that matters. Its tensors need the types and strides of the real ones.
+    The kernels for 1 to `most_rows` rows are loaded on all cores. Each then runs on the call's own
+    few rows, against the reference. The tensors need the types and strides of the real ones.
     """
+    from samp._check.trial import Trial
+
+    trials: dict[Key, Trial] = {}
+    faults: dict[Key, str] = {}
+
+    def attempt(key: Key, failing: str, step: Callable[[], str | None]) -> None:
+        try:
+            if key not in faults and (fault := step()):
+                faults[key] = f"{key} is wrong: {fault}"
+        except Exception as error:
+            faults[key] = f"{key} {failing}: {error}"
+
+    def trace(key: Key) -> None:
+        attempt(key, "does not compile", lambda: trials.update({key: Trial.of(calls[key])}))
+
+    def load(key: Key, rows: tuple[int, int]) -> None:
+        attempt(key, "does not compile", lambda: _load(trials[key], rows))
+
     start, before = time.perf_counter(), _serving.statistics()
-    calls = list(calls)
-    # Neighbouring ranges often share a kernel, so they are queued far apart.
-    jobs = [(call, rows) for rows in _row_ranges(most_rows) for call in calls]
     was_strict = _serving.is_strict()
     _serving.set_strict(False)
     try:
         # A thread that waits for another's kernel leaves its core idle.
         with ThreadPoolExecutor(2 * len(os.sched_getaffinity(0))) as pool:
-            list(pool.map(_trace, calls))
-            list(pool.map(lambda job: _load(*job), jobs))
+            list(pool.map(trace, calls))
+            # Neighbouring ranges often share a kernel, so they are queued far apart.
+            jobs = [(key, rows) for rows in _row_ranges(most_rows) for key in calls]
+            list(pool.map(lambda job: load(*job), jobs))
+        loaded, after = time.perf_counter(), _serving.statistics()
+        for key, trial in trials.items():
+            attempt(key, "could not be checked", trial.first_fault)
     finally:
         _serving.set_strict(was_strict)
-    after = _serving.statistics()
     logger.info(
-        "samp compiled %d kernels and read %d from its disk cache in %.2f s",
+        "samp compiled %d kernels and read %d from its disk cache in %.2f s, and checked them in "
+        "%.2f s",
         after.misses - before.misses,
         after.disk_hits - before.disk_hits,
-        time.perf_counter() - start,
+        loaded - start,
+        time.perf_counter() - loaded,
     )
+    return {key: faults[key] for key in calls if key in faults}
 
 
 def _row_ranges(most_rows: int) -> list[tuple[int, int]]:
@@ -53,13 +81,6 @@ def _row_ranges(most_rows: int) -> list[tuple[int, int]]:
     return ranges[::2] + ranges[1::2]
 
 
-def _trace(call: functools.partial[Any]) -> None:
-    """Or else every thread that came at once would trace it."""
-    if isinstance(call.func, Function):
-        keywords = {name: each for name, each in call.keywords.items() if name != "out"}
-        call.func.mlir(*call.args, **keywords)
-
-
-def _load(call: functools.partial[Any], rows: tuple[int, int]) -> None:
+def _load(trial: "Trial", rows: tuple[int, int]) -> None:
     with _serving.warm_up(*rows):
-        call()
+        trial.launch()
