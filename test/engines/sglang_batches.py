@@ -7,6 +7,8 @@ from types import SimpleNamespace
 from sglang_support import FOLDER, SERVER_ARGUMENTS, TOKENIZER, VOCABULARY, save_model, torch
 
 # isort: split
+import xgrammar
+from sglang.srt.constrained.xgrammar_backend import XGrammarGrammar
 from sglang.srt.distributed import parallel_state
 from sglang.srt.hf_transformers.common import attach_additional_stop_token_ids
 from sglang.srt.layers import sampler as sampler_module
@@ -18,7 +20,8 @@ from sglang.srt.runtime_context import SpawnRanks, get_spec, publish
 from sglang.srt.sampling.sampling_batch_info import SamplingBatchInfo
 from sglang.srt.sampling.sampling_params import SamplingParams
 from sglang.srt.sampling.sampling_params_pool import SamplingParamsPool
-from sglang.srt.sampling.sampling_pipeline import SamplingPipeline
+from sglang.srt.sampling.sampling_pipeline import SamplingPipeline, VerifyStep
+from sglang.srt.sampling.verify_rows import VerifyRows
 from sglang.srt.server_args import ServerArgs
 from sglang.srt.speculative import eagle_utils
 from sglang.srt.speculative.eagle_info import EagleVerifyInput
@@ -187,6 +190,23 @@ def verify(tree, fields, logits):
     assert 0 <= tokens.min() <= tokens.max() < VOCABULARY
     assert counts.tolist() == (path >= 0).sum(-1).tolist()
     return tokens[path].masked_fill(path < 0, -1), path
+
+
+def verify_after_stages(tree, fields, logits, grammar_mask=None):
+    """The whole pipeline of a verification. Each request's new tokens, padded with -1."""
+    step = VerifyStep(batch=fields, rows=VerifyRows.tree(tree, full_mask=False), watermark=None)
+    logits, _ = step._run_stages(
+        logits.clone(), grammar_mask=grammar_mask, uncommitted_output_ids=None
+    )
+    return verify(tree, fields, logits)[0]
+
+
+def grammar(text):
+    """One of xgrammar's, in which the tokens below 100 start with "a", and the others with "b"."""
+    words = [f"{'ab'[each >= 100]}{each}" for each in range(VOCABULARY)]
+    info = xgrammar.TokenizerInfo(words, stop_token_ids=[0])
+    compiled = xgrammar.GrammarCompiler(info, max_threads=1).compile_regex(text)
+    return XGrammarGrammar(xgrammar.GrammarMatcher(compiled), VOCABULARY, compiled, None)
 
 
 def kept(logits, info):

@@ -1,20 +1,21 @@
 """SGLang's own sampler and verifier beside samp's, which its plugin loader puts in place."""
 
+import math
 import random
 
 import pytest
 from sglang_support import VOCABULARY, torch
 
 # isort: split
-import sglang
 import sglang_batches as batches
 from checks import assert_drawn_from, fallbacks
 from sglang.kernels.ops.speculative import spec_tree, target_only_sampling
-from sglang.srt import plugins
+from sglang.srt.environ import envs
 from sglang.srt.layers import logprob_processor
 from sglang.srt.layers import sampler as sampler_module
 from sglang.srt.layers.logits_processor import LogitsProcessorOutput
 from sglang.srt.runtime_context import get_exec
+from sglang.srt.sampling.grammar_mask import build_grammar_mask
 from sglang.srt.speculative import eagle_utils
 from sglang.srt.speculative.adaptive_spec_params import resolve_candidate_steps_from_config
 from sglang_batches import (
@@ -126,35 +127,6 @@ def test_the_plugin_replaces_the_sampler(ours):
     assert type(ours).__module__.startswith("samp.sglang")
 
 
-@pytest.mark.parametrize(
-    ("variable", "version", "message"),
-    [
-        (
-            "1",
-            "1.1.0",
-            f"samp {samp.__version__} works with SGLang 1.0.x, but this is SGLang 1.1.0",
-        ),
-        ("1", "0.5.9", "but this is SGLang 0.5.9"),
-        ("yes", "1.0.1", "SAMP_SGLANG: expected 1 or 0, got 'yes'"),
-    ],
-)
-def test_start_up_is_refused(monkeypatch, variable, version, message):
-    monkeypatch.setenv("SAMP_SGLANG", variable)
-    monkeypatch.setattr(sglang, "__version__", version)
-    monkeypatch.setattr(plugins, "_plugins_loaded", False)
-    with pytest.raises(SystemExit, match=message):
-        plugins.load_plugins()
-
-
-def test_nothing_changes_without_the_variable(monkeypatch):
-    monkeypatch.delenv("SAMP_SGLANG")
-    monkeypatch.setattr(sglang, "__version__", "9")
-    monkeypatch.setattr(plugins, "_plugins_loaded", False)
-    monkeypatch.setattr(plugins.HookRegistry, "_hooks", {})
-    plugins.load_plugins()
-    assert not plugins.HookRegistry._hooks
-
-
 def test_another_backend_keeps_its_sampler(caplog):
     class Custom(sampler_module.Sampler):
         pass
@@ -200,12 +172,6 @@ def test_a_seed_gives_the_same_tokens_in_any_batch(ours, settings):
         assert call(ours, alone.fields(torch.full((4,), position)), logits)[0][0] == token
         drawn.add(token)
     assert len(drawn) > 2
-
-
-def test_a_greedy_batch_never_picks_a_nan(ours):
-    logits = logits_of(1)
-    logits[0, 5], logits[0, 8] = float("nan"), 99
-    assert call(ours, Batch([request({"temperature": 0})]).fields(), logits)[0].tolist() == [8]
 
 
 def test_an_idle_batch(ours):
@@ -407,3 +373,81 @@ def test_logprobs_of_accepted_drafts(seed):
     logprob_processor.compute_spec_logprobs.__wrapped__(fields, expected, logits, tokens, 3)
     assert_close(found.next_token_logprobs, expected.next_token_logprobs)
     assert_same_logprobs(found, expected)
+
+
+# NaN
+
+
+def spoilt_logits(rows):
+    """By turns, a row is all NaN, is so where tokens are forbidden, or has one NaN."""
+    logits = logits_of(rows)
+    logits[0::3], logits[1::3, :100] = math.nan, math.nan
+    logits[2::3, random.Random(rows).randrange(VOCABULARY)] = math.nan
+    return logits
+
+
+def forbidding(how, **settings):
+    """A request that may have no token below 100."""
+    first = list(range(100))
+    if how == "min_new_tokens":
+        return request(settings | {"min_new_tokens": 9, "stop_token_ids": first})
+    if how == "logit_bias":
+        return request(settings | {"logit_bias": {str(each): -100.0 for each in first}})
+    made = request(settings)
+    made.grammar = batches.grammar("(b[0-9]+)+")
+    return made
+
+
+@pytest.mark.parametrize("sanitizes", [False, True])
+@pytest.mark.parametrize("settings", [{"temperature": 0}, {}, {"top_k": 5, "top_p": 0.9}])
+@pytest.mark.parametrize("how", ["min_new_tokens", "logit_bias", "grammar"])
+def test_a_nan_never_yields_a_forbidden_token(ours, how, settings, sanitizes):
+    with envs.SGLANG_SANITIZE_NAN_LOGITS.override(sanitizes):
+        fields = Batch([forbidding(how, **settings) for _ in range(18)]).fields()
+        assert decode(ours, fields, spoilt_logits(18))[0].min() >= 100
+
+
+@pytest.mark.parametrize("rejects", [False, True])
+@pytest.mark.parametrize("settings", [{"temperature": 0}, {"top_p": 0.9}])
+@pytest.mark.parametrize("how", ["min_new_tokens", "logit_bias", "grammar"])
+def test_nor_does_it_in_verification(how, settings, rejects):
+    fields = Batch([forbidding(how, **settings) for _ in range(12)]).fields()
+    draft = torch.tensor([[9, 100, 0], [9, 0, 100]]).repeat(6, 1)
+    tree = trees([CHAIN] * 12, draft, fields.seq_lens, 2, logits_of(24).softmax(-1).view(12, 2, -1))
+    logits = spoilt_logits(12).repeat_interleave(3, 0)
+    grammars = fields.sampling_info.grammars
+    mask = build_grammar_mask(grammars and grammars * 3, vocab_size=VOCABULARY, device="cpu")
+    with speculating(nodes=3, steps=2, speculative_use_rejection_sampling=rejects):
+        tokens = batches.verify_after_stages(tree, fields, logits, mask)
+    assert tokens[tokens != -1].min() >= 100
+
+
+NEIGHBOURS = [{"temperature": 0}, {"top_p": 0.5}, {"temperature": 0, "repetition_penalty": 2.0}]
+
+
+@pytest.mark.parametrize("settings", [{"temperature": 0}, {"sampling_seed": 3, "top_k": 150}])
+def test_a_row_with_a_nan_does_not_depend_on_its_batch(ours, settings):
+    logits, results = spoilt_logits(4), []
+    options = {"return_logprob": True, "top_logprobs_num": 2, "token_ids_logprob": [5]}
+    for neighbour in NEIGHBOURS:
+        requests = [*[request(settings, **options) for _ in range(3)], request(neighbour)]
+        tokens, output = decode(ours, Batch(requests).fields(), logits)
+        listed = torch.cat(output.next_token_token_ids_logprobs_val[:3])
+        results.append((tokens[:3], output.next_token_logprobs[:3], listed))
+    for each in results[1:]:
+        torch.testing.assert_close(each, results[0], check_dtype=False, rtol=1e-6, atol=1e-6)
+    # As in SGLang's own greedy kernel, a number goes before a NaN.
+    assert not logits[[1, 2], results[0][0][1:].long()].isnan().any()
+
+
+@pytest.mark.parametrize("rejects", [False, True])
+def test_nor_does_it_depend_on_it_in_verification(rejects):
+    logits, results = spoilt_logits(12), []
+    draft = logits.nan_to_num(-99).argmax(-1).roll(1).view(4, 3)
+    q = logits_of(8).softmax(-1).view(4, 2, -1)
+    with speculating(nodes=3, steps=2, speculative_use_rejection_sampling=rejects):
+        for neighbour in NEIGHBOURS:
+            fields = Batch([request(e) for e in [{"temperature": 0}] * 3 + [neighbour]]).fields()
+            tree = trees([CHAIN] * 4, draft, fields.seq_lens, 2, q)
+            results.append(batches.verify_after_stages(tree, fields, logits)[:3].tolist())
+    assert results == [logits.nan_to_num(-99).argmax(-1).view(4, 3)[:3].tolist()] * 3

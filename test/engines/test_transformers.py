@@ -1,8 +1,12 @@
 """`model.generate` with and without samp."""
 
+import functools
 import math
+import re
 import subprocess
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from checks import assert_drawn_from, fallbacks, run_manual
@@ -29,12 +33,13 @@ def small_gpt2(seed):
 
 @pytest.fixture(scope="module", params=["cpu", "cuda"])
 def model(request):
-    from samp.transformers import _stages
+    from samp.transformers import _start_up
 
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("no CUDA device")
     model = small_gpt2(0).to(request.param)
-    _stages.warm_up(VOCABULARY, model.device)
+    _start_up.warm_up(VOCABULARY, model.device)
+    assert _start_up.why_not_kernels(VOCABULARY, model.device) is None
     return model
 
 
@@ -129,14 +134,17 @@ def test_each_step_draws_anew_and_the_seed_repeats(generate):
     assert len(run(1)[:, 4:].unique()) > 20
 
 
-def test_a_row_that_cannot_be_sampled_is_an_error(generate):
-    def spoil(input_ids, scores):
-        if input_ids.shape[1] == 6:
-            scores[1, 3] = math.nan
-        return scores
+def test_a_setting_may_change_between_steps(generate):
+    def run(**how):
+        warper = transformers.TemperatureLogitsWarper(1.0)
 
-    with pytest.raises(RuntimeError, match=r"cannot sample sequences \[1\]"):
-        generate(do_sample=True, **processors(spoil), **SAMP)
+        def heat(input_ids, scores):
+            warper.temperature += 0.5
+            return scores
+
+        return generate(**processors(heat, warper), **SCORES, **how).scores
+
+    assert_same_scores(run(**SAMP), run())
 
 
 class Recorder:
@@ -165,6 +173,65 @@ def test_streamers_and_stopping_criteria(generate):
         results.append((output.sequences.tolist(), recorder.events))
     assert results[0] == results[1]
     assert len(results[0][1]) == 1 + 2 * 5 + 1
+
+
+def spoil(row, length, columns=slice(None)):
+    """A processor that puts NaNs in one row of one step."""
+
+    def processor(input_ids, scores):
+        if input_ids.shape[1] == length:
+            scores[row, columns] = math.nan
+        return scores
+
+    return processor
+
+
+@pytest.fixture(params=["at once", "a step late"])
+def stop_check(request, monkeypatch):
+    """With a compiled model on a GPU, the loop streams and stops a step late so as not to wait."""
+    if request.param == "at once":
+        return
+    deferred = getattr(transformers.generation.utils, "DeferredStopCheck", None)
+    if deferred is None:
+        pytest.skip("this Transformers never defers")
+    monkeypatch.setattr(deferred, "is_supported", lambda *_, **__: True)
+    if not torch.cuda.is_available():
+        event = SimpleNamespace(record=lambda: None, synchronize=lambda: None)
+        monkeypatch.setattr(torch, "Event", lambda **_: event)
+
+
+@pytest.mark.usefixtures("stop_check")
+@pytest.mark.parametrize("do_sample", [False, True])
+@pytest.mark.parametrize("step", [0, 2, 3])
+def test_nobody_sees_the_token_of_a_row_with_a_nan(generate, do_sample, step):
+    streamer, lengths = Recorder(), []
+
+    def criterion(input_ids, scores, **_):
+        lengths.append(input_ids.shape[1])
+        return input_ids[:, 0] < 0
+
+    criteria = transformers.StoppingCriteriaList([criterion])
+    settings = {"do_sample": do_sample, "min_new_tokens": 4, "max_new_tokens": 4}
+    for onlooker in {}, {"streamer": streamer}, {"stopping_criteria": criteria}:
+        with pytest.raises(RuntimeError, match=r"cannot sample sequences \[1\]"):
+            generate(**settings, **processors(spoil(1, 4 + step, 3)), **onlooker, **SAMP)
+    # The prompt comes first.
+    assert len(streamer.events) == 1 + step
+    assert lengths == list(range(5, 5 + step))
+
+
+@pytest.mark.usefixtures("stop_check")
+@pytest.mark.parametrize("do_sample", [False, True])
+def test_a_nan_that_cannot_matter_is_no_error(generate, do_sample):
+    clean = generate(max_new_tokens=4)
+    # The first sequence ends with its first token.
+    settings = {"eos_token_id": int(clean[0, 4]), "max_new_tokens": 4, "streamer": Recorder()}
+    expected = generate(**settings, suppress_tokens=[7])
+    ban = transformers.SuppressTokensLogitsProcessor([7], clean.device)
+    settings |= processors(spoil(0, 5), spoil(1, 5, 7), ban)
+    if do_sample:
+        settings |= {"do_sample": True, "top_k": 1}
+    assert torch.equal(generate(**settings, **SAMP), expected)
 
 
 def test_the_manual(model, generate):
@@ -214,12 +281,77 @@ def test_what_cannot_be_honoured_is_refused(generate):
         generate(num_beams=2, streamer=Recorder(), **SAMP)
 
 
-@pytest.mark.parametrize("version", ["4.57.1", "6.0.0", "50.1"])
-def test_another_version_is_refused(generate, monkeypatch, version):
-    monkeypatch.setattr(sys.modules["transformers"], "__version__", version)
-    message = f"samp {samp.__version__} works with Transformers 5.x, but this is .* {version}"
-    with pytest.raises(RuntimeError, match=message):
+def assert_left_to_transformers(generate, caplog, monkeypatch, part, cause):
+    """samp's draws differ from Transformers', so equal ones show who drew."""
+    settings = {"do_sample": True, "repetition_penalty": 1.5, "top_p": 0.9, **SCORES}
+    results = []
+    for how in {}, SAMP, SAMP:
+        torch.manual_seed(1)
+        results.append(generate(**settings, **how))
+    assert torch.equal(results[0].sequences, results[2].sequences)
+    assert torch.equal(torch.stack(results[0].scores), torch.stack(results[2].scores))
+    assert fallbacks(caplog) == [part]
+    assert cause in caplog.text
+    monkeypatch.setenv("SAMP_TRANSFORMERS", "strict")
+    with pytest.raises(_engines.StrictError, match=re.escape(cause)):
         generate(**SAMP)
+
+
+@pytest.mark.parametrize("version", ["4.57.1", "6.0.0", "50.1"])
+def test_another_series_falls_back(generate, caplog, monkeypatch, version):
+    from samp.transformers import _start_up
+
+    monkeypatch.setattr(_start_up.transformers, "__version__", version)
+    assert_left_to_transformers(generate, caplog, monkeypatch, "sampling", f"this is {version}")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "matters"),
+    [
+        ("num_samples=1)", "num_samples=1, generator=generation_config.generator)", True),
+        ("# token selection", "next_token_scores = next_token_scores * 2", True),
+        ("del outputs", "outputs = None", False),
+    ],
+)
+def test_a_changed_loop(generate, caplog, monkeypatch, tmp_path, old, new, matters):
+    from samp.transformers import _start_up
+
+    source = Path(transformers.generation.utils.__file__).read_text()
+    assert old in source
+    (tmp_path / "generation").mkdir()
+    (tmp_path / "generation" / "utils.py").write_text(source.replace(old, new))
+    monkeypatch.setattr(_engines.fingerprints, "source_folder", lambda _: tmp_path)
+    anew = functools.cache(_start_up._change_of_loop.__wrapped__)
+    monkeypatch.setattr(_start_up, "_change_of_loop", anew)
+    if matters:
+        assert_left_to_transformers(generate, caplog, monkeypatch, "sampling", "_sample in")
+    else:
+        generate(**SAMP)
+        assert fallbacks(caplog) == []
+
+
+def test_changed_processors_run_in_their_place(generate, caplog, monkeypatch):
+    class_of_top_k, make = transformers.TopKLogitsWarper, transformers.TopKLogitsWarper.__init__
+    monkeypatch.setattr(
+        class_of_top_k,
+        "__init__",
+        lambda self, top_k, min_tokens_to_keep=1, soft=0: make(self, top_k),
+    )
+    monkeypatch.setattr(transformers.TemperatureLogitsWarper, "__call__", lambda self, _, x: x * 3)
+    monkeypatch.setattr(transformers.SuppressTokensLogitsProcessor, "__call__", lambda s, _, x: x)
+    settings = {"temperature": 0.5, "top_k": 9, "top_p": 0.9, "suppress_tokens": range(100)}
+    settings |= {"do_sample": True, "max_new_tokens": 1, **SCORES}
+    assert_same_scores(generate(**settings, **SAMP).scores, generate(**settings).scores)
+    left = ["SuppressTokensLogitsProcessor", "TemperatureLogitsWarper", "TopKLogitsWarper"]
+    assert fallbacks(caplog) == left
+    assert "soft is new" in caplog.text
+
+
+def test_an_old_gpu_falls_back(generate, caplog, monkeypatch):
+    why_not = _engines.why_not_device
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda *_: (7, 5))
+    monkeypatch.setattr(_engines, "why_not_device", lambda _: why_not("cuda"))
+    assert_left_to_transformers(generate, caplog, monkeypatch, "sampling", "sm_75")
 
 
 def test_importing_the_plugins_imports_no_engine():

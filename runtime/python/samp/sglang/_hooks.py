@@ -1,47 +1,56 @@
-"""Where samp enters SGLang, and its start-up."""
+"""Where samp enters SGLang."""
 
+import pkgutil
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import torch
-from sglang.srt.layers.sampler import SGLANG_RETURN_ORIGINAL_LOGPROB, Sampler
+from sglang.srt.layers import sampler as engine
 from sglang.srt.plugins.hook_registry import HookRegistry, HookType
-from sglang.srt.runtime_context import get_device, get_spec, process_model_config
 
 from samp import _engines
-from samp.sglang import _logprobs, _sampler, _verifier, _warm_up
+from samp.sglang import _logprobs, _nan, _parts, _sampler, _start_up, _verifier
+from samp.sglang._parts import LOGPROBS, SAMPLING, VERIFICATION
 
-# These draft no trees, and have verifiers of their own.
-_BLOCK_DRAFTERS = ("DFLASH", "DSPARK", "DFLY")
+_START = "sglang.srt.layers.sampler.create_sampler"
+_PIPELINE = "sglang.srt.sampling.sampling_pipeline"
+# Each stands for its target while samp has that part.
+_HOOKS: dict[str, tuple[str, Callable[..., Any]]] = {
+    f"{_PIPELINE}.SamplingPipeline.sample": (SAMPLING, _nan.before_sampling),
+    f"{_PIPELINE}.VerifyStep._run_stages": (VERIFICATION, _nan.before_verification),
+    "sglang.srt.speculative.eagle_utils._tree_accept": (VERIFICATION, _verifier.accept),
+    "sglang.srt.layers.logprob_processor.compute_spec_logprobs": (LOGPROBS, _logprobs.of_drafts),
+}
 
 
 def install() -> None:
-    for target, hook, kind in (
-        ("layers.sampler.create_sampler", _replace_sampler, HookType.AFTER),
-        ("speculative.eagle_utils._tree_accept", _verifier.accept, HookType.AROUND),
-        ("layers.logprob_processor.compute_spec_logprobs", _logprobs.of_drafts, HookType.AROUND),
-    ):
-        HookRegistry.register(f"sglang.srt.{target}", hook, kind)
+    """Raises, with nothing installed, if a target is missing."""
+    originals = {target: pkgutil.resolve_name(target) for target in (*_HOOKS, _START)}
+    for target, (part, hook) in _HOOKS.items():
+        HookRegistry.register(target, partial(_if_taken, part, hook), HookType.AROUND)
+    HookRegistry.register(_START, partial(_replace_sampler, originals), HookType.AFTER)
 
 
-def _replace_sampler(built: Any, *_: Any, **__: Any) -> Any:
+def _if_taken(
+    part: str, hook: Callable[..., Any], original: Any, /, *given: Any, **named: Any
+) -> Any:
+    return hook(original, *given, **named) if part in _parts.taken else original(*given, **named)
+
+
+def _replace_sampler(originals: dict[str, Any], built: Any, /, *_: Any, **__: Any) -> Any:
     """SGLang overrides --sampling-backend for some settings, so samp is not one of its choices."""
-    device = get_device().device
-    if device not in ("cuda", "cpu") or torch.version.hip is not None:
-        raise RuntimeError("samp needs an NVIDIA GPU; start SGLang without SAMP_SGLANG")
-    cols = process_model_config().vocab_size
-    calls = _warm_up.sampling(cols, device, unscaled=SGLANG_RETURN_ORIGINAL_LOGPROB)
-    algorithm = get_spec().speculative_algorithm
-    if algorithm in _BLOCK_DRAFTERS:
-        _engines.log_fallback("SGLang", f"the verification of {algorithm}'s drafts")
-    elif algorithm is not None:
-        calls += _warm_up.verification(
-            cols,
-            device,
-            _verifier.tree_shapes(algorithm),
-            with_draft_probs=get_spec().speculative_use_rejection_sampling,
-        )
-    _engines.warm_up(calls)
-    if type(built) is not Sampler:
+    # SGLang has set up its log by now, perhaps from a file, which turns earlier loggers off.
+    _engines.logger.disabled = False
+    _engines.log_through("sglang")
+    # SGLang applies the hooks after `install`, and goes on if one fails.
+    missed = [name for name, each in originals.items() if pkgutil.resolve_name(name) is each]
+    is_stock = type(built) is engine.Sampler
+    try:
+        _start_up.take_parts(is_stock, f"the hook on {missed[0]} failed" if missed else None)
+    except _engines.StrictError:
+        raise
+    except Exception as error:
+        _engines.leave("SGLang", _parts.ALL, f"the start-up failed with {error!r}")
+    if not is_stock:
         _engines.log_fallback("SGLang", f"sampling with {type(built).__name__}")
-        return built
-    return _sampler.SampSampler()
+    return _sampler.SampSampler() if is_stock and SAMPLING in _parts.taken else built

@@ -5,16 +5,18 @@ from typing import Any
 
 import torch
 from sglang.srt.environ import envs
-from sglang.srt.layers.logprob_processor import _drop_token_id_rows
+from sglang.srt.layers import logprob_processor
 from sglang.srt.runtime_context import get_exec
 from sglang.srt.utils.device import async_h2d
 
 from samp import _engines
-from samp.sglang import _programs
+from samp.sglang import _nan, _parts, _programs
 from samp.sglang._programs import Logprobs
 
 
 def is_left_to_sglang(k: int) -> bool:
+    if _parts.LOGPROBS not in _parts.taken:
+        return True
     if get_exec().deterministic.enable_deterministic_inference:
         # They must equal those of a prefill bit for bit.
         _engines.log_fallback("SGLang", "log-probabilities in deterministic inference")
@@ -48,7 +50,7 @@ def write(
         output.next_token_top_logprobs_val = _cut(found.top_values, counts)
         output.next_token_top_logprobs_idx = _cut(found.top_ids, counts)
     if any(each is not None for each in listed):
-        lists = [each or [] for each in _drop_token_id_rows(listed)]
+        lists = [each or [] for each in logprob_processor._drop_token_id_rows(listed)]
         rows = [row for row, ids in enumerate(lists) for _ in ids]
         pairs = async_h2d(
             rows + [each for ids in lists for each in ids], dtype=torch.int32, device=logits.device
@@ -71,7 +73,7 @@ def of_drafts(
     counts = [k for k in batch.top_logprobs_nums or () for _ in range(width)]
     k = max(counts, default=0)
     if is_left_to_sglang(k):
-        original(batch, output, logits, tokens, width)
+        original(batch, output, _nan.replaced(logits), tokens, width)
         return
     info, logits, temperature = batch.sampling_info, logits.float().contiguous(), None
     if not (info.facts.all_greedy or envs.SGLANG_RETURN_ORIGINAL_LOGPROB.get()):

@@ -1,7 +1,6 @@
 """SGLang's steps as programs. Its pipeline has already applied penalties, masks and biases."""
 
-import math
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import samp
 from samp._engines import MOST_LOGPROBS
@@ -10,6 +9,9 @@ from samp._engines import MOST_LOGPROBS
 FUSED_KS = (0, 32)
 KS = (*FUSED_KS, 256, MOST_LOGPROBS)
 _LOWEST = -3.4028234663852886e38
+# What a NaN counts as: below any model's logits, and above a forbidden token's. It is exact in
+# every float type, and near enough to zero for a bias to change it.
+NAN_LOGIT = -8192.0
 
 
 class Logprobs(NamedTuple):
@@ -23,9 +25,10 @@ def rounded_k(k: int, cols: int) -> int:
     return min(next(each for each in KS if each >= k), cols)
 
 
-def _scaled(logits: Any, temperature: Any) -> Any:
-    """Temperatures come as [rows, 1]."""
-    return logits if temperature is None else logits * (1 / temperature)
+def _scaled(logits: Any, temperature: Any = None) -> Any:
+    """Every program reads the logits through this. Temperatures come as [rows, 1]."""
+    x = logits.masked_fill(logits.isnan(), NAN_LOGIT)
+    return x if temperature is None else x * (1 / temperature)
 
 
 def _logprobs(x: Any, tokens: Any, k: int | None) -> Logprobs | None:
@@ -39,15 +42,11 @@ def _logprobs(x: Any, tokens: Any, k: int | None) -> Logprobs | None:
     return Logprobs(chosen, values.clamp(min=_LOWEST), ids)
 
 
-def _best(logits: Any, index_type: Literal["i32", "i64"]) -> Any:
-    """SGLang's kernel never picks a NaN."""
-    return samp.argmax(logits.masked_fill(logits.isnan(), -math.inf), index_type=index_type)
-
-
 @samp.jit
 def greedy(logits: Any, *, k: int | None) -> Any:
-    tokens = _best(logits, "i64")
-    return tokens, _logprobs(logits, tokens, k)
+    x = _scaled(logits)
+    tokens = samp.argmax(x, index_type="i64")
+    return tokens, _logprobs(x, tokens, k)
 
 
 @samp.jit
@@ -68,7 +67,7 @@ def draw(
     tokens, _ = samp.sample(
         x, seed, position, top_k=top_k, top_p=top_p, min_p=min_p, joint=True, index_type="i32"
     )
-    return tokens, _logprobs(logits if unscaled else x, tokens, k)
+    return tokens, _logprobs(_scaled(logits) if unscaled else x, tokens, k)
 
 
 @samp.jit
@@ -81,7 +80,7 @@ def listed_logprobs(
     rows: Any, ids: Any, logits: Any, temperature: Any, tokens: Any, chosen: Any
 ) -> Any:
     """One value for each pair of a row and an id, from its distance to the row's chosen token."""
-    distance = logits[rows, ids] - logits[rows, tokens[rows]]
+    distance = _scaled(logits[rows, ids]) - _scaled(logits[rows, tokens[rows]])
     return (chosen[rows] + distance / temperature[rows, 0]).clamp(min=_LOWEST)
 
 
@@ -100,7 +99,7 @@ def kept_weights(
 
 @samp.jit
 def best_at_nodes(logits: Any) -> Any:
-    return _best(logits, "i32")
+    return samp.argmax(_scaled(logits), index_type="i32")
 
 
 @samp.jit

@@ -6,7 +6,7 @@ import torch
 from sglang.srt.layers import sampler as engine
 
 from samp import _engines
-from samp.sglang import _logprobs, _programs
+from samp.sglang import _logprobs, _nan, _programs
 from samp.sglang._layout import fresh_seeds
 
 
@@ -49,6 +49,7 @@ class SampSampler(engine.Sampler):  # type: ignore[misc]
                 found = found or _logprobs.compute(source, temperature, tokens, k)
                 _logprobs.write(logits_output, found, *wanted, source, temperature, tokens)
             else:
+                source = _nan.replaced(source)
                 everything = torch.log_softmax(source / temperature if is_scaled else source, -1)
                 result = self.output_logprob_processor.compute_logprobs(everything, *wanted, tokens)
                 result.write_output_to(logits_output)

@@ -7,8 +7,6 @@ from samp import _engines
 
 __all__ = ["generate"]
 
-_SERIES = "5"
-
 
 def generate(
     model: Any,
@@ -20,12 +18,9 @@ def generate(
     **model_kwargs: Any,
 ) -> Any:
     """The decoding method that `model.generate` calls, with samp in place of its processors."""
-    import transformers
-
-    _engines.check_version("Transformers", transformers.__version__, _SERIES)
     from transformers.generation.utils import GENERATION_MODES_MAPPING, GenerationMixin
 
-    from samp.transformers import _loop
+    from samp.transformers import _start_up
 
     withheld = _withheld_arguments(model)
     mode = generation_config.get_generation_mode(withheld.get("assistant_model"))
@@ -37,21 +32,17 @@ def generate(
     method = getattr(type(model), name)
     if name != "_sample":
         _engines.log_fallback("Transformers", description)
-    elif method is not GenerationMixin._sample:
+    elif method is not GenerationMixin._sample or method.__module__ != GenerationMixin.__module__:
         _engines.log_fallback("Transformers", f"the decoding loop of {type(model).__name__}")
-    elif input_ids.device.type not in ("cuda", "cpu") or _is_amd(input_ids):
-        _engines.log_fallback("Transformers", "sampling on a GPU that is not NVIDIA's")
+    elif cause := _start_up.why_not_transformers() or _engines.why_not_device(input_ids.device):
+        _engines.leave("Transformers", "sampling", cause)
     else:
+        from samp.transformers import _loop
+
         return _loop.run(model, *given, **withheld | model_kwargs)
     if "inputs_tensor" in inspect.signature(method).parameters:
         withheld["inputs_tensor"] = inputs_tensor
     return method(model, *given, **withheld | model_kwargs)
-
-
-def _is_amd(tensor: Any) -> bool:
-    import torch
-
-    return bool(tensor.is_cuda and torch.version.hip)
 
 
 def _withheld_arguments(model: Any) -> dict[str, Any]:
@@ -68,5 +59,6 @@ def _withheld_arguments(model: Any) -> dict[str, Any]:
         frame = frame.f_back
     if frame is None:
         raise TypeError("samp.transformers.generate is for model.generate(custom_generate=...)")
-    given = [frame.f_locals[name] for name in ("synced_gpus", "assistant_model", "streamer")]
-    return dict(model._extract_generation_mode_kwargs(None, {}, *given))
+    extract = model._extract_generation_mode_kwargs
+    names = list(inspect.signature(extract).parameters)[2:]
+    return dict(extract(None, {}, *[frame.f_locals[name] for name in names]))

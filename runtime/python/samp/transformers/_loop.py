@@ -9,7 +9,9 @@ from typing import Any
 import torch
 from transformers import LogitNormalization, StoppingCriteriaList
 
-from samp.transformers import _programs, _stages
+from samp import _engines
+from samp.transformers import _programs, _stages, _start_up
+from samp.transformers._validity import CheckedStreamer, Validity
 
 
 class _Chosen:
@@ -26,70 +28,93 @@ class _Chosen:
 class _Chooser:
     """Stands for the list of processors."""
 
-    def __init__(self, processors: list[Any], do_sample: bool, keeps_scores: bool) -> None:
+    def __init__(
+        self, processors: Any, validity: Validity, *, do_sample: bool, keeps_scores: bool
+    ) -> None:
+        self._processors, self._validity, self._do_sample = processors, validity, do_sample
         # It changes no choice, and Transformers puts it last.
         self._normalizes = bool(processors) and type(processors[-1]) is LogitNormalization
         self._stages, self._last = _stages.split(
             processors[:-1] if self._normalizes else processors
         )
-        self._do_sample = do_sample
         self._seeds: Any = None
-        self.valid: Any = None
         self.scores: tuple[Any, ...] | None = () if keeps_scores else None
 
     def __call__(self, history: Any, scores: Any) -> _Chosen:
-        if scores.is_cuda:
-            _stages.warm_up(scores.shape[1], scores.device)
+        # Only here is the width of the scores known, which is too late to hand back the call.
+        if cause := _start_up.why_not_kernels(scores.shape[1], scores.device):
+            _engines.leave("Transformers", "sampling", cause)
+            return _Chosen(self._choose_without_samp(history, scores))
         for stage in self._stages:
             scores = stage(history, scores)
         scores = _stages.plain(scores)
         if self.scores is not None:
             processed = self._last(history, scores)
             self.scores += (processed.log_softmax(-1) if self._normalizes else processed,)
+        tokens, valid = self._choose(history, scores)
+        self._validity.note_valid(valid)
+        return _Chosen(tokens)
+
+    def _choose(self, history: Any, scores: Any) -> Any:
         edits, filters = self._last.edits(history, scores), self._last.filters
         if not self._do_sample:
-            return _Chosen(_programs.best(scores, *edits))
+            return _programs.best(scores, *edits)
         if self._seeds is None:
             self._seeds = scores.new_empty(len(scores), dtype=torch.int64).random_()
-            self.valid = torch.ones_like(self._seeds, dtype=torch.bool)
-        in_turn = filters.top_p < 1 and filters.min_p > 0
-        tokens, self.valid = _programs.draw(
-            scores, self._seeds, history.shape[1], self.valid, *edits, *filters, in_turn=in_turn
-        )
-        return _Chosen(tokens)
+        operands = scores, self._seeds, history.shape[1], *edits, *filters
+        return _programs.draw(*operands, in_turn=filters.go_in_turn)
+
+    def _choose_without_samp(self, history: Any, scores: Any) -> Any:
+        scores = self._processors(history, scores)
+        if self.scores is not None:
+            self.scores += (scores,)
+        return scores.softmax(-1).multinomial(1)[:, 0] if self._do_sample else scores.argmax(-1)
 
 
 class _Criteria(StoppingCriteriaList):  # type: ignore[misc]
     """Gives the criteria the scores, which the loop does not have."""
 
-    def __init__(self, criteria: Any, chooser: _Chooser) -> None:
+    def __init__(self, criteria: Any, chooser: _Chooser, validity: Validity) -> None:
         super().__init__(criteria)
-        self._criteria, self._chooser = criteria, chooser
+        self._criteria, self._chooser, self._validity = criteria, chooser, validity
+        # Transformers' own show the tokens to nobody.
+        own = StoppingCriteriaList.__module__
+        self._shows_tokens = any(type(each).__module__ != own for each in criteria)
 
     def __call__(self, input_ids: Any, scores: Any, **keywords: Any) -> Any:
-        return self._criteria(input_ids, self._chooser.scores, **keywords)
+        if self._shows_tokens:
+            self._validity.check()
+        stopped = self._criteria(input_ids, self._chooser.scores, **keywords)
+        self._validity.note_stopped(stopped)
+        return stopped
 
 
 def run(
     model: Any, input_ids: Any, processors: Any, criteria: Any, config: Any, **rest: Any
 ) -> Any:
-    keeps_scores = bool(config.return_dict_in_generate and config.output_scores)
-    chooser = _Chooser(list(processors), bool(config.do_sample), keeps_scores)
+    validity = Validity(
+        streams="streamer" in rest, pads=any(hasattr(each, "eos_token_id") for each in criteria)
+    )
+    if "streamer" in rest:
+        rest["streamer"] = CheckedStreamer(rest["streamer"], validity)
+    chooser = _Chooser(
+        processors,
+        validity,
+        do_sample=bool(config.do_sample),
+        keeps_scores=bool(config.return_dict_in_generate and config.output_scores),
+    )
     greedy = copy.copy(config)
     greedy.do_sample = greedy.output_scores = False
     result = model._sample(
         input_ids,
         logits_processor=chooser,
-        stopping_criteria=_Criteria(criteria, chooser),
+        stopping_criteria=_Criteria(criteria, chooser, validity),
         generation_config=greedy,
         **rest,
     )
-    # Only now, so that no step waits for it.
-    if chooser.valid is not None and not chooser.valid.all():
-        rows = (~chooser.valid).nonzero().view(-1).tolist()
-        raise RuntimeError(f"cannot sample sequences {rows}: their scores had a NaN, or only -inf")
+    # The loop may have run one step ahead, and taken it back.
+    steps = getattr(result, "sequences", result).shape[1] - input_ids.shape[1]
+    validity.check(steps)
     if chooser.scores is None:
         return result
-    # The loop may have run one step ahead, and taken it back.
-    steps = result.sequences.shape[1] - input_ids.shape[1]
     return type(result)(**result, scores=chooser.scores[:steps])

@@ -22,6 +22,11 @@ class Filters(NamedTuple):
     top_p: float = 1.0
     min_p: float = 0.0
 
+    @property
+    def go_in_turn(self) -> bool:
+        """`sample` takes top_p of what min_p leaves, and Transformers does not."""
+        return self.top_p < 1 and self.min_p > 0
+
 
 def _edited(x: Any, *edits: Any) -> Any:
     history, start, length, penalty, banned = edits
@@ -40,21 +45,20 @@ def _scaled(x: Any, settings: tuple[Any, ...]) -> tuple[Any, Filters]:
 
 @samp.jit
 def best(scores: Any, *edits: Any) -> Any:
-    return samp.argmax(_edited(scores, *edits))
+    """Tokens, and whether each row is valid. A NaN would win, even one that a ban was added to."""
+    value, token = samp.topk(_edited(scores, *edits), 1)
+    return token[:, 0], ~value[:, 0].isnan()
 
 
 @samp.jit
-def draw(scores: Any, seed: Any, position: Any, valid: Any, *settings: Any, in_turn: bool) -> Any:
-    """Tokens, and whether each row has been valid so far.
-
-    `sample` takes top_p of what min_p leaves. Transformers does not, so the two go `in_turn`.
-    """
+def draw(scores: Any, seed: Any, position: Any, *settings: Any, in_turn: bool) -> Any:
+    """Tokens, and whether each row is valid."""
     x, (_, top_k, top_p, min_p) = _scaled(scores, settings)
     if in_turn:
         drawn = samp.sample(samp.truncate(x, top_k=top_k, top_p=top_p), seed, position, min_p=min_p)
     else:
         drawn = samp.sample(x, seed, position, top_k=top_k, top_p=top_p, min_p=min_p)
-    return drawn.tokens, valid & drawn.valid
+    return drawn.tokens, drawn.valid
 
 
 @samp.jit

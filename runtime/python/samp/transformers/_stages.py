@@ -1,38 +1,14 @@
 """Splits Transformers' list of processors into runs that fuse, and the processors between them."""
 
-import functools
-import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import torch
-import transformers
 from transformers import LogitsProcessorList
 
-from samp import _engines
-from samp.transformers import _programs
+from samp.transformers import _processors, _programs
 from samp.transformers._programs import Edits, Filters
 
-# Each gives the ids that a processor bans when the sequences have this length, or None.
-_BANS: dict[type, Callable[[Any, int], Any]] = {
-    transformers.MinLengthLogitsProcessor: lambda each, length: (
-        each.eos_token_id if length < each.min_length else None
-    ),
-    transformers.MinNewTokensLengthLogitsProcessor: lambda each, length: (
-        each.eos_token_id if length - each.prompt_length_to_skip < each.min_new_tokens else None
-    ),
-    transformers.SuppressTokensLogitsProcessor: lambda each, length: each.suppress_tokens,
-    transformers.SuppressTokensAtBeginLogitsProcessor: lambda each, length: (
-        each.begin_suppress_tokens if length == each.begin_index else None
-    ),
-}
-_FILTERS = {
-    transformers.TemperatureLogitsWarper: "temperature",
-    transformers.TopKLogitsWarper: "top_k",
-    transformers.TopPLogitsWarper: "top_p",
-    transformers.MinPLogitsWarper: "min_p",
-}
-_PENALTY = transformers.RepetitionPenaltyLogitsProcessor
 _ORDER = ["penalty", "bans", *Filters._fields]
 
 
@@ -40,7 +16,7 @@ class Run:
     """Neighbouring processors that are in the programs' order. It may be empty."""
 
     def __init__(self) -> None:
-        self.filters = Filters()
+        self._filters: dict[str, Any] = {}
         self._last = -1
         self._penalty: Any = None
         self._bans: list[Any] = []
@@ -57,8 +33,13 @@ class Run:
         elif step == "bans":
             self._bans.append(processor)
         else:
-            self.filters = self.filters._replace(**{step: getattr(processor, step)})
+            self._filters[step] = processor
         return True
+
+    @property
+    def filters(self) -> Filters:
+        """Read at each step, since another processor may change them."""
+        return Filters(**{name: getattr(each, name) for name, each in self._filters.items()})
 
     def __call__(self, history: Any, scores: Any) -> Any:
         scores = plain(scores)
@@ -77,7 +58,7 @@ class Run:
         return Edits(history, self._starts, length, self._penalty.penalty, banned)
 
     def _banned(self, length: int, scores: Any) -> Any:
-        lists = [_BANS[type(each)](each, length) for each in self._bans]
+        lists = [_processors.BANS[type(each)](each, length) for each in self._bans]
         active = tuple([each is not None for each in lists])
         if active not in self._masks:
             columns = torch.arange(scores.shape[1], device=scores.device)
@@ -90,10 +71,8 @@ def split(processors: Iterable[Any]) -> tuple[list[Any], Run]:
     """Stages that each make new scores, and the run that joins the choice of a token."""
     stages: list[Any] = []
     for processor in processors:
-        step = _step_of(processor)
+        step = _processors.step_of(processor)
         if step is None:
-            name = getattr(processor, "__name__", type(processor).__name__)
-            _engines.log_fallback("Transformers", name)
             stages.append(LogitsProcessorList([processor]))
         elif not (stages and isinstance(stages[-1], Run) and stages[-1].take(processor, step)):
             stages.append(Run())
@@ -101,34 +80,6 @@ def split(processors: Iterable[Any]) -> tuple[list[Any], Run]:
     return (stages[:-1], stages[-1]) if stages and isinstance(stages[-1], Run) else (stages, Run())
 
 
-def _step_of(processor: Any) -> str | None:
-    """A subclass may do anything, so only the exact types count."""
-    kind = type(processor)
-    if kind in _FILTERS:
-        is_usual = getattr(processor, "filter_value", -math.inf) == -math.inf
-        return (
-            _FILTERS[kind]
-            if is_usual and getattr(processor, "min_tokens_to_keep", 1) == 1
-            else None
-        )
-    return "penalty" if kind is _PENALTY else "bans" if kind in _BANS else None
-
-
 def plain(scores: Any) -> Any:
     """A processor may leave other types or strides, which would take other kernels."""
     return scores.float().contiguous()
-
-
-@functools.cache
-def warm_up(cols: int, device: Any) -> None:
-    scores = torch.zeros((2, cols), device=device)
-    seeds = torch.zeros(2, dtype=torch.int64, device=device)
-    edits = Run().edits(seeds[:, None], scores)
-    drawing = scores, seeds, 0, seeds.bool(), *edits, *Filters()
-    _engines.warm_up(
-        [
-            functools.partial(_programs.process, scores, *edits, *Filters()),
-            *[functools.partial(_programs.draw, *drawing, in_turn=each) for each in (True, False)],
-            functools.partial(_programs.best, scores, *edits),
-        ]
-    )

@@ -1,0 +1,49 @@
+"""Replaces NaNs before the stages of SGLang's pipeline that add to the logits.
+
+`min_new_tokens` and biases forbid a token by adding -inf or much to it, which a NaN survives. The
+programs read a NaN as the same number, so it makes no difference to a row whether this ran.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from sglang.srt.utils import async_probe
+
+from samp.sglang._programs import NAN_LOGIT
+
+_ONLY_NANS = {"nan": NAN_LOGIT, "posinf": math.inf, "neginf": -math.inf}
+
+
+def replaced(logits: Any) -> Any:
+    return logits.nan_to_num(**_ONLY_NANS)
+
+
+def before_sampling(
+    original: Callable[..., Any], pipeline: Any, logits_output: Any, forward_batch: Any, **rest: Any
+) -> Any:
+    """Stands for `SamplingPipeline.sample`."""
+    _replace(logits_output.next_token_logits, forward_batch.sampling_info.facts)
+    return original(pipeline, logits_output, forward_batch, **rest)
+
+
+def before_verification(original: Callable[..., Any], step: Any, logits: Any, **rest: Any) -> Any:
+    """Stands for `VerifyStep._run_stages`."""
+    _replace(logits, step.batch.sampling_info.facts)
+    return original(step, logits, **rest)
+
+
+def _replace(logits: Any, facts: Any) -> None:
+    # A grammar overwrites what it forbids. The sanitizer would make a NaN equal to that.
+    if (
+        facts.penalties
+        or facts.logit_bias
+        or facts.watermark
+        or facts.custom_logit_processor
+        or facts.sanitize
+    ):
+        # SGLang's own probes, where they are on, would find nothing afterwards.
+        async_probe.maybe_detect_nan(logits, "the model's logits")
+        if facts.sanitize:
+            async_probe.maybe_warn_nan(logits, "the model's logits")
+        logits.nan_to_num_(**_ONLY_NANS)

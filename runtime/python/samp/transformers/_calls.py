@@ -1,0 +1,44 @@
+"""A call of each program, with the types that `generate` passes and data that shows a fault."""
+
+from functools import partial
+from typing import Any
+
+import torch
+
+from samp._check.rows import hard_rows
+from samp.transformers import _programs
+from samp.transformers._programs import Edits, Filters
+
+_HISTORY = 48
+# A call has one set for all its rows. Each filter here drops tokens that the others keep.
+_FILTERS = {
+    "top_p": Filters(temperature=0.9, top_p=0.2),
+    "top_k and min_p": Filters(temperature=1.3, top_k=50, min_p=0.02),
+    "all filters": Filters(temperature=1.1, top_k=40, top_p=0.8, min_p=0.05),
+}
+
+
+def shipped(cols: int, rows: int, device: Any, seed: int = 0) -> dict[str, partial[Any]]:
+    """Every program that the plugin can launch, by name."""
+    scores = hard_rows(rows, cols, torch.float32, device, seed).logits
+    generator = torch.Generator(device).manual_seed(seed)
+    edits = _edits(scores, generator)
+    seeds = torch.randint(2**62, (rows,), generator=generator, device=device)
+    calls = {"scores": partial(_programs.process, scores, *edits, *_FILTERS["all filters"])}
+    for name, filters in _FILTERS.items():
+        operands = scores, seeds, _HISTORY, *edits, *filters
+        calls[f"draw with {name}"] = partial(_programs.draw, *operands, in_turn=filters.go_in_turn)
+    return calls | {"greedy": partial(_programs.best, scores, *edits)}
+
+
+def _edits(scores: Any, generator: Any) -> Edits:
+    """They fall on likely tokens, since those of unlikely ones would change no result."""
+    (rows, cols), device = scores.shape, scores.device
+    likely = scores.topk(min(cols, 2 * _HISTORY)).indices
+    picks = torch.randint(likely.shape[1], (rows, _HISTORY), generator=generator, device=device)
+    history = likely.gather(1, picks)
+    history[::2, -1] = likely[::2, 0]
+    starts = torch.arange(rows, device=device) % 3 * (_HISTORY // 4)
+    banned = torch.zeros(cols, dtype=torch.bool, device=device)
+    banned[likely[:4, 1:2]] = True
+    return Edits(history, starts, _HISTORY, 1.05, banned)
