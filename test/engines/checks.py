@@ -1,5 +1,6 @@
 """What the tests of SGLang, Transformers and FastDeploy share."""
 
+import functools
 import math
 import re
 from pathlib import Path
@@ -31,3 +32,30 @@ def assert_drawn_from(counts, probabilities):
     # Wilson and Hilferty's approximation, at four standard deviations.
     variance = 2 / (9 * freedom)
     assert statistic < freedom * (1 - variance + 4 * math.sqrt(variance)) ** 3
+
+
+def plant(monkeypatch, function, spoil):
+    """Has the start-up check get from `function` what it gives for the arguments `spoil` returns.
+
+    The plugin's other programs are not checked, which saves time.
+    """
+    from samp import _engines
+    from samp._check.trial import Trial
+
+    make, warm_up = Trial.of, _engines.warm_up
+
+    def planted(call):
+        trial = make(call)
+        trial.launch = make(functools.partial(function, *spoil(*call.args), **call.keywords)).launch
+        return trial
+
+    def of_function(calls):
+        return warm_up({name: call for name, call in calls.items() if call.func is function})
+
+    monkeypatch.setattr(Trial, "of", planted)
+    monkeypatch.setattr(_engines, "warm_up", of_function)
+
+
+def replacing(place, change):
+    """For `plant`: changes one argument."""
+    return lambda *given: [change(each) if at == place else each for at, each in enumerate(given)]

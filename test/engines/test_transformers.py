@@ -9,7 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from checks import assert_drawn_from, fallbacks, run_manual
+from checks import assert_drawn_from, fallbacks, plant, replacing, run_manual
 
 import samp
 import samp.transformers
@@ -352,6 +352,27 @@ def test_an_old_gpu_falls_back(generate, caplog, monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda *_: (7, 5))
     monkeypatch.setattr(_engines, "why_not_device", lambda _: why_not("cuda"))
     assert_left_to_transformers(generate, caplog, monkeypatch, "sampling", "sm_75")
+
+
+@pytest.mark.parametrize(
+    ("program", "spoil", "cause"),
+    [
+        # A kernel loses its top-p, its history or its bans.
+        ("draw", replacing(10, lambda top_p: 1.0), "is wrong"),
+        ("best", replacing(3, lambda length: 0), "is wrong"),
+        ("process", replacing(5, lambda banned: banned & False), "is wrong"),
+        ("best", replacing(1, lambda history: history.float()), "does not compile"),
+    ],
+)
+def test_a_faulty_kernel_falls_back(model, generate, caplog, monkeypatch, program, spoil, cause):
+    from samp.transformers import _programs, _start_up
+
+    plant(monkeypatch, getattr(_programs, program), spoil)
+    monkeypatch.setattr(_start_up, "_faults", {})
+    before = torch.get_rng_state()
+    _start_up.warm_up(VOCABULARY, model.device)
+    assert torch.equal(torch.get_rng_state(), before)
+    assert_left_to_transformers(generate, caplog, monkeypatch, "sampling", cause)
 
 
 def test_importing_the_plugins_imports_no_engine():
