@@ -40,6 +40,7 @@ class Rig:
         max_logprobs: int = 20,
         drafts: int = 0,
         draft_dtype: Any = None,
+        draft_temperature_scale: float | None = None,
         method: str = "standard",
         reasoning: Any = None,
         processors: Sequence[Any] = (),
@@ -51,7 +52,15 @@ class Rig:
         self.states = RequestState(slots, max_length, tokens, drafts, vocab_size, place)
         self._buffers = InputBuffers(slots, tokens, place)
         self._names = map(str, itertools.count())
-        config = SimpleNamespace(reasoning_config=reasoning)
+        speculation = SimpleNamespace(
+            num_speculative_tokens=drafts,
+            rejection_sample_method=method,
+            enable_adaptive_verification=False,
+            fly_entropy_threshold=0.3,
+            fly_entropy_top_k=3,
+            draft_temperature_scale=draft_temperature_scale,
+        )
+        config = SimpleNamespace(reasoning_config=reasoning, speculative_config=speculation)
         self.sampler = self.their_sampler = sampler.Sampler(
             *(config, slots, vocab_size, place, self.states),
             num_speculative_tokens=drafts + 1,
@@ -61,13 +70,6 @@ class Rig:
         self.rejection_sampler = self.their_verifier = None
         self.speculator = SimpleNamespace(draft_logits=None)
         if drafts:
-            speculation = SimpleNamespace(
-                num_speculative_tokens=drafts,
-                rejection_sample_method=method,
-                enable_adaptive_verification=False,
-                fly_entropy_threshold=0.3,
-                fly_entropy_top_k=3,
-            )
             verifier = rejection_sampler.RejectionSampler(self.sampler, speculation, place)
             self.rejection_sampler = self.their_verifier = verifier
         if draft_dtype is not None:
@@ -179,12 +181,12 @@ def tokens_of(output: Any) -> list[list[int]]:
 @contextlib.contextmanager
 def their_logprobs() -> Iterator[None]:
     """The plugin replaces this function for the whole process."""
-    ours = sampler.compute_topk_scores
     modules = sampler, rejection_sampler, prompt_logprob
+    before = [module.compute_topk_scores for module in modules]
     for module in modules:
         module.compute_topk_scores = logprob.compute_topk_scores
     try:
         yield
     finally:
-        for module in modules:
-            module.compute_topk_scores = ours
+        for module, function in zip(modules, before, strict=True):
+            module.compute_topk_scores = function

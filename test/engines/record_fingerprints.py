@@ -36,8 +36,10 @@ def main() -> None:
     releases = [release_in(folder, given.engine) for folder in given.folders]
     packages = [folder / given.engine for folder in given.folders]
     for watch in (each for watches in parts.values() for each in watches):
-        if not any(fingerprints.digests(package, {"": [watch]})[""] for package in packages):
-            sys.exit(f"no release has what is watched in {watch.path}")
+        seen = [key for each in packages for key in fingerprints.digests(each, {"": [watch]})[""]]
+        names = getattr(watch, "names", ())
+        if not seen or (names := [each for each in names if f"{watch.path}: {each}" not in seen]):
+            sys.exit(f"no release has {', '.join(names) or 'what is watched'} in {watch.path}")
 
     found = [fingerprints.digests(package, parts) for package in packages]
     lines = [f"RELEASES = {spelled([*releases])}"]

@@ -2,13 +2,17 @@
 
 import vllm_setup  # isort: skip
 
+import contextlib
 import importlib
+import importlib.metadata
 import os
+import re
 import subprocess
 import sys
 
 import pytest
 import tomllib
+import tvm_ffi
 
 import samp
 import samp.vllm
@@ -34,8 +38,8 @@ def vllm(tmp_path_factory):
     (package / "entry_points.txt").write_text("".join(lines))
     variables = {
         **vllm_setup.WITHOUT_GPU,
-        "SAMP_VLLM": "1",
-        "SAMP_CACHE_DIR": str(folder / "samp"),
+        "SAMP_VLLM": "strict",
+        "SAMP_CACHE_DIR": vllm_setup.kernel_cache(tmp_path_factory),
         "VLLM_CACHE_ROOT": str(folder / "cache"),
         "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
         "VLLM_NO_USAGE_STATS": "1",
@@ -79,9 +83,9 @@ def start(vllm, model, **options):
         **options,
     )
     [runner] = llm.collective_rpc(lambda worker: worker.model_runner)
-    assert type(runner.sampler).__name__ == "FusedSampler"
     # On a GPU, vLLM always does this at start-up.
     runner.profile_run()
+    assert type(runner.sampler).__name__ == "FusedSampler"
     return llm, runner
 
 
@@ -97,8 +101,20 @@ def generate(llm, params):
 
 
 @pytest.fixture(scope="module")
-def llm(vllm, model):
-    return start(vllm, model)[0]
+def log(tmp_path_factory):
+    return tmp_path_factory.mktemp("log") / "vllm.txt"
+
+
+@pytest.fixture(scope="module")
+def llm(vllm, model, log):
+    """vLLM sets up its logger as it starts, on whatever is stdout then."""
+    with log.open("w") as file, contextlib.redirect_stdout(file):
+        yield start(vllm, model)[0]
+
+
+def test_the_news_reach_vllms_log(llm, log):
+    assert re.search(r"INFO .* Sampling with samp", log.read_text())
+    assert re.search(r"INFO .* samp compiled \d+ kernels", log.read_text())
 
 
 def test_greedy_text_and_logprobs_are_those_of_transformers(vllm, model, llm):
@@ -138,10 +154,8 @@ def test_a_seeded_text_is_the_same_with_speculation(vllm, model, llm):
     assert 0 < accepted < counts["vllm:spec_decode_num_draft_tokens"]
 
 
-def test_another_version_is_refused(vllm, monkeypatch):
-    monkeypatch.setattr(vllm, "__version__", "0.36.0")
-    with pytest.raises(RuntimeError, match=r"works with vLLM 0\.35\.x, but this is vLLM 0\.36\.0"):
-        samp.vllm.register()
+def test_it_has_the_tvm_ffi_that_vllm_pins():
+    assert f"apache-tvm-ffi=={tvm_ffi.__version__}" in importlib.metadata.requires("vllm")
 
 
 def test_nothing_happens_until_it_is_turned_on():

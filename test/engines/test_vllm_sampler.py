@@ -2,7 +2,9 @@
 
 from vllm_traffic import (  # isort: skip
     DEVICE,
+    FIRST,
     LIKELY,
+    PROMPT,
     SLOTS,
     VOCAB,
     Demote,
@@ -10,13 +12,18 @@ from vllm_traffic import (  # isort: skip
     assert_drawn_from,
     assert_same_scores,
     compare_step,
+    fallbacks,
+    fresh_start,  # noqa: F401
     grammar_params,
     make_rig,
+    private_cache,  # noqa: F401
     processed_logits,
     random_params,
     run_traffic,
+    start,
 )
 
+import itertools
 import math
 import random
 
@@ -28,46 +35,20 @@ from vllm_rig import Rig, their_logprobs, tokens_of
 
 import samp
 from samp import _engines
+from samp._jit import Function
+from samp.vllm import _calls, _programs
 from samp.vllm._sampler import rows_of
 
-PROMPT, FIRST = LIKELY[:4], LIKELY[5]
 # With every edit and score asked for, all batches share one form, which saves compiling.
 EVERYTHING = {"logit_bias": {LIKELY[0]: 1.0}, "logprobs": 7}
 EDITS = {"logit_bias": {LIKELY[1]: 1.0}, "repetition_penalty": 1.1, "frequency_penalty": 0.4}
 FILTERS = {"temperature": 1.3, "top_k": 9, "top_p": 0.95, "min_p": 0.02}
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _private_cache(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SAMP_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        yield
-
-
-@pytest.fixture(autouse=True)
-def _fresh_start():
-    torch.manual_seed(0)
-    _engines.log_fallback.cache_clear()
-    yield
-    samp.set_strict(False)
-
-
-def start(rig, *params, has_begun=False):
-    """Only a request that has begun its output can have drafts."""
-    requests = [rig.add(each, PROMPT) for each in params]
-    rig.admit()
-    if has_begun:
-        rig.append(requests, FIRST)
-    return requests
-
-
-def fallbacks(caplog):
-    return [each.getMessage() for each in caplog.records if each.name == "samp"]
-
-
-def test_any_mix_of_requests_is_right_and_compiles_nothing():
+def test_any_mix_of_requests_is_right_and_compiles_nothing(caplog):
     rig = make_rig(warms_up=True)
     rig.sampler.warm_up(Model(torch.bfloat16).rows)
+    assert fallbacks(caplog) == []
     samp.set_strict(True)
     run_traffic(rig, 40, dtype=torch.bfloat16, stages=0.04)
 
@@ -96,10 +77,11 @@ def test_greedy_drafts():
     assert run_traffic(rig, 20, stages=0.04, logprob_token_ids=None, **EVERYTHING) > 10
 
 
-def test_probabilistic_drafts_are_right_and_compile_nothing():
+def test_probabilistic_drafts_are_right_and_compile_nothing(caplog):
     options = {"draft_dtype": torch.bfloat16, "logprobs_mode": "processed_logprobs"}
     rig = make_rig(drafts=3, warms_up=True, **options)
     rig.sampler.warm_up(Model().rows)
+    assert fallbacks(caplog) == []
     samp.set_strict(True)
     assert run_traffic(rig, 30, stages=0.04) > 10
 
@@ -112,7 +94,7 @@ def test_every_setting_at_once_is_one_launch(monkeypatch, mode, drafts):
     rig = Rig(DEVICE, cols, 2, drafts=drafts, logprobs_mode=mode, return_sampling_mask=True)
     rows = rows_of(rig.batch(start(rig, SamplingParams(), SamplingParams())))
     logits = torch.zeros((2, cols), dtype=torch.bfloat16, device=DEVICE)
-    step = rig.sampler.step(logits, None, 0, rows, rig.sampler.widest_form(256))
+    step = rig.sampler.calls.step(logits, None, 0, rows, rig.sampler.forms.widest(256))
     assert step.func.explain(*step.args, **step.keywords).startswith("step: 1 launch,")
 
 
@@ -168,19 +150,30 @@ def test_draws_have_vllms_distribution(params):
     assert_drawn_from(torch.tensor(tokens)[:, 0], distribution(rig, params, []))
 
 
-@pytest.mark.parametrize("draft_dtype", [None, torch.bfloat16])
-def test_verified_tokens_have_vllms_distribution(draft_dtype):
-    rig, params = make_rig(18, drafts=3, draft_dtype=draft_dtype), {**EDITS, **FILTERS}
+@pytest.mark.parametrize(
+    ("draft_dtype", "scale"),
+    [(None, None), (torch.bfloat16, None), (torch.bfloat16, 0.4), (torch.bfloat16, 1e-4)],
+)
+def test_verified_tokens_have_vllms_distribution(draft_dtype, scale):
+    rig = make_rig(18, drafts=3, draft_dtype=draft_dtype, draft_temperature_scale=scale)
+    states, params = rig.their_sampler.sampling_states, {**EDITS, **FILTERS}
+    if scale and not hasattr(states, "draft_temperature"):
+        pytest.skip("this release has no draft_temperature_scale")
     row = Model().row(len(PROMPT), FIRST)
     best = int(row.argmax())
     # A drafter that is too sure of the best token.
-    drafter = row.index_add(0, torch.tensor([best], device=DEVICE), row.new_ones(1)).bfloat16()
+    drafter = row.index_add(0, torch.tensor([best], device=DEVICE), row.new_ones(1))
+    # At the smallest scale, vLLM's floor on a drafter's temperature decides.
+    drafter = (drafter / 100 if scale == 1e-4 else drafter).bfloat16()
 
     def drafts_for(requests):
         if draft_dtype is None:
             return [[best]] * len(requests)
         rig.speculator.draft_logits.values[:, 0] = drafter
-        q = (drafter.float() / params["temperature"]).softmax(-1)
+        temperature = (states.draft_temperature if scale else states.temperature).np[
+            requests[0].slot
+        ]
+        q = (drafter.float() / float(temperature)).softmax(-1)
         return torch.multinomial(q, len(requests), replacement=True)[:, None].tolist()
 
     tokens = many_draws(rig, params, drafts_for)
@@ -226,14 +219,95 @@ def test_nans_are_counted_before_any_edit(monkeypatch):
     assert set(output.sampled_token_ids[:, 0].tolist()) <= set(LIKELY)
 
 
+def with_nans(columns, allowed=slice(None)):
+    """As after a grammar, which writes -inf over what it does not allow."""
+    row, masked = Model().row(0, 0).clone(), torch.full((VOCAB,), -math.inf, device=DEVICE)
+    row[columns] = math.nan
+    masked[allowed] = row[allowed]
+    return masked
+
+
+EVERY_TOKEN, HELD_BACK = range(VOCAB), {"min_tokens": 9, "stop_token_ids": [0, 7]}
+NOT_HELD_BACK = set(EVERY_TOKEN) - {0, 7}
+# Settings, a row of logits, and the tokens that the request allows.
+NAN_CASES = [
+    (SamplingParams(seed=1), with_nans([7, 500]), EVERY_TOKEN),
+    (SamplingParams(temperature=0), with_nans([7, 500]), EVERY_TOKEN),
+    (SamplingParams(seed=1, allowed_token_ids=[500, 600]), with_nans([0, 7, 600]), [500, 600]),
+    (SamplingParams(temperature=0, allowed_token_ids=[5, 6]), with_nans([0, 7]), [5, 6]),
+    (SamplingParams(seed=1, top_p=0.5, **HELD_BACK, **EDITS), with_nans([7, 9]), NOT_HELD_BACK),
+    (SamplingParams(temperature=0, **HELD_BACK), with_nans(slice(None)), NOT_HELD_BACK),
+    (SamplingParams(seed=1, _bad_words_token_ids=[[0], [7]]), with_nans([7, 9]), NOT_HELD_BACK),
+    (grammar_params(seed=1, top_k=3), with_nans([7, 600], [500, 600]), [500, 600]),
+    (grammar_params(temperature=0), with_nans([7, 600], [500, 600]), [500, 600]),
+    (grammar_params(seed=1, **HELD_BACK), with_nans([7], [7]), [7]),
+]
+# Each gives a batch another form, and the last sends it through stages.
+NEIGHBOURS = [
+    {},
+    {"top_k": 5},
+    {"presence_penalty": 1},
+    EVERYTHING,
+    {"_bad_words_token_ids": [[5]]},
+]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "options"),
+    [
+        (torch.bfloat16, {}),
+        (torch.float32, {"drafts": 3, "logprobs_mode": "processed_logprobs"}),
+        (
+            torch.float32,
+            {"drafts": 3, "logprobs_mode": "processed_logprobs", "draft_dtype": torch.bfloat16},
+        ),
+    ],
+)
+def test_a_nan_yields_an_allowed_token_whatever_the_batch(dtype, options):
+    rig = make_rig(len(NAN_CASES) + len(NEIGHBOURS), **options)
+    requests = start(
+        rig,
+        *[params for params, *_ in NAN_CASES],
+        *[SamplingParams(**each) for each in NEIGHBOURS],
+        has_begun=True,
+    )
+    # A forbidden draft must not be accepted either.
+    drafts = [[], [0]] if options else [[]]
+    for request, (_, row, allowed) in zip(requests, NAN_CASES, strict=False):
+        found = set()
+        for neighbour, draft in itertools.product(requests[len(NAN_CASES) :], drafts):
+            batch = rig.batch([request, neighbour], [draft, draft])
+            logits = Model(dtype)(batch)
+            logits[: 1 + len(draft)] = row
+            tokens = tokens_of(rig.ours(logits, batch))[0]
+            assert all(each in allowed for each in tokens)
+            found.add(tokens[0])
+        assert len(found) == 1
+
+
 def test_long_lists_of_logprobs(caplog, monkeypatch):
-    monkeypatch.setattr("samp.vllm._scorer._TOPS", (20, 256))
+    monkeypatch.setattr("samp.vllm._calls._TOPS", (20, 256))
     rig = make_rig(max_logprobs=-1)
     for count, logged in (100, 0), (-1, 1), (-1, 1):
         batch = rig.batch(start(rig, SamplingParams(logprobs=count), SamplingParams(logprobs=2)))
         output = compare_step(rig, Model()(batch), batch)
         assert output.logprobs_tensors.logprobs.shape == (2, 1 + (VOCAB if count < 0 else count))
         assert len(fallbacks(caplog)) == logged
+
+
+def programs_of(calls):
+    return {each.func.mlir(*each.args, **each.keywords) for each in calls}
+
+
+def test_the_check_on_a_gpu_has_the_programs_of_real_servers(monkeypatch):
+    real = []
+    monkeypatch.setattr(_engines, "warm_up", lambda calls, _: real.extend(calls.values()) or {})
+    for options in {}, {"drafts": 3}, {"drafts": 3, "draft_dtype": torch.bfloat16}:
+        make_rig(warms_up=True, **options).sampler.warm_up(Model(torch.bfloat16).rows)
+    shipped = _calls.shipped(VOCAB, 6, DEVICE)
+    assert programs_of(real) < programs_of(shipped.values())
+    programs = {each for each in vars(_programs).values() if isinstance(each, Function)}
+    assert {each.func for each in shipped.values()} == programs
 
 
 @pytest.mark.parametrize("mode", ["raw_logprobs", "processed_logits"])
@@ -254,20 +328,3 @@ def test_vllms_own_warm_up_logs_no_fallback(caplog):
     assert fallbacks(caplog) == []
     start(rig, *[SamplingParams(_bad_words_token_ids=[[5]])] * 2)
     assert fallbacks(caplog) == ["samp leaves bad words to vLLM's own code"]
-
-
-def test_what_samp_lacks_stays_with_vllm(caplog, monkeypatch):
-    rig = make_rig(drafts=2, method="block")
-    assert rig.rejection_sampler is rig.their_verifier
-    assert rig.sampler is not rig.their_sampler
-    assert run_traffic(rig, 8, temperature=0, logprobs=None, logprob_token_ids=None) > 0
-    rig = make_rig(use_fp64_gumbel=True)
-    assert rig.sampler is rig.their_sampler
-    monkeypatch.setenv("VLLM_BATCH_INVARIANT", "1")
-    rig = make_rig()
-    assert rig.sampler is rig.their_sampler
-    assert fallbacks(caplog) == [
-        "samp leaves block verification to vLLM's own code",
-        "samp leaves sampling with use_fp64_gumbel to vLLM's own code",
-        "samp leaves sampling with VLLM_BATCH_INVARIANT to vLLM's own code",
-    ]

@@ -20,9 +20,9 @@ class Platform(vllm.platforms.cpu.CpuPlatform):
     def register_triton_kernel_overrides(cls):
         """Each worker calls this before it is made."""
         import torch
-        from vllm.v1.sample.ops import topk_topp_sampler
+        import vllm_setup
 
-        topk_topp_sampler.HAS_TRITON = False
+        vllm_setup.use_plain_filters()
         # It binds memory to a NUMA node.
         torch.ops._C.init_cpu_memory_env = lambda nodes: None
         # Layers look these up, but use PyTorch's ops when vLLM's custom ones are off.

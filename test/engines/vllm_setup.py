@@ -1,4 +1,4 @@
-"""Makes vLLM importable, or skips the file. Import it before NumPy, since it may bring its own."""
+"""Makes vLLM importable, or skips the file. Import it first: it may bring NumPy and tvm-ffi."""
 
 import importlib.util
 import os
@@ -9,15 +9,22 @@ from types import SimpleNamespace
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PINNED = ROOT / ".venv" / "engines" / "vllm"
+ENGINES = ROOT / ".venv" / "engines"
+RELEASE = os.environ.get("SAMP_TEST_VLLM", "0.36")
+PINNED = ENGINES / f"vllm-{RELEASE}"
 # Triton's interpreter runs vLLM's kernels. vLLM accepts that if it is told to expect no GPU.
 WITHOUT_GPU = {"TRITON_INTERPRET": "1", "CUDA_VISIBLE_DEVICES": ""}
 
 if PINNED.is_dir():
-    sys.path.insert(0, str(PINNED))
+    sys.path[:0] = str(PINNED), str(ENGINES / "vllm")
 elif importlib.util.find_spec("vllm") is None:
     pytest.skip("vLLM is not installed; scripts/setup-engines does that", allow_module_level=True)
 sys.path.append(str(ROOT / "bench"))
+
+
+def kernel_cache(tmp_path_factory):
+    """In CI, the tests of one release find the kernels that those of the other compiled."""
+    return os.environ.get("SAMP_TEST_CACHE_DIR") or str(tmp_path_factory.mktemp("cache"))
 
 
 def choose_device():
@@ -37,6 +44,8 @@ def use_plain_filters():
     from vllm.v1.sample.ops import topk_topp_sampler
 
     topk_topp_sampler.HAS_TRITON = False
+    # The CUDA wheel lacks the compiled one.
+    topk_topp_sampler.apply_top_k_top_p_cpu = topk_topp_sampler.apply_top_k_top_p_pytorch
 
 
 def supply_log1p():

@@ -9,12 +9,17 @@ import math
 import random
 from types import SimpleNamespace
 
+import pytest
 import torch
 from vllm.sampling_params import SamplingParams, StructuredOutputsParams
 from vllm.v1.worker.gpu.sample.logits_processor.interface import LogitsProcessor
 from vllm.v1.worker.gpu.sample.logprob import compute_topk_scores
 from vllm.v1.worker.gpu.spec_decode.rejection_sampler import gather_draft_sampled
-from vllm_rig import Rig, tokens_of
+from vllm_rig import Rig, their_logprobs, tokens_of
+
+import samp
+from samp import _engines
+from samp.vllm._watched import PARTS
 
 # No multiple of 32, so that the last word of a mask is partly used.
 VOCAB = 1000
@@ -27,14 +32,45 @@ REASONING = SimpleNamespace(
     natural_reasoning_end_token_ids=[STOP_THINKING],
 )
 SLOTS = 6
+PROMPT, FIRST = LIKELY[:4], LIKELY[5]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SAMP_CACHE_DIR", vllm_setup.kernel_cache(tmp_path_factory))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def fresh_start():
+    """Each test starts from vLLM's own functions."""
+    torch.manual_seed(0)
+    _engines.log_fallback.cache_clear()
+    with their_logprobs():
+        yield
+    samp.set_strict(False)
+
+
+def fallbacks(caplog):
+    return [each.getMessage() for each in caplog.records if each.name == "samp"]
 
 
 def make_rig(slots=SLOTS, *, warms_up=False, **options):
     rig = Rig(DEVICE, VOCAB, slots, reasoning=REASONING, **options)
-    if not warms_up:
+    if not warms_up and rig.sampler is not rig.their_sampler:
         # A test has time to compile only the forms that it uses.
-        rig.sampler.warm_up = lambda logits: None
+        rig.sampler.warm_up = lambda logits: PARTS
     return rig
+
+
+def start(rig, *params, has_begun=False):
+    """Only a request that has begun its output can have drafts."""
+    requests = [rig.add(each, PROMPT) for each in params]
+    rig.admit()
+    if has_begun:
+        rig.append(requests, FIRST)
+    return requests
 
 
 class Model:

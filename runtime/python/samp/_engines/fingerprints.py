@@ -41,12 +41,12 @@ class Code:
     """Functions, classes, methods ("Sampler.sample") or constants. No names: the whole file."""
 
     def __init__(self, path: str, *names: str) -> None:
-        self.path, self._names = path, names
+        self.path, self.names = path, names
 
     def items(self, module: ast.Module) -> Iterator[tuple[str, Any]]:
-        if not self._names:
+        if not self.names:
             yield from ((getattr(each, "name", _TOP_LEVEL), each) for each in _code(module.body))
-        for name in self._names:
+        for name in self.names:
             yield from ((name, each) for each in _find(module, name))
 
 

@@ -26,6 +26,8 @@ SETTINGS = np.dtype(
 
 # vLLM reads a kept set that is longer than this list from the bits.
 MOST_LISTED_KEPT = 256
+# vLLM raises a drafter's scaled temperature to this.
+_LEAST_TEMPERATURE = 0.01
 
 
 class Rows(NamedTuple):
@@ -56,6 +58,31 @@ class Tables(NamedTuple):
     chosen_ids: Any
 
 
+def views_of(words: Any) -> tuple[Any, Any, Any]:
+    """The first three Tables, from SETTINGS as a tensor of i32."""
+    import torch
+
+    return words, words.view(torch.float32), words.view(torch.int64)[:, 0]
+
+
+class Requests(NamedTuple):
+    """A batch with drafts. A request has a row for each draft and one more."""
+
+    # Its place in the batch.
+    number: Any
+    slot: Any
+    # Where each request's rows start, and where the last one's end.
+    bounds: Any
+
+
+class Drafts(NamedTuple):
+    """The logits that drafts were drawn from, with `max_drafts` rows for each request."""
+
+    logits: Any
+    # Which rows each slot has, unless it has its own.
+    cache_rows: Any
+
+
 class Server(NamedTuple):
     """What is fixed at start-up."""
 
@@ -64,6 +91,7 @@ class Server(NamedTuple):
     normalizes: bool
     returns_mask: bool
     counts_nans: bool
+    draft_temperature_scale: float = 1.0
 
     @property
     def shows_filtered(self) -> bool:
@@ -153,7 +181,8 @@ def _apply_lists(x: Any, batch: Batch, *, may_stop_early: bool) -> Any:
     if not may_stop_early:
         return held_back
     must_stop = (batch.setting("may_stop_early") != 0) & (held_back.amax(-1) == -math.inf)
-    return samp.where(must_stop[:, None] & x.isfinite(), x, held_back)
+    # A NaN comes back too, or its row would be empty and give token 0.
+    return samp.where(must_stop[:, None] & (x != math.inf), x, held_back)
 
 
 def _apply_penalties(x: Any, batch: Batch, max_drafts: int) -> Any:
@@ -278,8 +307,7 @@ def score(
     return _scores(x, tokens, top, normalize, chosen[slot], counts[slot], k)
 
 
-# Verification. A request has a row for each draft and one more; Each has its `number` in
-# the batch and its `slot`, and `bounds` says where their rows start and end.
+# Verification. `number`, `slot` and `bounds` are Requests.
 
 
 class _Requests:
@@ -314,6 +342,14 @@ def accept(
     return requests.verdict(samp.where(place <= last[:, None], tokens, -1), last + 1)
 
 
+def _at_drafters_temperature(draft_logits: Any, temperature: Any, scale: float) -> Any:
+    """`reject_random` divides them by the request's temperature, which this makes up for."""
+    if scale == 1:
+        return draft_logits
+    ratio = temperature / (temperature * scale).clamp_min(_LEAST_TEMPERATURE)
+    return draft_logits.float() * ratio[:, None]
+
+
 @samp.jit
 def reject(
     logits: Any,
@@ -327,7 +363,7 @@ def reject(
     server: Server,
     edits: Edits,
 ) -> Verdict:
-    """For drafts that were drawn from `draft_logits`, which has `max_drafts` rows for each slot."""
+    """For drafts that were drawn at random. `draft_logits` and `cache_rows` are Drafts."""
     batch = Batch(arguments)
     rows, requests = batch.rows, _Requests(number, slot, bounds, batch)
     cache_row = rows.slot if cache_rows is None else cache_rows[rows.slot]
@@ -335,6 +371,8 @@ def reject(
     is_placeholder = batch.position - rows.drafts_before < batch.setting("prefill_length")
     has_draft = ~is_last & ~is_placeholder & (cache_row >= 0)
     source = samp.where(has_draft, cache_row * server.max_drafts + rows.drafts_before, -1)
+    drafter = fit(draft_logits[source], min(int(logits.shape[1]), int(draft_logits.shape[1])))
+    temperature, scale = batch.setting("temperature"), server.draft_temperature_scale
     # A row with no draft gets a draw and ends the request, so no bonus is ever taken.
     tokens = samp.reject_random(
         samp.where(has_draft, rows.input_ids[rows.index + 1], -1),
@@ -344,9 +382,7 @@ def reject(
         batch.tables.seeds[slot],
         requests.position,
         max_draft=server.max_drafts + 1,
-        draft_logits=fit(
-            draft_logits[source], min(int(logits.shape[1]), int(draft_logits.shape[1]))
-        ),
+        draft_logits=_at_drafters_temperature(drafter, temperature, scale),
         temperature=batch.setting("temperature", slot),
         **batch.filters(slot),
     ).tokens[:, :-1]

@@ -1,79 +1,180 @@
-"""Puts samp's sampler and verifier in the place of a model runner's own."""
+"""Puts samp in the place of the parts of a model runner that it can do, and out again if it fails.
 
+vLLM may be any version, so nothing of it is imported before its fingerprints are compared.
+"""
+
+import contextlib
 import functools
+from collections.abc import Callable, Container, Iterator
+from pathlib import Path
 from typing import Any
 
-from vllm import envs
-from vllm.logger import init_logger
-from vllm.platforms import current_platform
-from vllm.v1.worker.gpu.sample.sampler import Sampler
-from vllm.v1.worker.gpu.spec_decode.rejection_sampler import RejectionSampler
+import torch
 
-from samp._engines import log_fallback
+from samp import _engines
+from samp._check.rows import FEW
+from samp._engines import fingerprints
 from samp._native import __version__
-from samp.vllm._sampler import FusedSampler
-from samp.vllm._verifier import FusedVerifier
+from samp.vllm import _known
+from samp.vllm._calls import SAMPLING, SCORING, VERIFICATION
+from samp.vllm._examples import Example
+from samp.vllm._watched import PARTS
 
-# The programs spell out each draft, and a program has a limit on its ops.
-_MOST_DRAFTS = 32
+# For each part that is left to vLLM, why.
+Causes = dict[str, str]
 
-
-def watch(runner: Any) -> None:
-    """A runner makes its samplers when it loads the model."""
-    if not (current_platform.is_cuda() or current_platform.is_cpu()):
-        raise RuntimeError(
-            f"samp needs an NVIDIA GPU, but vLLM runs on {current_platform.device_name}; "
-            "unset SAMP_VLLM"
-        )
-    load_model = runner.load_model
-
-    @functools.wraps(load_model)
-    def load_model_and_take_over(*arguments: Any, **keywords: Any) -> None:
-        load_model(*arguments, **keywords)
-        take_over(runner)
-
-    runner.load_model = load_model_and_take_over
+_SLOWEST_FIRST = VERIFICATION, SAMPLING, SCORING
 
 
 def take_over(runner: Any) -> None:
-    sampler, verifier = runner.sampler, getattr(runner, "rejection_sampler", None)
-    # Pooling models and the early stages of a pipeline sample nothing.
-    if sampler is None:
-        return
-    if reason := _why_not_sampler(sampler, verifier):
-        log_fallback("vLLM", reason)
-        return
-    runner.sampler = FusedSampler(sampler, runner.model_config.max_logprobs)
-    runner.sampler.scorer.install()
-    if verifier is not None and (reason := _why_not_verifier(verifier)):
-        log_fallback("vLLM", reason)
-    elif verifier is not None:
+    _Takeover(runner).start()
+
+
+class _Takeover:
+    def __init__(self, runner: Any) -> None:
+        self._runner = runner
+        # samp's object for each part that it has, and what puts vLLM's back.
+        self._ours: dict[str, Any] = {}
+        self._undo: dict[str, list[Callable[[], None]]] = {}
+        self._warm_for: set[tuple[Any, ...]] = set()
+
+    def start(self) -> None:
+        causes: Causes = {}
+        with _noting_errors(causes, SAMPLING):
+            self._replace_parts(causes)
+        self._leave(_agreed(causes))
+        if self._ours:
+            _engines.logger.info("Sampling with samp %s", __version__)
+
+    def _replace_parts(self, causes: Causes) -> None:
+        runner, changed = self._runner, _changes(fingerprints.source_folder("vllm"))
+        if cause := _engines.why_not_device(runner.device) or changed.get(SAMPLING):
+            causes[SAMPLING] = cause
+            return
+        # Pooling models and the early stages of a pipeline sample nothing.
+        if runner.sampler is None:
+            return
+        parts = {SAMPLING: self._replace_sampler, SCORING: self._replace_scorer}
+        if getattr(runner, "rejection_sampler", None) is not None:
+            parts[VERIFICATION] = self._replace_verifier
+        for part, replace in parts.items():
+            with _noting_errors(causes, part):
+                if cause := changed.get(part) or replace():
+                    causes[part] = cause
+            if SAMPLING in causes:
+                return
+
+    # Each of these gives a cause if it cannot.
+
+    def _replace_sampler(self) -> str | None:
+        from samp.vllm._sampler import FusedSampler, why_not
+
+        runner = self._runner
+        if cause := why_not(runner.sampler, getattr(runner, "rejection_sampler", None)):
+            return cause
+        ours = FusedSampler(runner.sampler, runner.model_config.max_logprobs, self._warm_up)
+        self._ours[SAMPLING] = ours
+        self._replace(SAMPLING, runner, "sampler", ours)
+        return None
+
+    def _replace_scorer(self) -> None:
+        from vllm.v1.worker.gpu.sample import prompt_logprob, sampler
+
+        from samp.vllm._scorer import Scorer
+
+        ours = self._ours[SAMPLING]
+        prompt_rows = min(prompt_logprob.CHUNK_SIZE, ours.req_states.max_num_batched_tokens)
+        self._ours[SCORING] = Scorer(ours.forms, prompt_rows)
+        self._score_in(prompt_logprob)
+        self._score_in(sampler)
+
+    def _replace_verifier(self) -> str | None:
+        from vllm.v1.worker.gpu.spec_decode import rejection_sampler
+
+        from samp.vllm._verifier import FusedVerifier, why_not
+
+        runner = self._runner
+        self._score_in(rejection_sampler)
+        if cause := why_not(runner.rejection_sampler):
+            return cause
         drafts = runner.speculator.draft_logits
-        runner.rejection_sampler = FusedVerifier(verifier, runner.sampler, drafts)
-    # Under vLLM's name, since its settings hide the news of other loggers.
-    init_logger("vllm.samp").info("Sampling with samp %s", __version__)
+        ours = FusedVerifier(runner.rejection_sampler, self._ours[SAMPLING], drafts)
+        self._ours[VERIFICATION] = ours
+        self._replace(VERIFICATION, runner, "rejection_sampler", ours)
+        return None
+
+    def _score_in(self, module: Any) -> None:
+        if SCORING in self._ours:
+            self._replace(SCORING, module, "compute_topk_scores", self._ours[SCORING])
+
+    def _replace(self, part: str, owner: Any, name: str, ours: Any) -> None:
+        undo = functools.partial(setattr, owner, name, getattr(owner, name))
+        self._undo.setdefault(part, []).append(undo)
+        setattr(owner, name, ours)
+
+    def _leave(self, causes: Causes) -> None:
+        """All other parts go along with sampling, and need no warning of their own."""
+        for part in list(self._ours if SAMPLING in causes else causes):
+            self._ours.pop(part, None)
+            for undo in self._undo.pop(part, ()):
+                undo()
+        for part in [SAMPLING] if SAMPLING in causes else causes:
+            _engines.leave("vLLM", part, causes[part])
+
+    def _warm_up(self, logits: Any) -> Container[str]:
+        """Loads and checks the kernels for such logits, and gives the parts that samp still has.
+
+        Only logits tell their type and layout. vLLM samples from some before it serves.
+        """
+        layout = logits.dtype, logits.shape[1], logits.stride(0) % 8 == 0
+        if layout not in self._warm_for and self._ours:
+            causes: Causes = {}
+            with _noting_errors(causes, SAMPLING):
+                causes = self._failures(logits)
+            # Ranks that sample different requests need not agree, and do not all come here.
+            is_sharded = getattr(self._runner, "batch_sharder", None) is not None
+            self._leave(causes if is_sharded else _agreed(causes))
+            self._warm_for.add(layout)
+        return self._ours
+
+    def _failures(self, logits: Any) -> Causes:
+        sampler = self._ours[SAMPLING]
+        example = Example(logits, sampler.settings.tables, sampler.server.max_drafts, FEW, seed=0)
+        ours = {part: self._ours[part] for part in _SLOWEST_FIRST if part in self._ours}
+        by_part = {part: dict(each.example_calls(example)) for part, each in ours.items()}
+        calls = {name: call for each in by_part.values() for name, call in each.items()}
+        failed = _engines.warm_up(calls, max(each.most_rows for each in ours.values()))
+        parts = {name: part for part, names in by_part.items() for name in names}
+        return {parts[name]: cause for name, cause in reversed(failed.items())}
 
 
-def _why_not_sampler(sampler: Any, verifier: Any) -> str | None:
-    if type(sampler) is not Sampler:
-        return f"sampling with {type(sampler).__name__}"
-    if verifier is not None and type(verifier) is not RejectionSampler:
-        return f"sampling with {type(verifier).__name__}"
-    if sampler.use_fp64_gumbel:
-        return "sampling with use_fp64_gumbel"
-    # A batch's settings pick the program, and two programs may round a sum differently.
-    if envs.VLLM_BATCH_INVARIANT:
-        return "sampling with VLLM_BATCH_INVARIANT"
-    if sampler.req_states.num_speculative_steps > _MOST_DRAFTS:
-        return f"sampling with more than {_MOST_DRAFTS} speculative tokens"
-    return None
+@functools.cache
+def _changes(folder: Path) -> Causes:
+    return fingerprints.changes(folder, PARTS, _known)
 
 
-def _why_not_verifier(verifier: Any) -> str | None:
-    if verifier.use_block_verification:
-        return "block verification"
-    if verifier.synthetic_conditional_rates is not None:
-        return "synthetic verification"
-    if verifier.fly_window_size:
-        return "FLy verification"
-    return None
+@contextlib.contextmanager
+def _noting_errors(causes: Causes, part: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        _engines.logger.debug("samp failed to take over %s", part, exc_info=True)
+        causes[part] = repr(error)
+
+
+def _agreed(causes: Causes) -> Causes:
+    """Ranks that sample the same requests must draw the same tokens, so what one leaves, all do."""
+    if not torch.distributed.is_initialized() or torch.distributed.get_world_size() == 1:
+        return causes
+    try:
+        from vllm.distributed.parallel_state import get_pcp_group, get_tp_group
+
+        groups = [each().cpu_group for each in (get_tp_group, get_pcp_group)]
+    except Exception as error:
+        return {SAMPLING: repr(error), **causes}
+    for group in groups:
+        everyones: list[Any] = [None] * group.size()
+        torch.distributed.all_gather_object(everyones, causes, group)
+        for theirs in everyones:
+            causes = {part: f"on another rank, {why}" for part, why in theirs.items()} | causes
+    return causes

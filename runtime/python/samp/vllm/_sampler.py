@@ -1,24 +1,44 @@
 """vLLM's sampler with its work in one launch, or in stages around what samp does not do."""
 
-from collections.abc import Callable, Iterator
-from functools import cache, cached_property, partial
+from collections.abc import Callable, Container
+from functools import cache, cached_property
 from typing import Any
 
 import torch
+from vllm import envs
 from vllm.sampling_params import SamplingParams
 from vllm.v1.worker.gpu.sample.logits_processor.interface import LogitsContext
 from vllm.v1.worker.gpu.sample.output import SamplerOutput, SamplingMaskTensors
-from vllm.v1.worker.gpu.sample.prompt_logprob import CHUNK_SIZE
 from vllm.v1.worker.gpu.sample.sampler import Sampler
 
 from samp import _engines
-from samp.vllm import _programs
-from samp.vllm._programs import Edits, Form, Mask, Rows, Server, Step
-from samp.vllm._scorer import Scorer, as_tensors
-from samp.vllm._settings import Needs, Settings
+from samp.vllm import _calls
+from samp.vllm._calls import SAMPLING, Calls, Forms, Needs
+from samp.vllm._examples import Example
+from samp.vllm._programs import Form, Mask, Rows, Server
+from samp.vllm._scorer import as_tensors
+from samp.vllm._settings import Settings
 
 # Where vLLM's list of processors has bad words. samp does those before, and custom ones follow.
 _BAD_WORDS = 2
+# The programs spell out each draft, and a program has a limit on its ops.
+_MOST_DRAFTS = 32
+
+
+def why_not(sampler: Any, verifier: Any) -> str | None:
+    if type(sampler) is not Sampler:
+        return f"the server uses {type(sampler).__name__}"
+    # By name, since a change to vLLM's verifier should not keep samp from sampling.
+    if verifier is not None and type(verifier).__name__ != "RejectionSampler":
+        return f"the server uses {type(verifier).__name__}"
+    if sampler.use_fp64_gumbel:
+        return "the server uses use_fp64_gumbel"
+    # A batch's settings pick the program, and two programs may round a sum differently.
+    if envs.VLLM_BATCH_INVARIANT:
+        return "the server uses VLLM_BATCH_INVARIANT"
+    if sampler.req_states.num_speculative_steps > _MOST_DRAFTS:
+        return f"the server uses more than {_MOST_DRAFTS} speculative tokens"
+    return None
 
 
 def rows_of(batch: Any) -> Rows:
@@ -29,12 +49,6 @@ def rows_of(batch: Any) -> Rows:
     return Rows(slot, drafts_before, index, batch.positions, batch.input_ids)
 
 
-def edits_for(needs: int) -> Edits:
-    if needs & Needs.LISTS:
-        return Edits.LISTS
-    return Edits.PENALTIES if needs & Needs.PENALTIES else Edits.NONE
-
-
 def mask_tensors(mask: Mask, cols: int, rows_per_request: int = 1) -> Any:
     bits = mask.kept_bits.view(torch.uint8)[:, : -(-cols // 8)]
     return SamplingMaskTensors(mask.kept_ids, bits, mask.kept_count, cols, rows_per_request)
@@ -43,21 +57,25 @@ def mask_tensors(mask: Mask, cols: int, rows_per_request: int = 1) -> Any:
 class FusedSampler(Sampler):  # type: ignore[misc]
     """Shares all state with the sampler that it replaces, since the runner uses that too."""
 
-    def __init__(self, original: Any, max_logprobs: int) -> None:
+    def __init__(
+        self, original: Any, max_logprobs: int, warm_up: Callable[[Any], Container[str]]
+    ) -> None:
+        """`warm_up` takes logits, and gives the parts whose kernels are right for them."""
         self.__dict__.update(vars(original))
+        self._original, self.warm_up = original, warm_up
         self.settings = Settings(self)
-        self.scorer = Scorer(max_logprobs, self.req_states.vocab_size)
         self.server = Server(
             max_drafts=self.req_states.num_speculative_steps,
             scores_processed=self.logprobs_mode.startswith("processed"),
             normalizes=self.logprobs_mode.endswith("logprobs"),
             returns_mask=self.return_sampling_mask,
             counts_nans=bool(self.compute_nans),
+            # vLLM 0.35 has none.
+            draft_temperature_scale=getattr(self.sampling_states, "draft_temperature_scale", 1.0),
         )
-        # What gives the calls to warm up, for some logits and their rows.
-        self.call_sources: list[Callable[[Any, Rows], Iterator[partial[Any]]]] = [self._calls]
-        self._warm_for: set[tuple[Any, ...]] = set()
-        self._forms = [self._form_for(needs) for needs in range(Needs.STAGES)]
+        self.forms = Forms(self.server, max_logprobs, self.req_states.vocab_size)
+        self.calls = Calls(self.server, self.settings.tables)
+        self.most_rows = max(2, self.req_states.max_num_reqs * (self.server.max_drafts + 1))
         # Slicing takes as long as a launch.
         self.numbers = cache(lambda count: self._row_numbers[:count])
         self._custom_processors = self.logits_processors[_BAD_WORDS + 1 :]
@@ -67,8 +85,7 @@ class FusedSampler(Sampler):  # type: ignore[misc]
     @cached_property
     def _row_numbers(self) -> Any:
         """Made after the model has loaded, or a sleeping server would drop it with the weights."""
-        most_rows = self.req_states.max_num_reqs * (self.server.max_drafts + 1)
-        return torch.arange(max(most_rows, 2), device=self.req_states.device)
+        return torch.arange(self.most_rows, device=self.req_states.device)
 
     def add_request(self, req_idx: int, sampling_params: Any) -> None:
         super().add_request(req_idx, sampling_params)
@@ -92,12 +109,13 @@ class FusedSampler(Sampler):  # type: ignore[misc]
         self.settings.upload()
 
     def __call__(self, logits: Any, input_batch: Any) -> Any:
-        self.warm_up(logits)
+        if SAMPLING not in self.warm_up(logits):
+            return self._original(logits, input_batch)
         needs = self.settings.needs(input_batch.idx_mapping_np)
         form, k, columns = self.plan(needs, input_batch.idx_mapping_np)
         if form is None or logits.shape[0] != input_batch.num_reqs:
             return super().__call__(logits, input_batch)
-        step = self.step(logits, None, k, rows_of(input_batch), form)()
+        step = self.calls.step(logits, None, k, rows_of(input_batch), form)()
         return SamplerOutput(
             step.tokens,
             step.scores and as_tensors(step.scores, columns, None),
@@ -112,29 +130,15 @@ class FusedSampler(Sampler):  # type: ignore[misc]
         if needs & Needs.STAGES:
             return None, 0, 0
         if not needs & Needs.LOGPROBS:
-            return self._forms[needs], 0, 0
+            return self.forms.by_needs[needs], 0, 0
         k, chosen = self.get_logprobs_dims(slots)
-        top = self.scorer.top_for(k)
-        if top == self.scorer.tops[0] and not chosen:
-            return self._forms[needs], k, k
-        return None if top is None else self.widest_form(top), k, max(k, chosen)
+        top = self.forms.top_for(k)
+        if top == self.forms.tops[0] and not chosen:
+            return self.forms.by_needs[needs], k, k
+        return None if top is None else self.forms.widest(top), k, max(k, chosen)
 
-    def step(self, logits: Any, given: Any, k: int, rows: Rows, form: Form) -> partial[Step]:
-        tables = self.settings.tables
-        return partial(
-            _programs.step, logits, given, k, *rows, *tables, server=self.server, form=form
-        )
-
-    @staticmethod
-    def widest_form(top: int) -> Form:
-        """Rare requests share one form that does everything, which keeps the warm-up short."""
-        return Form(Edits.LISTS, top=top, has_chosen_ids=True)
-
-    def _form_for(self, needs: int) -> Form:
-        top = self.scorer.tops[0] if needs & Needs.LOGPROBS else None
-        if top is not None and edits_for(needs) == Edits.LISTS:
-            return self.widest_form(top)
-        return Form(edits_for(needs), filters=bool(needs) or self.server.returns_mask, top=top)
+    def example_calls(self, example: Example) -> _calls.Named:
+        return _calls.sampling(self.forms, example)
 
     # In stages. vLLM's `__call__` comes here, and sees to the rest.
 
@@ -166,7 +170,7 @@ class FusedSampler(Sampler):  # type: ignore[misc]
         index = self.numbers(logits.shape[0])
         slot, drafts_before = context.expanded_idx_mapping, context.expanded_local_pos
         rows = Rows(slot, drafts_before, index, context.pos, context.input_ids)
-        edited = _programs.edit(logits, *rows, *self.settings.tables, server=self.server)
+        edited = self.calls.edit(logits, rows)()
         if self.needs_logits_processing[context.idx_mapping_np].any():
             for processor in self.logits_processors[_BAD_WORDS:]:
                 edited = processor.apply(edited, context)
@@ -176,36 +180,4 @@ class FusedSampler(Sampler):  # type: ignore[misc]
 
     def draw(self, edited: Any, rows: Rows) -> Any:
         """The tokens, and the processed logits if anything reads them."""
-        return _programs.draw(edited, *rows, *self.settings.tables, server=self.server)
-
-    # Warm-up
-
-    def warm_up(self, logits: Any) -> None:
-        """Only logits tell their type and layout. vLLM samples from some before it serves."""
-        stride = logits.stride(0)
-        layout = logits.dtype, logits.shape[1], stride % 8 == 0
-        if layout in self._warm_for:
-            return
-        example = logits.new_zeros(2, max(stride, logits.shape[1]))[:, : logits.shape[1]]
-        wide, narrow = (logits.new_zeros(2, dtype=each) for each in (torch.int64, torch.int32))
-        rows = Rows(wide, narrow, wide, wide, narrow)
-        prompt_rows = min(CHUNK_SIZE, self.req_states.max_num_batched_tokens)
-        _engines.warm_up(
-            [call for source in self.call_sources for call in source(example, rows)],
-            max(len(self._row_numbers), prompt_rows),
-        )
-        self._warm_for.add(layout)
-
-    def _calls(self, logits: Any, rows: Rows) -> Iterator[partial[Any]]:
-        # The slowest to compile go first.
-        widest = map(self.widest_form, reversed(self.scorer.tops))
-        for form in dict.fromkeys([*widest, *reversed(self._forms)]):
-            yield self.step(logits, None, 0, rows, form)
-        edited = logits.new_zeros(logits.shape, dtype=torch.float32)
-        yield partial(_programs.edit, logits, *rows, *self.settings.tables, server=self.server)
-        yield partial(_programs.draw, edited, *rows, *self.settings.tables, server=self.server)
-        scored = edited if self.server.scores_processed else logits
-        normalize = self.server.normalizes
-        yield from self.scorer.calls(scored, rows.slot, self.logprob_token_ids_state, normalize)
-        if scored is not logits:
-            yield from self.scorer.calls(logits, rows.slot, None, normalize)
+        return self.calls.draw(edited, rows)()

@@ -1,20 +1,15 @@
 """Log-probabilities in a launch of their own: for prompts, and for steps that run in stages."""
 
-from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import torch
 from vllm.v1.outputs import LogprobsTensors
-from vllm.v1.worker.gpu.sample import logprob, prompt_logprob, sampler
-from vllm.v1.worker.gpu.spec_decode import rejection_sampler
+from vllm.v1.worker.gpu.sample import logprob
 
 import samp
-from samp._engines import MOST_LOGPROBS, log_fallback
-from samp.vllm import _programs
-
-# A kernel finds a fixed number of the best tokens. The first is vLLM's default limit.
-_TOPS = (20, 256, MOST_LOGPROBS)
+from samp._engines import log_fallback
+from samp.vllm import _calls, _programs
+from samp.vllm._examples import Example
 
 
 def as_tensors(scores: samp.Logprobs, count: int, bounds: Any) -> Any:
@@ -30,19 +25,8 @@ def as_tensors(scores: samp.Logprobs, count: int, bounds: Any) -> Any:
 class Scorer:
     """Stands in for `compute_topk_scores`."""
 
-    def __init__(self, max_logprobs: int, vocab_size: int) -> None:
-        most = vocab_size if max_logprobs == -1 else min(vocab_size, max(max_logprobs, _TOPS[0]))
-        self.tops = sorted({min(each, most) for each in _TOPS})
-
-    def install(self) -> None:
-        for module in prompt_logprob, sampler, rejection_sampler:
-            module.compute_topk_scores = self
-
-    def top_for(self, count: int) -> int | None:
-        for top in self.tops:
-            if count <= top:
-                return top
-        return None
+    def __init__(self, forms: _calls.Forms, most_rows: int) -> None:
+        self._forms, self.most_rows = forms, most_rows
 
     def __call__(
         self,
@@ -56,26 +40,18 @@ class Scorer:
         logits_mode: bool = False,
     ) -> Any:
         tokens, state, slot = sampled_token_ids, logprob_token_ids_state, expanded_idx_mapping
-        top = self.top_for(num_logprobs)
+        top = self._forms.top_for(num_logprobs)
         if top is None:
-            log_fallback("vLLM", f"more than {self.tops[-1]:,} log-probabilities")
+            log_fallback("vLLM", f"more than {self._forms.tops[-1]:,} log-probabilities")
             rest = state, slot, max_per_req_token_ids, logits_mode
             return logprob.compute_topk_scores(logits, num_logprobs, tokens, cu_num_logits, *rest)
-        chosen = _chosen(state, slot) if max_per_req_token_ids else (None, None, None)
+        chosen = None, None, None
+        if max_per_req_token_ids:
+            chosen = slot, state.token_ids.gpu, state.num_token_ids.gpu
         scores = _programs.score(
             logits, tokens, num_logprobs, *chosen, top=top, normalize=not logits_mode
         )
         return as_tensors(scores, max(num_logprobs, max_per_req_token_ids), cu_num_logits)
 
-    def calls(self, logits: Any, slot: Any, state: Any, normalize: bool) -> Iterator[partial[Any]]:
-        """One for each form that such logits can need. Without a state, no request chooses ids."""
-        choices = [(None, None, None), *([] if state is None else [_chosen(state, slot)])]
-        for top in self.tops:
-            for chosen in choices:
-                yield partial(
-                    _programs.score, logits, slot, 0, *chosen, top=top, normalize=normalize
-                )
-
-
-def _chosen(state: Any, slot: Any) -> tuple[Any, Any, Any]:
-    return slot, state.token_ids.gpu, state.num_token_ids.gpu
+    def example_calls(self, example: Example) -> _calls.Named:
+        return _calls.scoring(self._forms, example)

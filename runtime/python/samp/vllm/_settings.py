@@ -3,26 +3,14 @@
 vLLM keeps them in a table each, in the host's memory, where each read by a kernel crosses PCIe.
 """
 
-import enum
 from typing import Any
 
 import numpy as np
 import torch
 from vllm.v1.worker.gpu.buffer_utils import UvaBufferPool
 
-from samp.vllm._programs import SETTINGS, Tables
-
-
-class Needs(enum.IntEnum):
-    """Bits that say what a request asks for. As plain numbers, they are quick to combine."""
-
-    FILTERS = 1
-    PENALTIES = 2
-    # Allowed ids, biases, or stop ids to hold back.
-    LISTS = 4
-    LOGPROBS = 8
-    # Something that cannot be a part of the one launch.
-    STAGES = 16
+from samp.vllm._calls import Needs
+from samp.vllm._programs import SETTINGS, Tables, views_of
 
 
 class Settings:
@@ -38,9 +26,7 @@ class Settings:
         words = torch.zeros(self._words.shape, dtype=torch.int32, device=sampler.req_states.device)
         lists, penalties = sampler.logits_processors[:2]
         self.tables = Tables(
-            integers=words,
-            floats=words.view(torch.float32),
-            seeds=words.view(torch.int64)[:, 0],
+            *views_of(words),
             output_counts=penalties.output_bin_counts,
             prompt_bits=penalties.prompt_bin_mask,
             allowed_ids=lists.allowed_token_ids.gpu,

@@ -1,29 +1,34 @@
 """vLLM's verifier of drafts, without its f32 copy of the logits."""
 
-from collections.abc import Iterator
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from vllm.v1.worker.gpu.sample.logits_processor.interface import LogitsContext
 from vllm.v1.worker.gpu.sample.output import SamplerOutput
 from vllm.v1.worker.gpu.spec_decode.rejection_sampler import RejectionSampler
 
-from samp.vllm import _programs
-from samp.vllm._programs import Edits, Form, Mask, Rows, Verdict
+from samp.vllm import _calls
+from samp.vllm._calls import VERIFICATION
+from samp.vllm._examples import Example
+from samp.vllm._programs import Drafts, Edits, Mask, Requests, Rows, Verdict
 from samp.vllm._sampler import FusedSampler, mask_tensors, rows_of
 from samp.vllm._scorer import as_tensors
 
 
-class Requests(NamedTuple):
-    number: Any
-    slot: Any
-    bounds: Any
+def why_not(verifier: Any) -> str | None:
+    if type(verifier) is not RejectionSampler:
+        return f"the server uses {type(verifier).__module__}"
+    if verifier.use_block_verification:
+        return "the server uses block verification"
+    if verifier.synthetic_conditional_rates is not None:
+        return "the server uses synthetic verification"
+    if verifier.fly_window_size:
+        return "the server uses FLy verification"
+    return None
 
 
-def _token_of_each_row(tokens: Any, requests: Requests, rows: Rows) -> partial[Any]:
-    arguments = tokens, requests.number, requests.bounds, rows.drafts_before
-    return partial(_programs.token_of_each_row, *arguments)
+def _drafts_in(cache: Any) -> Drafts:
+    return Drafts(cache.values.flatten(0, 1), cache.row_mapping)
 
 
 class FusedVerifier(RejectionSampler):  # type: ignore[misc]
@@ -31,12 +36,13 @@ class FusedVerifier(RejectionSampler):  # type: ignore[misc]
 
     def __init__(self, original: Any, sampler: FusedSampler, draft_logits: Any) -> None:
         self.__dict__.update(vars(original))
-        self.sampler = sampler
-        sampler.call_sources.insert(0, partial(self._calls, draft_logits))
+        self._original, self._draft_logits = original, draft_logits
+        self.sampler, self.most_rows = sampler, sampler.most_rows
 
     def __call__(self, logits: Any, input_batch: Any, draft_logits: Any = None) -> Any:
-        sampler, batch = self.sampler, input_batch
-        sampler.warm_up(logits)
+        sampler, calls, batch = self.sampler, self.sampler.calls, input_batch
+        if VERIFICATION not in sampler.warm_up(logits):
+            return self._original(logits, batch, draft_logits)
         form, k, columns = sampler.plan(
             sampler.settings.needs(batch.idx_mapping_np), batch.idx_mapping_np
         )
@@ -45,15 +51,15 @@ class FusedVerifier(RejectionSampler):  # type: ignore[misc]
 
         rows, requests = rows_of(batch), self._requests(batch.idx_mapping, batch.cu_num_logits)
         if draft_logits is None:
-            step = sampler.step(logits, None, k, rows, form)()
-            verdict = self._accept(step.tokens, requests, rows)()
+            step = calls.step(logits, None, k, rows, form)()
+            verdict = calls.accept(step.tokens, requests, rows)()
         else:
-            verdict = self._reject(logits, draft_logits, requests, rows, form.edits)()
-            describing = self._describing_form(form.top)
+            verdict = self._reject(logits, draft_logits, requests, rows, form.edits)
+            describing = sampler.forms.describing(form.top)
             if describing is None:
                 return SamplerOutput(verdict.tokens, None, None, *verdict[1:])
-            tokens = _token_of_each_row(verdict.tokens, requests, rows)()
-            step = sampler.step(logits, tokens, k, rows, describing)()
+            tokens = calls.token_of_each_row(verdict.tokens, requests, rows)()
+            step = calls.step(logits, tokens, k, rows, describing)()
         return SamplerOutput(
             verdict.tokens,
             step.scores and as_tensors(step.scores, columns, self._row_bounds(logits, batch)),
@@ -91,10 +97,10 @@ class FusedVerifier(RejectionSampler):  # type: ignore[misc]
         edited, rows = sampler.edit(logits, context)
         if draft_logits is None:
             drawn, processed = sampler.draw(edited, rows)
-            verdict = self._accept(drawn[:, None], requests, rows)()
+            verdict = sampler.calls.accept(drawn[:, None], requests, rows)()
         else:
             processed = sampler.draw(edited, rows)[1] if sampler.server.shows_filtered else None
-            verdict = self._reject(edited, draft_logits, requests, rows, Edits.NONE)()
+            verdict = self._reject(edited, draft_logits, requests, rows, Edits.NONE)
         if sampler.trace_replay_state is not None:
             sampler.trace_replay_state.apply_trace_to_verified(
                 verdict.tokens, verdict.num_sampled, draft_sampled, cu_num_logits, idx_mapping
@@ -104,24 +110,11 @@ class FusedVerifier(RejectionSampler):  # type: ignore[misc]
     def _requests(self, slot: Any, bounds: Any) -> Requests:
         return Requests(self.sampler.numbers(slot.shape[0]), slot, bounds)
 
-    def _accept(self, drawn: Any, requests: Requests, rows: Rows) -> partial[Verdict]:
-        tables, server = self.sampler.settings.tables, self.sampler.server
-        return partial(_programs.accept, drawn, *requests, *rows, *tables, server=server)
-
     def _reject(
         self, logits: Any, cache: Any, requests: Requests, rows: Rows, edits: Edits
-    ) -> partial[Verdict]:
-        drafts = cache.values.flatten(0, 1), cache.row_mapping
-        row_number = self.sampler.numbers(logits.shape[0])
-        arguments = logits, *drafts, row_number, *requests, *rows, *self.sampler.settings.tables
-        return partial(_programs.reject, *arguments, server=self.sampler.server, edits=edits)
-
-    def _describing_form(self, top: int | None) -> Form | None:
-        """What tells all that is asked about tokens that are already settled."""
-        if top is not None:
-            return self.sampler.widest_form(top)
-        server = self.sampler.server
-        return Form(Edits.LISTS) if server.returns_mask or server.counts_nans else None
+    ) -> Verdict:
+        number = self.sampler.numbers(logits.shape[0])
+        return self.sampler.calls.reject(logits, _drafts_in(cache), number, requests, rows, edits)()
 
     def _row_bounds(self, logits: Any, batch: Any) -> Any:
         if logits.shape[0] == batch.num_reqs:
@@ -139,18 +132,7 @@ class FusedVerifier(RejectionSampler):  # type: ignore[misc]
         counts = mask.kept_count[row] * is_sampled.flatten()
         return mask_tensors(Mask(mask.kept_ids[row], mask.kept_bits[row], counts), cols, len(place))
 
-    def _calls(self, cache: Any, logits: Any, rows: Rows) -> Iterator[partial[Any]]:
-        slot = rows.slot
-        requests = self._requests(slot, rows.drafts_before.new_zeros(len(slot) + 1))
-        if cache is None:
-            yield self._accept(slot[:, None], requests, rows)
-            return
-        for edits in reversed(Edits):
-            yield self._reject(logits, cache, requests, rows, edits)
-        edited = logits.new_zeros(logits.shape, dtype=torch.float32)
-        yield self._reject(edited, cache, requests, rows, Edits.NONE)
-        tokens = slot.new_zeros(len(slot), self.sampler.server.max_drafts + 1)
-        yield _token_of_each_row(tokens, requests, rows)
-        for top in None, *self.sampler.scorer.tops:
-            if form := self._describing_form(top):
-                yield self.sampler.step(logits, slot, 0, rows, form)
+    def example_calls(self, example: Example) -> _calls.Named:
+        cache = self._draft_logits
+        drafts = None if cache is None else _drafts_in(cache)
+        return _calls.verification(self.sampler.forms, example, drafts)
