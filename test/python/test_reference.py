@@ -12,19 +12,11 @@ import samp
 torch = pytest.importorskip("torch")
 
 from samp._check.compare import Expected  # noqa: E402
-from samp._check.reference import elementwise, evaluate, integers, knows  # noqa: E402
+from samp._check.reference import TYPES, elementwise, evaluate, integers, knows  # noqa: E402
 from samp._check.reference.race import Numbers  # noqa: E402
 from samp._check.rows import hard_rows  # noqa: E402
 
 ROOT = Path(__file__).parents[2]
-TYPES = {
-    "f32": torch.float32,
-    "f16": torch.float16,
-    "bf16": torch.bfloat16,
-    "i32": torch.int32,
-    "i64": torch.int64,
-    "i1": torch.bool,
-}
 
 
 class Run:

@@ -1,6 +1,6 @@
 """The samp dialect in plain PyTorch, as docs/ops.md defines it. It shares no code with kernels."""
 
-from samp._check.reference.interpreter import evaluate, knows
+from samp._check.reference.interpreter import TYPES, evaluate, knows
 from samp._check.reference.value import Value
 
-__all__ = ["Value", "evaluate", "knows"]
+__all__ = ["TYPES", "Value", "evaluate", "knows"]

@@ -9,7 +9,7 @@ from samp._check.reference import elementwise, movement, sampling, selection, sp
 from samp._check.reference.rows import row_counts
 from samp._check.reference.value import Op, Value, exact
 
-_TYPES = {
+TYPES = {
     "f32": torch.float32,
     "f16": torch.float16,
     "bf16": torch.bfloat16,
@@ -87,7 +87,7 @@ def evaluate(
     values = {number: exact(x.detach()) for number, x in tensors.items()}
     for argument, x in arguments:
         if argument["id"] not in values:
-            shape, dtype = shape_of(argument), _TYPES[argument["type"]]
+            shape, dtype = shape_of(argument), TYPES[argument["type"]]
             values[argument["id"]] = (
                 exact(x.detach().to(device, dtype).expand(shape))
                 if torch.is_tensor(x)
@@ -98,7 +98,7 @@ def evaluate(
     widths = {each["id"]: each["shape"][1] for each in defined if len(each["shape"]) == 2}
     for step, last_used in _needed(program):
         results = step["results"]
-        types, shapes = [_TYPES[each["type"]] for each in results], list(map(shape_of, results))
+        types, shapes = [TYPES[each["type"]] for each in results], list(map(shape_of, results))
         width = widths.get(step["operands"][0]) if step["operands"] else None
         op = Op(step["attributes"], types, shapes, width, device, is_careful)
         values.update(zip((each["id"] for each in results), _apply(step, op, values), strict=True))

@@ -68,12 +68,12 @@ def _listed(ids: Value, cols: int, starts: Value | None, lengths: Value | None) 
 
 
 def add_at(op: Op, x: Value, ids: Value, values: Value, lengths: Value | None = None) -> Value:
-    cols, count = x.mid.shape[1], ids.mid.shape[1]
+    cols = x.mid.shape[1]
     if ids.mid.numel() == 0:
         return Value(x.mid, x.low, x.high)
     places = columns_of(ids.mid)
-    order = (_listed(ids, cols, None, lengths) * count + places).sort(1).values
-    columns, order = order // count, order % count
+    order = (_listed(ids, cols, None, lengths) * 2**32 + places).sort(1).values
+    columns, order = order >> 32, order & 0xFFFFFFFF
     # A column's values are added one in each turn, since the order of f32 additions matters.
     turn = torch.where(columns < cols, places - torch.searchsorted(columns, columns), -1)
     turns = int(turn.amax()) + 1

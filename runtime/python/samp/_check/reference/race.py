@@ -60,8 +60,8 @@ def _columns_of_slots(cols: int, device: torch.device) -> Tensor:
     """A row for each slot, filled up with `cols`."""
     tiles = 2 * -(-cols // (2 * _STREAMS * _RUN))
     tile = torch.arange(-(-tiles // _SLOTS) * _SLOTS, device=device).view(-1, _SLOTS).T
-    tile, within = tile[:, :, None], torch.arange(_STREAMS * _RUN, device=device)
-    columns = (within // _RUN * tiles + tile) * _RUN + within % _RUN
+    tile, stream = tile[:, :, None, None], torch.arange(_STREAMS, device=device)[:, None]
+    columns = (stream * tiles + tile) * _RUN + torch.arange(_RUN, device=device)
     return torch.where(tile < tiles, columns.clamp(max=cols), cols).flatten(1)
 
 
