@@ -1,5 +1,7 @@
 """These tests take whichever `samp` is importable: build/python on PYTHONPATH, or a wheel."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -8,8 +10,10 @@ import samp
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
+    """.ci/run names a folder, so that its runs on two versions of PyTorch share their kernels."""
+    folder = os.environ.get("SAMP_TEST_CACHE_DIR") or tmp_path_factory.mktemp("cache")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SAMP_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("SAMP_CACHE_DIR", str(folder))
         yield
 
 

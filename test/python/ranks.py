@@ -19,6 +19,8 @@ def outcome(work, group, arguments):
     try:
         return work(group, *arguments)
     except Exception as error:
+        # tvm-ffi 0.1.11 attaches this to native errors, and cannot pickle it.
+        vars(error).pop("__tvm_ffi_error__", None)
         return error
 
 

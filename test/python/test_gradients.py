@@ -188,8 +188,10 @@ def test_there_is_no_second_derivative():
 @pytest.mark.filterwarnings("ignore")
 def test_tracers_that_keep_no_backward():
     x, tokens = batch("cpu", 4, 50)
-    traced = torch.jit.trace(lambda x: samp.token_logprobs(x, tokens), x.flip(0).requires_grad_())
-    torch.testing.assert_close(traced(x), plain(x, tokens))
+    # PyTorch 2.16 has none.
+    if trace := getattr(torch.jit, "trace", None):
+        traced = trace(lambda x: samp.token_logprobs(x, tokens), x.flip(0).requires_grad_())
+        torch.testing.assert_close(traced(x), plain(x, tokens))
     with pytest.raises(TypeError, match=r"use torch\.autograd"):
         torch.func.grad(lambda x: samp.token_logprobs(x, tokens).sum())(x)
 
@@ -287,7 +289,7 @@ def math_functions(x, ids, a, b):
 
 def ties(x, *_):
     x = x.round().detach() + (x - x.detach())
-    return x.clamp(-1, 1) + x.relu() * 2 + torch.maximum(x, -x) + F.softplus(x), x.fmin(x * x)
+    return x.relu() * 2 + torch.maximum(x, -x) + F.softplus(x)
 
 
 def selections(x, *_):
@@ -327,6 +329,16 @@ def test_a_traced_function(device, formula):
         return call
 
     assert_same_gradients(using_all(samp.jit(formula)), using_all(formula), x, a, b)
+
+
+def test_clamp_and_fmin_give_a_tie_to_their_first_operand(device):
+    """PyTorch 2.11 does too. Later versions choose other subgradients."""
+
+    def spelled_out(x):
+        return torch.where(x.abs() <= 1, x, x.sign()), torch.where(x <= x * x, x, x * x)
+
+    x = batch(device, 6, 50)[0].round()
+    assert_same_gradients(samp.jit(lambda x: (x.clamp(-1, 1), x.fmin(x * x))), spelled_out, x)
 
 
 def test_what_all_rows_share_gets_the_sum(device):

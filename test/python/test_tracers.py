@@ -38,10 +38,12 @@ TRACERS = {
     "fake": (lambda module, x: make_fx(module, tracing_mode="fake")(x), 3),
     "symbolic": (lambda module, x: make_fx(module, tracing_mode="symbolic")(x), 5),
     "pre_dispatch": (lambda module, x: make_fx(module, pre_dispatch=True)(x), 3),
-    "jit.trace": (torch.jit.trace, 5),
     "export": (export, 5),
     "compile": (lambda module, _: torch.compile(module, fullgraph=True, backend="aot_eager"), 5),
 }
+# PyTorch 2.16 has none.
+if hasattr(torch.jit, "trace"):
+    TRACERS["jit.trace"] = torch.jit.trace, 5
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

@@ -1,5 +1,6 @@
 """What PyTorch expects of an operator: that tracers see it, and autograd its writes."""
 
+import functools
 import sys
 import traceback
 import warnings
@@ -206,8 +207,14 @@ def held_constant(value: Any) -> Any:
 
 def runs_outside_graph(function: Callable[..., Any]) -> Callable[..., Any]:
     """Has Dynamo call it: `torch.compiler.assume_constant_result` without its slow import."""
-    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
-    return function
+
+    @functools.wraps(function)
+    def run(*given: Any) -> Any:
+        # For a process group, newer versions of Dynamo pass a stand-in.
+        return function(*[getattr(each, "real_obj", each) for each in given])
+
+    run._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return run
 
 
 class Attributes:
