@@ -17,7 +17,7 @@ class _Choice:
         for name, loop in Code(self.path, "GenerationMixin._sample").items(module):
             for each in ast.walk(loop):
                 if isinstance(each, ast.stmt) and self._mentions_one(each):
-                    yield name, each
+                    yield f"the choice of tokens by {name}", each
 
     def _mentions_one(self, statement: Any) -> bool:
         """An `if` counts whole, by its condition. Other blocks count by their statements."""
