@@ -330,6 +330,12 @@ def test_a_changed_loop(generate, caplog, monkeypatch, tmp_path, old, new, matte
         assert fallbacks(caplog) == []
 
 
+def test_a_call_that_cannot_be_handed_back_is_an_error(generate, monkeypatch):
+    monkeypatch.delattr(transformers.generation.utils, "GENERATION_MODES_MAPPING")
+    with pytest.raises(RuntimeError, match="call generate without custom_generate"):
+        generate(**SAMP)
+
+
 def test_changed_processors_run_in_their_place(generate, caplog, monkeypatch):
     class_of_top_k, make = transformers.TopKLogitsWarper, transformers.TopKLogitsWarper.__init__
     monkeypatch.setattr(

@@ -18,11 +18,17 @@ def generate(
     **model_kwargs: Any,
 ) -> Any:
     """The decoding method that `model.generate` calls, with samp in place of its processors."""
-    from transformers.generation.utils import GENERATION_MODES_MAPPING, GenerationMixin
-
     from samp.transformers import _start_up
 
-    withheld = _withheld_arguments(model)
+    try:
+        from transformers.generation.utils import GENERATION_MODES_MAPPING, GenerationMixin
+
+        withheld = _withheld_arguments(model)
+    except (AttributeError, ImportError, KeyError) as error:
+        raise RuntimeError(
+            f"samp can neither run with this Transformers nor hand the call back ({error!r}); "
+            "call generate without custom_generate"
+        ) from error
     mode = generation_config.get_generation_mode(withheld.get("assistant_model"))
     name, description = GENERATION_MODES_MAPPING[mode], mode.value.replace("_", " ")
     if "/" in name:

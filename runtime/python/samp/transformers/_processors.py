@@ -66,7 +66,7 @@ _KNOWN = {
 
 def step_of(processor: Any) -> str | None:
     """Its step in the programs. Without one it is left to Transformers, and this says so."""
-    kind = type(processor)
+    kind: Any = type(processor)
     name = getattr(processor, "__name__", kind.__name__)
     # A subclass may do anything, so only the exact types count.
     if kind not in _KNOWN or any(getattr(processor, k, v) != v for k, v in _USUAL.items()):

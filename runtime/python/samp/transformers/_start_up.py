@@ -1,6 +1,7 @@
 """Whether samp can take over from this Transformers. Each function gives the cause if not."""
 
 import functools
+import importlib
 from typing import Any
 
 import transformers
@@ -18,6 +19,10 @@ _faults: dict[tuple[int, Any], str | None] = {}
 def why_not_transformers() -> str | None:
     if transformers.__version__.split(".")[0] != _SERIES:
         return f"it needs Transformers {_SERIES}.x, and this is {transformers.__version__}"
+    try:
+        importlib.import_module("samp.transformers._loop")
+    except (AttributeError, ImportError) as error:
+        return f"it needs what this Transformers lacks ({error})"
     return _change_of_loop()
 
 
