@@ -1,6 +1,7 @@
 #include "compiler/llvm/Codegen.h"
 
 #include "compiler/Architectures.h"
+#include "compiler/PredicatePairs.h"
 #include "compiler/llvm/Conditions.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
@@ -152,7 +153,8 @@ Result<std::string> generateForGpu(mlir::ModuleOp module, const Target &target, 
     storeLongConditions(function);
   if (stage == Stage::Llvm)
     return backend.text();
-  return backend.emit(llvm::CodeGenFileType::AssemblyFile);
+  const Result<std::string> ptx = backend.emit(llvm::CodeGenFileType::AssemblyFile);
+  return ptx.ok() ? PredicatePairs::separate(*ptx) : ptx;
 }
 
 Result<std::string> generateForHost(mlir::ModuleOp module) {

@@ -1,5 +1,6 @@
 #include "runtime/loader/LoadedProgram.h"
 
+#include "compiler/PredicatePairs.h"
 #include "runtime/cuda/CudaKernel.h"
 
 #include <algorithm>
@@ -40,18 +41,20 @@ int ptxVersionOf(const std::string &ptx) {
 
 /// `NotCompiled` means that the code is too new for the driver.
 Result<KernelPointer> loadCode(const cuda::Gpu &gpu, int arch, const store::BundledCode &code) {
-  if (arch / 10 == gpu.arch / 10 && !code.cubin.empty()) {
+  // A bundle from 0.2 may hold such pairs, and its cubin may then be wrong.
+  const std::string ptx = compiler::PredicatePairs::separate(code.ptx);
+  if (arch / 10 == gpu.arch / 10 && !code.cubin.empty() && ptx == code.ptx) {
     // A cubin from a toolkit that is newer than the driver does not load, but its PTX still may.
     if (Result<KernelPointer> kernel = cuda::load(gpu, code.entry, code.cubin); kernel.ok())
       return kernel;
   }
-  const int version = ptxVersionOf(code.ptx), newest = gpu.driver->newestPtx();
+  const int version = ptxVersionOf(ptx), newest = gpu.driver->newestPtx();
   if (version > newest)
     return failure(ErrorCode::NotCompiled, "the code for sm_", arch, " is PTX ", version / 10, ".",
                    version % 10, ", but the driver of CUDA ",
                    cuda::versionName(gpu.driver->version), " takes up to ", newest / 10, ".",
                    newest % 10);
-  const Result<std::string> cubin = cuda::assemble(gpu, code.ptx);
+  const Result<std::string> cubin = cuda::assemble(gpu, ptx);
   SAMP_TRY(cubin);
   return cuda::load(gpu, code.entry, *cubin);
 }

@@ -114,6 +114,18 @@ TEST_F(MockLoaderTest, CompilesPtxOnlyWhereNoCubinLoads) {
   EXPECT_EQ(state().loadedLibraries, loaded);
 }
 
+TEST_F(MockLoaderTest, PassesOverACubinThatPtxasMayHaveMiscompiled) {
+  store::BundledProgram bundled = handMadeProgram(90);
+  for (store::BundledVariant &variant : bundled.builds[0].kernels[0])
+    for (store::BundledCode *code : {&variant.aligned, &*variant.unaligned})
+      code->cubin = std::string(mock::kCubinMark) + code->ptx;
+  bundled.builds[0].kernels[0][0].aligned.ptx +=
+      "\n\tnot.pred \t%p3, %p1;\n\tand.pred \t%p4, %p3, %p2;\n\tor.pred \t%p5, %p2, %p3;\n";
+  const int64_t before = state().ptxCompilations;
+  ASSERT_EQ(load(bundled, mock::kSm90), SAMP_OK) << samp_last_error();
+  EXPECT_EQ(state().ptxCompilations - before, 1);
+}
+
 TEST_F(MockLoaderTest, ACubinServesTheLaterGpusOfItsMajorVersion) {
   store::BundledProgram bundled = handMadeProgram(80);
   for (store::BundledVariant &variant : bundled.builds[0].kernels[0])
