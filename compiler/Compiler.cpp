@@ -32,6 +32,16 @@ std::string symbolFor(StringRef kernel, const Schedule &s) {
                        s.registers, s.overlap, s.radix ? "x" : "", s.aligned ? "" : "u");
 }
 
+/// The most by which a kernel exceeds the limit, under the schedule that takes the least.
+int lackingSharedBytes(ModuleOp module) {
+  int most = 0;
+  for (func::FuncOp kernel : module.getOps<func::FuncOp>()) {
+    const KernelTraits traits = KernelTraits::of(kernel);
+    most = std::max(most, traits.sharedBytes(frugalSchedule(traits.hasShortRows())));
+  }
+  return most - kMaxSharedBytes;
+}
+
 /// Empty before the gpu stage.
 Entry entryOf(ModuleOp module) {
   gpu::GPUFuncOp kernel;
@@ -75,7 +85,8 @@ struct Module::State {
   Plan plan;
   std::vector<StoredKernel> kernels;
 
-  static Result<std::shared_ptr<const Module>> parse(std::string_view text, const Options &options);
+  static Result<std::shared_ptr<const Module>> parse(std::string_view text, const Options &options,
+                                                     int reserve = 0);
   static std::shared_ptr<const Module> withKernels(std::unique_ptr<State> state,
                                                    const Session &session);
 
@@ -139,16 +150,21 @@ Result<std::shared_ptr<const Module>> Module::parse(std::string_view text, const
 }
 
 Result<std::shared_ptr<const Module>> Module::State::parse(std::string_view text,
-                                                           const Options &options) {
+                                                           const Options &options, int reserve) {
   Session session(Session::Text::FromUser);
   Status status = session.parseProgram(text, options.sourceName, options.function);
   if (!status.ok())
     return status;
   auto state = std::make_unique<State>();
   state->source = session.print();
-  status = session.run([&](OpPassManager &passes) { addFusion(passes, options.fuse); });
+  status = session.run([&](OpPassManager &passes) { addFusion(passes, options.fuse, reserve); });
   if (!status.ok())
     return status;
+  // Partitioning prices each op alone, and among others an op may take more. With all of the memory
+  // in reserve, each op is a launch.
+  if (const int lacking = lackingSharedBytes(session.module());
+      lacking > 0 && reserve < kMaxSharedBytes)
+    return parse(text, options, std::min(2 * reserve + lacking, kMaxSharedBytes));
 
   state->plan = readPlan(session.module());
   for (auto [kernel, planned] :

@@ -28,7 +28,9 @@ def SampSplit : Pass<"samp-split", "::mlir::ModuleOp"> {
 
 def SampPartition : Pass<"samp-partition", "::mlir::ModuleOp"> {
   let summary = "Decides which tensors go through memory, and which launch writes each";
-  let options = [Option<"fuse", "fuse", "bool", "true", "If false, each op is a launch">];
+  let options = [Option<"fuse", "fuse", "bool", "true", "If false, each op is a launch">,
+                 Option<"reserve", "reserve", "int", "0",
+                        "The bytes of shared memory that each kernel leaves unplanned">];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
                            "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect",
                            "::samp::row::RowDialect", "::samp::simt::SimtDialect"];

@@ -53,9 +53,9 @@ void addDecomposition(OpPassManager &passes, bool forShards) {
   passes.addPass(createCSEPass());
 }
 
-void addFusion(OpPassManager &passes, bool fuse) {
+void addFusion(OpPassManager &passes, bool fuse, int reserve) {
   addDecomposition(passes, /*forShards=*/false);
-  passes.addPass(createSampPartition({fuse}));
+  passes.addPass(createSampPartition({fuse, reserve}));
   passes.addPass(createSampToRow());
   passes.addNestedPass<func::FuncOp>(createRowExpandSampler());
   if (fuse)

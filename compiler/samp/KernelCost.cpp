@@ -109,7 +109,7 @@ Excess KernelCost::excessOf(ArrayRef<Operation *> ops) {
     if (isa<SweptOp>(op) || !givesMatrix(op))
       size += opsForOperands(op);
   }
-  if ((total.areShort ? total.bytesInWarp : total.bytesInBlock) > kMaxSharedBytes)
+  if ((total.areShort ? total.bytesInWarp : total.bytesInBlock) > kMaxSharedBytes - reserve_)
     return Excess::SharedMemory;
   return size > kMaxOps ? Excess::Code : Excess::None;
 }

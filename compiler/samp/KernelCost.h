@@ -10,10 +10,11 @@ enum class Excess : uint8_t { None, SharedMemory, Code };
 
 class KernelCost {
 public:
-  /// A kernel reads the results of an op that is `inMemory`, and inlines all other producers.
-  KernelCost(mlir::func::FuncOp program, const Extents &extents,
+  /// A kernel reads the results of an op that is `inMemory`, and inlines all other producers. It
+  /// leaves `reserve` bytes of shared memory free.
+  KernelCost(mlir::func::FuncOp program, const Extents &extents, int reserve,
              std::function<bool(mlir::Operation *)> inMemory)
-      : program_(program), extents_(extents), inMemory_(std::move(inMemory)) {}
+      : program_(program), extents_(extents), reserve_(reserve), inMemory_(std::move(inMemory)) {}
 
   /// What a kernel that computes these ops has too much of.
   Excess excessOf(llvm::ArrayRef<mlir::Operation *> ops);
@@ -34,6 +35,7 @@ private:
 
   mlir::func::FuncOp program_;
   const Extents &extents_;
+  int reserve_;
   std::function<bool(mlir::Operation *)> inMemory_;
   llvm::DenseMap<mlir::Operation *, Sweeps> sweeps_;
   /// Valid during one `excessOf`.

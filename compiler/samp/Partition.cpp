@@ -43,9 +43,10 @@ StringRef reasonFor(Excess excess) {
 
 class Partitioner {
 public:
-  Partitioner(func::FuncOp function, const Extents &extents, bool fuse)
+  Partitioner(func::FuncOp function, const Extents &extents, bool fuse, int reserve)
       : body_(function.front()), extents_(extents), fuse_(fuse),
-        cost_(function, extents, [this](Operation *op) { return boundaries_.contains(op); }) {}
+        cost_(function, extents, reserve,
+              [this](Operation *op) { return boundaries_.contains(op); }) {}
 
   void run() {
     findBoundaries();
@@ -218,7 +219,7 @@ struct SampPartition : impl::SampPartitionBase<SampPartition> {
     const FailureOr<Extents> extents = Extents::infer(function);
     if (failed(extents))
       return failure();
-    Partitioner(function, *extents, fuse).run();
+    Partitioner(function, *extents, fuse, reserve).run();
     return success();
   }
 };
