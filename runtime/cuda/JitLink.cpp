@@ -32,8 +32,8 @@ std::optional<JitLink> JitLink::find(int driverVersion) {
         !has(link.cubin_, "nvJitLinkGetLinkedCubin") || !has(version, "nvJitLinkVersion") ||
         version(&ownMajor, &ownMinor) != 0)
       continue;
-    if (static_cast<int>(ownMajor * 1000 + ownMinor * 10) <= driverVersion)
-      return link;
+    link.version_ = static_cast<int>(ownMajor * 1000 + ownMinor * 10);
+    return link;
   }
   return std::nullopt;
 }

@@ -9,13 +9,18 @@ namespace samp::cuda {
 
 class JitLink {
 public:
-  /// Empty unless the process has the library already, and the driver can run what it makes.
+  /// Empty unless the process has the library already, in the driver's major version or an earlier
+  /// one. Its minor version may be later, since machine code is compatible within a major one.
   static std::optional<JitLink> find(int driverVersion);
+
+  /// 13020 for 13.2, as the driver counts.
+  [[nodiscard]] int version() const { return version_; }
 
   /// Empty if it fails, as for PTX that is newer than the library.
   [[nodiscard]] std::optional<std::string> assemble(int arch, const std::string &ptx) const;
 
 private:
+  int version_ = 0;
   /// Each returns 0 for success.
   int (*create_)(void **handle, unsigned count, const char **options) = nullptr;
   int (*destroy_)(void **handle) = nullptr;

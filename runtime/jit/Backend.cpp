@@ -2,6 +2,7 @@
 
 #include "runtime/cuda/Driver.h"
 #include "runtime/jit/ForkGuard.h"
+#include "runtime/launch/Limits.h"
 
 #include <map>
 #include <mutex>
@@ -16,6 +17,13 @@ Status checkDeviceKind(Device device) {
                    "the device is not set; expected Device::cuda(index) or Device::emulator()");
   return failure(ErrorCode::Unavailable, "there is no device of kind ",
                  static_cast<int>(device.kind), " with index ", device.index);
+}
+
+Result<Backend::Compiled> Backend::loaded(compiler::Code code) const {
+  SAMP_TRY(checkEntry(code.entry));
+  const Result<KernelPointer> kernel = load(code);
+  SAMP_TRY(kernel);
+  return Compiled{*kernel, std::move(code)};
 }
 
 Result<const Backend *> Backend::of(Device device) {

@@ -28,13 +28,20 @@ public:
   /// Whether a kernel has to outlive its program, since queued work or a graph may still use it.
   [[nodiscard]] virtual bool keepsKernels() const = 0;
 
-  /// Gives machine code, which `load` takes with no further compiling.
-  virtual Result<compiler::Code> compile(const compiler::Module &module,
-                                         const compiler::KernelRequest &request) const = 0;
+  /// A loaded kernel and its machine code, which `load` takes with no further compiling.
+  struct Compiled {
+    KernelPointer kernel;
+    compiler::Code code;
+  };
+
+  virtual Result<Compiled> compile(const compiler::Module &module,
+                                   const compiler::KernelRequest &request) const = 0;
   virtual Result<KernelPointer> load(const compiler::Code &code) const = 0;
 
 protected:
   explicit Backend(const compiler::Target &target) : target_(target) {}
+
+  [[nodiscard]] Result<Compiled> loaded(compiler::Code code) const;
 
 private:
   compiler::Target target_;

@@ -2,6 +2,7 @@
 #include "runtime/cuda/CudaKernel.h"
 #include "runtime/cuda/JitLink.h"
 #include "runtime/jit/Backend.h"
+#include "runtime/store/Environment.h"
 
 namespace samp::jit {
 namespace {
@@ -33,20 +34,27 @@ public:
   [[nodiscard]] std::string name() const override { return gpu_.name; }
 
   [[nodiscard]] std::string identity() const override {
-    return concat("cuda sm_", gpu_.arch, " driver ", gpu_.driver->version);
+    return concat("cuda sm_", gpu_.arch, " driver ", gpu_.driver->version, " nvJitLink ",
+                  link_ ? link_->version() : 0);
   }
 
   [[nodiscard]] bool keepsKernels() const override { return true; }
 
-  Result<compiler::Code> compile(const compiler::Module &module,
-                                 const compiler::KernelRequest &request) const override {
+  Result<Compiled> compile(const compiler::Module &module,
+                           const compiler::KernelRequest &request) const override {
     const Result<compiler::Code> ptx = module.emit(request, compiler::Stage::Ptx);
     SAMP_TRY(ptx);
     if (auto cubin = link_ ? link_->assemble(gpu_.arch, ptx->image) : std::nullopt)
-      return compiler::Code{ptx->entry, *std::move(cubin)};
+      if (Result<Compiled> compiled = loaded({ptx->entry, *std::move(cubin)}); compiled.ok())
+        return compiled;
     Result<std::string> cubin = cuda::assemble(gpu_, ptx->image);
     SAMP_TRY(cubin);
-    return compiler::Code{ptx->entry, *std::move(cubin)};
+    Result<Compiled> compiled = loaded({ptx->entry, *std::move(cubin)});
+    if (link_ && compiled.ok())
+      store::warnOnce("nvJitLink", concat("nvJitLink ", cuda::versionName(link_->version()),
+                                          " gave no code that this driver loads, so the driver "
+                                          "compiles, one kernel at a time"));
+    return compiled;
   }
 
   Result<KernelPointer> load(const compiler::Code &code) const override {

@@ -70,9 +70,11 @@ public:
   [[nodiscard]] std::string identity() const override { return identity_; }
   [[nodiscard]] bool keepsKernels() const override { return false; }
 
-  Result<compiler::Code> compile(const compiler::Module &module,
-                                 const compiler::KernelRequest &request) const override {
-    return module.emitForEmulator(request);
+  Result<Compiled> compile(const compiler::Module &module,
+                           const compiler::KernelRequest &request) const override {
+    Result<compiler::Code> code = module.emitForEmulator(request);
+    SAMP_TRY(code);
+    return loaded(*std::move(code));
   }
 
   Result<KernelPointer> load(const compiler::Code &code) const override {

@@ -38,15 +38,12 @@ Result<KernelPointer> loadOrCompile(const compiler::Module &module, const Backen
       return kernel;
     }
   }
-  const Result<compiler::Code> code = backend.compile(module, request);
-  SAMP_TRY(code);
-  SAMP_TRY(checkEntry(code->entry));
-  Result<KernelPointer> kernel = backend.load(*code);
-  SAMP_TRY(kernel);
+  const Result<Backend::Compiled> compiled = backend.compile(module, request);
+  SAMP_TRY(compiled);
   if (disk)
-    disk->insertOrWarn(key, *code);
+    disk->insertOrWarn(key, compiled->code);
   countMiss(start);
-  return kernel;
+  return compiled->kernel;
 }
 
 struct KeptKernel {

@@ -41,6 +41,15 @@ if(SAMP_SANITIZE)
   target_compile_definitions(samp-mock-cuda-tests PRIVATE SAMP_SANITIZE)
 endif()
 
+add_library(SampMockJitLink SHARED mock/MockJitLink.cpp)
+target_include_directories(SampMockJitLink PRIVATE "${PROJECT_SOURCE_DIR}")
+target_link_libraries(SampMockJitLink PUBLIC SampMockCuda)
+set_target_properties(SampMockJitLink PROPERTIES OUTPUT_NAME nvJitLink SOVERSION 12
+                      LIBRARY_OUTPUT_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/mock-cuda")
+samp_runtime_test(mock-jitlink mock/JitLinkTest.cpp)
+target_link_libraries(samp-mock-jitlink-tests PRIVATE SampMockJitLink)
+target_link_options(samp-mock-jitlink-tests PRIVATE LINKER:--disable-new-dtags LINKER:--no-as-needed)
+
 add_executable(samp-launch-cost LaunchCost.cpp)
 target_link_libraries(samp-launch-cost PRIVATE samp SampLaunch)
 

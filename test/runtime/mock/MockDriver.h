@@ -36,6 +36,8 @@ struct State {
   std::atomic<int64_t> launches, ptxCompilations, loadedLibraries, clusterQueries;
   /// Makes the PTX compiler fail, with a log.
   std::atomic<bool> rejectPtx;
+  /// Makes the mock of nvJitLink give code that the driver does not load.
+  std::atomic<bool> linksUnloadable;
 };
 
 State &state();
