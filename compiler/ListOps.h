@@ -6,7 +6,8 @@
 namespace samp::compiler {
 
 /// JSON: the function's `arguments`, `ops` and `results`, as they were written. A value is defined
-/// by its `id`, `type` and `shape`, and used by its id. Floats are spelled as Python's reader wants.
+/// by its `id`, `type` and `shape`, and used by its id. Floats are spelled as Python's reader
+/// wants.
 SAMP_API Result<std::string> listOps(std::string_view text, const Module::Options &options);
 
 } // namespace samp::compiler

@@ -1,5 +1,6 @@
 // Many candidates go into buckets by value, and each is then counted against those of its own.
 
+#include "compiler/emit/MarkPath.h"
 #include "compiler/gpu/Candidates.h"
 
 using namespace mlir;
@@ -52,9 +53,11 @@ public:
     // Keys are not even where values cross zero, or where ties lie far below the rest.
     // Each segment needs a candidate of its own as its top.
     const Val isEven = e_.load(overfull, 0).equals(0) | (count_ < kSegments);
+    markPath(e_, "selection: even buckets", isEven);
     scatter(e_.ifElse(
         isEven, [&] { return evenSeats; },
         [&] {
+          markPath(e_, "selection: sampled buckets");
           clearBuckets();
           findSegments(least, largest);
           return distribute(bucketsInSegments(), {});

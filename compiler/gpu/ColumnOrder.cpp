@@ -1,6 +1,7 @@
 // Selection from a list without sorting. A radix search finds the k-th entry, the winners mark
 // their columns in a bitmap, and each one's place is the number of marks before its own.
 
+#include "compiler/emit/MarkPath.h"
 #include "compiler/gpu/Candidates.h"
 #include "compiler/gpu/RadixSearch.h"
 
@@ -73,6 +74,7 @@ private:
   Vals shortened(const Vals &numbers, Val end) {
     const unsigned capacity = llvm::Log2_32(words_) + kWordShift;
     const Val excess = max(bitWidth(end - 1), capacity) - capacity;
+    markPath(e_, "selection: column order by leading bits", excess > 0);
     Vals state = numbers;
     state.push_back(excess);
     state = e_.whileLoop(
@@ -145,6 +147,7 @@ private:
 
 void placeByColumn(const SelectContext &context, Val entries, Val count,
                    SelectContext::Place place) {
+  markPath(context.e, "selection: column order");
   ColumnOrder order(context, entries, count);
   // An empty slot costs as much as a full one, so the usual count has code with fewer.
   const int threads = context.team.threads(), all = ceilDiv(sizeOf(entries), threads);

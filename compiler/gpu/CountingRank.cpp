@@ -1,5 +1,6 @@
 #include "compiler/gpu/CountingRank.h"
 
+#include "compiler/emit/MarkPath.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;
@@ -71,6 +72,7 @@ void rankByCounting(const SelectContext &context, Val entries, Val count,
   Emitter &e = context.e;
   const int usual = std::max(16, powerOfTwoFrom(2 * int64_t{context.k}));
   if (const int many = std::max(usual, 48); many < std::min(sizeOf(entries), context.map.columns)) {
+    markPath(e, "selection: thinning a list", count > many);
     const Vals few = e.ifElse(
         count > many, [&] { return thinOut(context, entries, count); },
         [&] { return Vals{entries, count}; });

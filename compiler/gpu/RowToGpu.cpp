@@ -1,4 +1,5 @@
 #include "compiler/Passes.h"
+#include "compiler/Paths.h"
 #include "compiler/gpu/LaunchAttrs.h"
 #include "compiler/gpu/Merge.h"
 #include "compiler/kernel/PlanAttrs.h"
@@ -40,6 +41,7 @@ public:
     lowerOps(first);
     for (row::ExitIfOp exit : llvm::reverse(llvm::to_vector(kernel_.getOps<row::ExitIfOp>())))
       nestRestUnder(exit);
+    lowerPaths();
     if (team_.sharedBytes() > kMaxSharedBytes)
       return kernel_.emitOpError("needs ")
              << team_.sharedBytes() << " bytes of shared memory; the limit is " << kMaxSharedBytes;
@@ -141,6 +143,18 @@ private:
                                             std::next(exit->getIterator()), std::prev(body.end()));
     });
     exit.erase();
+  }
+
+  void lowerPaths() {
+    const bool marks = kernel_.getNumArguments() > 0 && kernel_.getArgAttr(0, kMarksPathsAttr);
+    kernel_.walk([&](simt::PathOp path) {
+      e_.setInsertionPoint(path);
+      const auto column = llvm::find(kPaths, std::string_view(path.getName())) - kPaths.begin();
+      if (marks)
+        e_.ifThen(e_(path.getCondition()),
+                  [&] { e_.store(e_.i32(1), e_(kernel_.getArgument(0)), column); });
+      path.erase();
+    });
   }
 
   void moveInto(gpu::GPUModuleOp module) {

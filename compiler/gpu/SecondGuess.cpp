@@ -3,6 +3,7 @@
 // far less than radix selection.
 
 #include "compiler/emit/Lanes.h"
+#include "compiler/emit/MarkPath.h"
 #include "compiler/emit/Sieve.h"
 #include "compiler/gpu/Candidates.h"
 #include "compiler/gpu/RadixSearch.h"
@@ -49,6 +50,7 @@ Val barFromColumns(const Visitor &row, const Estimate &estimate) {
 
 Val listBySecondGuess(const SelectContext &row, const CandidateList &list) {
   Emitter &e = row.e;
+  markPath(e, "selection: second guess");
   const Val bar = barFromColumns(row, Estimate(row.k, row.map.columns));
   row.team.clear(list.length);
   row.team.blockBarrier();

@@ -2,6 +2,7 @@
 // of columns. A radix search finds the k-th key, and a prefix sum places what reaches it.
 
 #include "compiler/emit/Lanes.h"
+#include "compiler/emit/MarkPath.h"
 #include "compiler/gpu/Candidates.h"
 #include "compiler/gpu/RadixSearch.h"
 
@@ -51,6 +52,7 @@ Val lowestBits(Val bits, Val count) {
 /// For a bar that more than k keys reach. Of those at it, the first ones win. Gives the bits of
 /// this thread's winners, and the rank of its first.
 Vals settleTies(Team &team, const Vals &keys, Val reaching, Val bar, Val k) {
+  markPath(bar.emitter(), "selection: ties in sifting");
   const Val above = bitsWhere(keys, [&](Val key, size_t) { return key > bar; });
   const Val tied = reaching ^ above;
   const Val own = countBits(above);
@@ -95,6 +97,7 @@ void siftRuns(const SelectContext &row, int packs, SelectContext::Place place) {
 } // namespace
 
 void sift(const SelectContext &row, SelectContext::Place place) {
+  markPath(row.e, "selection: sifting");
   const int threads = row.team.threads();
   const int most = ceilDiv(std::min(row.map.packs(), kMaxSiftedColumns / row.map.width), threads);
   // A thread's whole run costs time, so a range that needs only half of it has code of its own.

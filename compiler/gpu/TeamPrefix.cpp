@@ -1,5 +1,6 @@
 // The end of a prefix: from the entries that the sweep has listed, or else from the row.
 
+#include "compiler/emit/MarkPath.h"
 #include "compiler/emit/Weights.h"
 #include "compiler/gpu/Bracket.h"
 #include "compiler/gpu/Candidates.h"
@@ -29,9 +30,11 @@ public:
   }
 
   Vals collect() override {
-    if (!candidates_)
+    if (!candidates_) {
+      markPath(e_, "prefix: a search of a narrow row");
       return results(
           searchByRadix(team_, entriesOfRow({}), Span::whole(e_, row_.ranking), target_, target_));
+    }
     const Val count = candidates_->count();
     const Val above = above_->collect()[0];
     // Only the search adds up the list's weights, so until then they count as enough.
@@ -84,6 +87,7 @@ private:
   /// A sample places a count of tens of thousands too roughly for the list. After a miss the exact
   /// count is known close by, and one more read nearly always lists the end.
   Guess guessAgain(const Guess &wrong) {
+    markPath(e_, "prefix: a second bracket");
     const Val isHigher = wrong.above >= target_;
     const Bar known{select(isHigher, wrong.highest + 1, wrong.lowest),
                     select(isHigher, wrong.above, wrong.reaching)};
@@ -133,6 +137,7 @@ private:
   }
 
   Bar searchList(const Guess &guess) {
+    markPath(e_, "prefix: a search of the bracket");
     constexpr int kInFlight = 4;
     const Val count = guess.count, lowest = guess.lowest;
     const int threads = team_.threads();
@@ -162,6 +167,7 @@ private:
   /// The guess was wrong, but it shows where to look. Below the bracket, a window next to it comes
   /// first: most of a row's entries would otherwise crowd into a few bins.
   Bar searchRow(const Guess &guess) {
+    markPath(e_, "prefix: a search of a wide row");
     const Val lowest = guess.lowest, highest = guess.highest;
     const Val above = guess.above, reaching = guess.reaching;
     Type type = lowest.type();

@@ -1,3 +1,4 @@
+#include "compiler/emit/MarkPath.h"
 #include "compiler/emit/SortingNetwork.h"
 #include "compiler/gpu/CountingRank.h"
 #include "mlir/IR/Matchers.h"
@@ -16,6 +17,7 @@ public:
 
   Vals collect() override {
     Emitter &e = context_.e;
+    markPath(e, "selection: network");
     // Further lanes hold nothing.
     const int lanes = std::min(context_.team.threads(), powerOfTwoFrom(context_.map.packs()));
     const Vals own = e(context_.op.getState());
@@ -78,12 +80,18 @@ private:
   /// Gives the length of a list that has the first k entries.
   Val completeList() {
     const Val k = context_.wanted();
-    auto byRadix = [&] { return candidates_.selectByRadix(k); };
     if (algorithm_ == row::Algorithm::Radix)
-      return byRadix();
+      return candidates_.selectByRadix(k);
+    auto byRadix = [&](Path path) {
+      markPath(context_.e, path);
+      return candidates_.selectByRadix(k);
+    };
+    markPath(context_.e, isFew() ? Path("selection: threshold") : Path("selection: estimate"));
     return candidates_.orRedo(candidates_.count(), k, [&] {
-      return isFew() ? byRadix()
-                     : candidates_.orRedo(listBySecondGuess(context_, list_), k, byRadix);
+      if (isFew())
+        return byRadix("selection: radix after threshold");
+      return candidates_.orRedo(listBySecondGuess(context_, list_), k,
+                                [&] { return byRadix("selection: radix after a second guess"); });
     });
   }
 

@@ -1,6 +1,7 @@
 // Threads form groups. An entry that k of the groups' leaders reach is a *bar* that the row's k-th
 // best entry reaches. With 2k groups or more, few other entries do.
 
+#include "compiler/emit/MarkPath.h"
 #include "compiler/gpu/CountingRank.h"
 
 using namespace mlir;
@@ -51,6 +52,7 @@ private:
   void offerOwn(const Vals &best, std::optional<Visitor::Request> early,
                 const CandidateList &crowded) {
     const Val isCrowded = both(best[1] >= bar_, wanted_ ? best[2] >= packs_.head(bar_) : Val());
+    markPath(e_, "selection: a crowded thread", isCrowded);
     auto wants = [&](int place) { return both(best[place] >= bar_, ~isCrowded); };
     crowded.append({team_.member().to(type_)}, {isCrowded});
     const bool offersBest = early || !wanted_;

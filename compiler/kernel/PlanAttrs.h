@@ -17,6 +17,9 @@ inline constexpr llvm::StringLiteral kReadOnlyAttr = "row.read_only";
 /// On an argument of a dynamic width: which of the extents that is.
 inline constexpr llvm::StringLiteral kWidthAttr = "row.width";
 
+/// On a program's module, and then on its kernels' argument for the result that Paths.h describes.
+inline constexpr llvm::StringLiteral kMarksPathsAttr = "row.marks_paths";
+
 DType dtypeOf(mlir::Type element);
 
 /// Records all but `Plan::kernels`, which are the module's functions.

@@ -1,6 +1,7 @@
 // `reject_greedy` and `reject_random`. A team of lanes takes a request, and masked lanes its
 // drafts.
 
+#include "compiler/emit/MarkPath.h"
 #include "compiler/ops/Model.h"
 #include "compiler/samp/Ragged.h"
 #include "compiler/samp/sampler/Steps.h"
@@ -163,7 +164,11 @@ public:
   /// a greedy row does not need.
   Vals verify(Val draft, function_ref<Val()> draftRow) {
     return e_.ifElse(
-        target_.greedy, [&] { return Vals{target_.best, target_.best.equals(draft)}; },
+        target_.greedy,
+        [&] {
+          const Val token = target_.greedyToken();
+          return Vals{token, token.equals(draft)};
+        },
         [&] {
           const Val probabilities = target_.probabilities();
           q_ = draftRow();
@@ -173,6 +178,7 @@ public:
           const Val drafted = both(~draft.isNegative(), q > 0);
           const Val lucky = Random(seed_, position_, Stream::Accept).uniform(e_.i32(0)) * q < p;
           const Val accepted = drafted & (lucky | (p >= q));
+          markPath(e_, "verifier: an accepted draft", accepted);
           const Vals token = e_.ifElse(
               accepted, [&] { return Vals{draft}; },
               [&] { return Vals{recover(probabilities, drafted)}; });
@@ -192,6 +198,7 @@ private:
 
   /// Draws from max(p - q, 0) if it `subtracts` and that has mass, and otherwise from p.
   Val recover(Val probabilities, Val subtracts) {
+    markPath(e_, "verifier: a draw from what is left", subtracts);
     enum : uint8_t { Token, Subtracts };
     return e_.whileLoop(
         {e_.i32(-1), subtracts}, [](const Vals &state) { return state[Token].isNegative(); },
@@ -218,7 +225,8 @@ private:
   Val position_;
 };
 
-/// A verdict is the token if the draft is accepted, -1 for an invalid row, and else -2 - token.
+/// A verdict is the token if the draft is accepted. If not, it is the complement of twice the
+/// token, plus one for an invalid row.
 Val judgeRandomly(ir::RejectRandomOp op, KernelBuilder &kernel, RowEvaluator &row, Val request,
                   const Chain::Link &link) {
   Emitter &e = kernel.emitter();
@@ -247,8 +255,9 @@ Val judgeRandomly(ir::RejectRandomOp op, KernelBuilder &kernel, RowEvaluator &ro
     const Val token = target.token(seed, position, Stream::Recover);
     verdict = {token, token.equals(draft)};
   }
-  const Val code = select(verdict[1], verdict[0], e.i32(-2) - verdict[0]);
-  return select(target.valid, code, -1);
+  const Val doubled = verdict[0] * 2;
+  const Val stop = ~(doubled + (~target.valid).to(doubled.type()));
+  return select(verdict[1] & target.valid, verdict[0], stop);
 }
 
 Values decomposeRandom(ir::RejectRandomOp op, Decomposer &b) {
@@ -268,7 +277,8 @@ void buildRandom(ir::RejectRandomOp op, ProgramState &program, ArrayRef<int> buf
   chain.buildWalk(buffers[1], [&](KernelBuilder &kernel, const Chain::Link &link) {
     const Val code = chain.verdict(kernel, link);
     const Val accepted = ~code.isNegative();
-    return Chain::Outcome{select(accepted, code, max(~code, 1) - 1), accepted, code.equals(-1)};
+    const Val failed = both(code.isNegative(), (code & 1).equals(0));
+    return Chain::Outcome{select(accepted, code, ~code >> 1), accepted, failed};
   });
 }
 

@@ -1,5 +1,6 @@
 // `sample`.
 
+#include "compiler/emit/MarkPath.h"
 #include "compiler/kernel/Schedule.h"
 #include "compiler/kernel/SweepShape.h"
 #include "compiler/ops/Model.h"
@@ -38,6 +39,7 @@ Vals drawTruncated(row::UpToEndOp cut, RowEvaluator &row, Val given, const Rando
   return e.ifElse(
       both(isFinite, ~kept.holds(last[0], last[1])),
       [&] {
+        markPath(e, "truncate: a draw from the best 64");
         const Temperature temperature(given);
         const WeightedRow weighted(e, ir::columnsOf(cut), temperature.scale);
         const ListedRow list{weighted, kMaxThresholdK, e.i32(kMaxThresholdK), shift, entry};
@@ -45,7 +47,10 @@ Vals drawTruncated(row::UpToEndOp cut, RowEvaluator &row, Val given, const Rando
         return Vals{given.exists() ? select(temperature.isCold, first[1], token) : token,
                     e.i1(true)};
       },
-      fromRow);
+      [&] {
+        markPath(e, "truncate: a draw from the row");
+        return fromRow();
+      });
 }
 
 Vals sweep(ir::SampleOp op, RowEvaluator &row) {

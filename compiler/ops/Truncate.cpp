@@ -1,6 +1,7 @@
 // `truncate`, and what can be known of its result from the search for its end alone. That search
 // lists the best entries, which usually hold all that is kept.
 
+#include "compiler/emit/MarkPath.h"
 #include "compiler/kernel/Regions.h"
 #include "compiler/kernel/Schedule.h"
 #include "compiler/kernel/SweepShape.h"
@@ -136,9 +137,12 @@ Vals countListed(row::ListedCountOp op, RowEvaluator &row) {
     const Val value = loadOwn(best[0], rank);
     return kept(op, row, value, loadOwn(best[1], rank));
   };
+  const Val endsInList = listed(e.i32(kMaxThresholdK - 1)) < bound;
+  markPath(e, "truncate: a count in the best 64", endsInList);
   return e.ifElse(
-      listed(e.i32(kMaxThresholdK - 1)) < bound, [&] { return count(kMaxThresholdK, listed); },
+      endsInList, [&] { return count(kMaxThresholdK, listed); },
       [&] {
+        markPath(e, "truncate: a count in the row");
         return count(columnsOf(op.getX()),
                      [&](Val column) { return e.make<row::AtOp>(entries, column); });
       });

@@ -63,6 +63,10 @@ KernelBuilder::KernelBuilder(ProgramState &program, Location location, int exten
   e_.setInsertionPointToStart(kernel_.addEntryBlock());
   e_.setInsertionPoint(func::ReturnOp::create(e_));
   index_ = e_.make<row::IndexOp>();
+  if (program.paths) {
+    argument(*program.paths, /*asColumns=*/false, /*written=*/true);
+    kernel_.setArgAttr(0, kMarksPathsAttr, e_.getUnitAttr());
+  }
 }
 
 Val KernelBuilder::rowsOf(Value tensor) {

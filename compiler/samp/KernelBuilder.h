@@ -14,6 +14,8 @@ struct ProgramState {
   Plan plan;
   /// The tensors that are arguments, or that an earlier kernel has written, and their buffers.
   llvm::DenseMap<mlir::Value, int> stored = llvm::DenseMap<mlir::Value, int>();
+  /// The buffer in which kernels mark their paths, if they do.
+  std::optional<int> paths;
 
   int addBuffer(mlir::Value tensor, Role role, std::string name);
 };

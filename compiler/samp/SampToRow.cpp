@@ -1,4 +1,5 @@
 #include "compiler/Passes.h"
+#include "compiler/Paths.h"
 #include "compiler/kernel/PlanAttrs.h"
 #include "compiler/samp/Interfaces.h"
 #include "compiler/samp/RowEvaluator.h"
@@ -51,11 +52,26 @@ private:
       if (auto input = function.getResultAttrOfType<IntegerAttr>(index, ir::kOverwritesAttr))
         program_.plan.buffers.back().overwrites = static_cast<int>(input.getInt());
     }
+    if (function->getParentOp()->hasAttr(kMarksPathsAttr))
+      declarePaths();
     llvm::StringSet<> inputs, outputs;
     for (const Buffer &buffer : program_.plan.buffers)
       if (!(buffer.role == Role::Input ? inputs : outputs).insert(buffer.name).second)
         return function.emitOpError("uses the name '") << buffer.name << "' twice";
     return success();
+  }
+
+  void declarePaths() {
+    Plan &plan = program_.plan;
+    program_.paths = static_cast<int>(plan.buffers.size());
+    plan.buffers.push_back({.name = "paths",
+                            .role = Role::Output,
+                            .dtype = DType::I32,
+                            .rank = 2,
+                            .extent = static_cast<int>(plan.extents.size()),
+                            .cols = kPaths.size(),
+                            .fill = 0});
+    plan.extents.emplace_back(1);
   }
 
   /// The next result that the tensor is, or else new scratch memory.

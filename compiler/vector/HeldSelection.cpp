@@ -1,6 +1,7 @@
 #include "compiler/vector/HeldSelection.h"
 
 #include "compiler/Plan.h"
+#include "compiler/emit/MarkPath.h"
 #include "compiler/emit/SortingNetwork.h"
 #include "compiler/vector/OwnBuffer.h"
 #include "compiler/vector/Selection.h"
@@ -54,6 +55,7 @@ public:
   using HeldSelection::HeldSelection;
 
   Vals update(const Vals &state, const Tile &tile) override {
+    markPath(e_, "selection: counting lanes");
     const Pack &pack = tile.packs.front();
     const Val lane = sweep_.member;
     const Val key = order_.key(pack.valueOf(value_).lane(0));
@@ -122,6 +124,8 @@ public:
     Val fails = count - k_ > capacity - k_;
     if (lanes_ < kWarpSize)
       fails = e_.make<simt::BallotOp>(e_.getI32Type(), fails).differs(0);
+    markPath(e_, "selection: a bar in registers");
+    markPath(e_, "selection: the network after such a bar", fails);
     e_.ifElse(fails, [&] { return sortAll(tile); }, [&] { return rank(candidates, slot, count); });
     return state;
   }

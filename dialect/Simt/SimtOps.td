@@ -80,6 +80,12 @@ def Simt_HiddenZeroOp : Simt_Op<"hidden_zero", [Pure]> {
   let assemblyFormat = "`bit` $bit `of` $value attr-dict";
 }
 
+def Simt_PathOp : Simt_Op<"path"> {
+  let summary = "Names a way through an algorithm. It costs nothing unless a program marks paths.";
+  let arguments = (ins StrAttr:$name, Optional<I1>:$condition);
+  let assemblyFormat = "$name (`if` $condition^)? attr-dict";
+}
+
 def Simt_ClusterArriveOp : Simt_Op<"cluster_arrive"> {
   let summary = "The first half of a cluster barrier, which publishes no writes";
 }

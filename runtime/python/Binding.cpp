@@ -1,6 +1,7 @@
 // The functions that the Python package calls through TVM FFI. samp/_native.py loads them.
 #include "compiler/Compiler.h"
 #include "compiler/ListOps.h"
+#include "compiler/Paths.h"
 #include "runtime/jit/SchedulePin.h"
 #include "runtime/ops/Numbers.h"
 #include "runtime/ops/OpTable.h"
@@ -189,6 +190,13 @@ ffi::String listOps(const std::string &mlir, const std::string &function) {
   return check(compiler::listOps(mlir, {.function = function}));
 }
 
+List pathNames() {
+  List names;
+  for (const std::string_view name : compiler::kPaths)
+    names.push_back(ffi::String(std::string(name)));
+  return names;
+}
+
 // Serving
 
 /// Takes (first, last) or None, and returns the previous setting.
@@ -241,6 +249,7 @@ ffi::String version() { return SAMP_VERSION; }
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(load_op, loadOp);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(compile_program, compileProgram);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(list_ops, listOps);
+TVM_FFI_DLL_EXPORT_TYPED_FUNC(path_names, pathNames);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(swap_warm_up_rows, swapWarmUpRows);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(set_schedule, setSchedule);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(pin_schedules, pinSchedules);

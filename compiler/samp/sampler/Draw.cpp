@@ -1,5 +1,6 @@
 #include "compiler/samp/sampler/Draw.h"
 
+#include "compiler/emit/MarkPath.h"
 #include "compiler/emit/Order.h"
 #include "compiler/kernel/Schedule.h"
 
@@ -15,6 +16,7 @@ public:
         position_(position), stream_(stream) {}
 
   [[nodiscard]] Val fromShortlist(const KeptPrefix::Shortlist &list) const {
+    markPath(e_, "sampler: a race among the best 64");
     const Val winner = stats_.row.race(stats_.listed, [&](Val rank) {
       const Val logWeight = stats_.row.logWeight(loadOwn(stats_.listValues, rank), stats_.shift());
       const Val score = random().score(logWeight, loadOwn(stats_.listColumns, rank));
@@ -25,8 +27,10 @@ public:
 
   /// Rounds on the row and on a list of it draw the same token.
   [[nodiscard]] Val byRejection(Val listedMass) const {
-    if (stats_.listed == 0)
+    if (stats_.listed == 0) {
+      markPath(e_, "sampler: a race with no filter");
       return stats_.row.draw(stats_.logit, stats_.masses, random());
+    }
     if (stats_.topKEnd.empty())
       return fromRow(listedMass);
     return e_.ifElse(
@@ -52,6 +56,7 @@ private:
     return e_.whileLoop(
         first, [](const Vals &state) { return ~state.back(); },
         [&](const Vals &state) {
+          markPath(e_, "sampler: a third round", state[Round] > 1);
           const Vals current(ArrayRef(state).drop_front(Masses).drop_back());
           const Val token = draw({state[Value], state[Limit]}, current, random(state[Round]));
           auto nextWith = [&](Val value, const Vals &checked) {
@@ -93,9 +98,11 @@ private:
           const Val isOnIt =
               ~above.holds(loadOwn(stats_.listValues, last), loadOwn(stats_.listColumns, last));
           const Val certain = both(both(isOnIt, listedMass < start.target), stats_.isListed);
+          markPath(e_, "sampler: a draw that needs no check", certain);
           return e_.ifElse(
               ~certain,
               [&] {
+                markPath(e_, "sampler: a draw checked on the row");
                 Vals ahead = stats_.row.weigh(stats_.logit, above, stats_.shift());
                 const Val inTopK = ahead.back() < settings_.topK;
                 ahead.back() = both(reachesTopP(ahead[1], start.target), inTopK);
@@ -107,6 +114,7 @@ private:
 
   /// For a row whose first sweep has listed all that top-k keeps.
   [[nodiscard]] Val fromTopK() const {
+    markPath(e_, "sampler: a draw checked on top_k's list");
     const Order order(stats_.listValues.elementType());
     const Ranking ranking = Ranking::compact(order, stats_.columns);
     const ListedRow list{stats_.row, kMostPrefixList, stats_.topKEnd.back(), stats_.shift(),

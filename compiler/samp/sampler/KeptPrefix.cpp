@@ -1,5 +1,6 @@
 #include "compiler/samp/sampler/KeptPrefix.h"
 
+#include "compiler/emit/MarkPath.h"
 #include "compiler/emit/Weights.h"
 #include "compiler/kernel/Regions.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -102,6 +103,7 @@ KeptPrefix::Base KeptPrefix::base() const {
     base.masses = e_.ifElse(
         shortened,
         [&] {
+          markPath(e_, "sampler: weighing what min_p or top_k keeps");
           Vals masses = statistics.row.weigh(statistics.logit, base.prefix, statistics.shift());
           masses.pop_back();
           return masses;
@@ -119,6 +121,7 @@ KeptPrefix::Exact KeptPrefix::applyTopP(const Base &start) const {
   const Vals found = e_.ifElse(
       start.target < mass,
       [&] {
+        markPath(e_, "sampler: the end by a search for mass");
         const Val target = integerWeight(max(start.target, 1 / kUnitWeight));
         const Vals weighing{statistics.shift(), statistics.row.rate(), mass - start.target};
         const bool isWhole = isNever(statistics.appliesTopK | settings_.usesMinP);
@@ -142,6 +145,7 @@ KeptPrefix::Exact KeptPrefix::exact(bool findsRegions) const {
     })[0];
   };
   auto fromList = [&](const Shortlist &list) {
+    markPath(e_, "sampler: the end among the best 64");
     // Rounding may fail a rank before the last that passes. The prefix holds that one too.
     const Val last = emitSweep(e_, statistics.listed, [&](Val rank) {
       row::ReduceOp::create(e_, simt::Combiner::Max, select(isKept(list, rank), rank, 0));
