@@ -11,8 +11,8 @@ import pytest
 
 # A user's own pair, with swapped operands.
 PAIRS = """
-!x = tensor<?x5000xf32>
-!b = tensor<?x5000xi1>
+!x = tensor<?xf32>
+!b = tensor<?xi1>
 func.func @pairs(%x: !x, %y: !x) -> (!b, !b) {
   %a = math.isnan %x : !x
   %b = math.isinf %y : !x

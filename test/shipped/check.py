@@ -13,8 +13,6 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-# "" leaves each schedule its own cap, which is what users get.
-CAPS = ("", "registers=64", "registers=128", "registers=255")
 ALL_ROWS = 1, 2**31 - 1
 
 
@@ -24,6 +22,9 @@ def parse(words):
     parser.add_argument("--vocabulary", type=int, default=151936, help="for the plugins")
     parser.add_argument(
         "--more-vocabularies", type=int, nargs="*", default=[50257], help="with no other caps"
+    )
+    parser.add_argument(
+        "--caps", type=int, nargs="*", default=[64, 128, 255], help="beside each schedule's own"
     )
     parser.add_argument("--random", type=int, default=24, help="how many random programs")
     parser.add_argument("--rows", type=int, default=1024, help="of a batch")
@@ -55,7 +56,8 @@ class Check:
         options = self.options
         more = plugin_suites(options.more_vocabularies)
         suites = all_suites(options.vocabulary, options.random) | more
-        caps = {title: CAPS[:1] if title in more else CAPS for title in suites}
+        others = [f"registers={each}" for each in options.caps]
+        caps = {title: [""] if title in more else ["", *others] for title in suites}
         # One suite is checked while the next ones compile.
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             loading = {

@@ -4,14 +4,6 @@ import torch
 
 from samp._check.rows import hard_rows
 
-TYPES = {
-    "f32": torch.float32,
-    "f16": torch.float16,
-    "bf16": torch.bfloat16,
-    "i32": torch.int32,
-    "i64": torch.int64,
-    "i1": torch.bool,
-}
 NODES = 6
 
 

@@ -9,9 +9,10 @@ from functools import cache, partial
 from pathlib import Path
 
 import torch
-from operands import NODES, TYPES, Operands
+from operands import NODES, Operands
 
 import samp
+from samp._check.reference import TYPES
 from samp._check.trial import Trial
 
 ROOT = Path(__file__).parents[2]
