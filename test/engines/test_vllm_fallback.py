@@ -224,9 +224,8 @@ def test_a_kernel_that_loses_its_filters_is_left_to_vllm(monkeypatch, caplog):
     launch = Trial.launch
 
     def without_top_p(trial):
-        floats = next(
-            each for each in trial.inputs if each.is_floating_point() and each.shape[1] < 99
-        )
+        settings = torch.float32, (SETTINGS.itemsize // 4,)
+        [floats] = [each for each in trial.inputs if (each.dtype, each.shape[1:]) == settings]
         top_p = floats[:, SETTINGS.fields["top_p"][1] // 4]
         before = top_p.clone()
         top_p.fill_(1)
