@@ -61,7 +61,9 @@ class Engine:
 
     def samp_says(self) -> list[str]:
         """The plugin's lines in the log: its warm-up, its self-check and what it leaves to vLLM."""
-        return list(dict.fromkeys(_SAMP_SAYS.findall(self._log.read_text(errors="replace"))))
+        return list(
+            dict.fromkeys(match[0] for match in map(_SAMP_SAYS.search, self._lines()) if match)
+        )
 
     def stop(self) -> None:
         with contextlib.suppress(ProcessLookupError):
@@ -72,8 +74,11 @@ class Engine:
 
     def _error(self, call: str, failure: str) -> EngineError:
         """vLLM's front end says only that its core failed. The cause is in the log."""
-        causes = dict.fromkeys(
-            [failure, *_EXCEPTION.findall(self._log.read_text(errors="replace"))]
-        )
-        shown = [each[:300] for each in (failure, *list(causes)[1:][-3:])]
+        lines = [each for each in self._lines() if "WARNING" not in each]
+        found = (match[0] for match in map(_EXCEPTION.search, lines) if match)
+        causes = [each for each in dict.fromkeys(found) if each != failure]
+        shown = [each[:300] for each in (failure, *causes[-3:])]
         return EngineError(f"{self.name}, in {call}: {' | '.join(shown)} (see {self._log})")
+
+    def _lines(self) -> list[str]:
+        return self._log.read_text(errors="replace").splitlines()
