@@ -18,7 +18,7 @@ _QWEN3 = {
 _SIZES = "num_hidden_layers", "hidden_size", "intermediate_size", "num_attention_heads"
 SHAPES = {"8B": (36, 4096, 12288, 32), "0.6B": (28, 1024, 3072, 16), "2-layer": (2, 512, 1024, 8)}
 
-# The lowest ids are drawn a third of the time. Penalties would seldom matter if no token came twice.
+# The lowest ids are drawn a third of the time. Penalties seldom matter unless tokens come again.
 COMMON_TOKENS = 256
 _COMMON_GAIN = 1.55
 _LOGIT_DEVIATION = 6.3
