@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import math
+import os
 import re
 import statistics
 import sys
@@ -213,6 +214,8 @@ def main() -> None:
 
     logits = real_logits.load(arguments.logits, COLS).to(DEVICE)
     samp.set_strict(True)
+    # Or else a fallback would time vLLM against itself.
+    os.environ["SAMP_VLLM"] = "strict"
     sampc_bench.Table.NAME_WIDTH = max(len(each.name) for each in workloads)
     columns = ["vllm_us", "samp_us", "ratio", "vllm_host_us", "samp_host_us", "host_ratio"]
     table = sampc_bench.Table(["workload", "requests", *columns], tsv=arguments.tsv)

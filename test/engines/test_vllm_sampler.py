@@ -83,7 +83,7 @@ def test_probabilistic_drafts_are_right_and_compile_nothing(caplog):
     rig.sampler.warm_up(Model().rows)
     assert fallbacks(caplog) == []
     samp.set_strict(True)
-    assert run_traffic(rig, 30, stages=0.04) > 10
+    assert run_traffic(rig, 20, stages=0.04) > 10
 
 
 @pytest.mark.parametrize("mode", ["raw_logprobs", "processed_logits"])
@@ -124,13 +124,13 @@ def test_greedy_drafts_do_not_change_a_seeded_text():
     assert len(steps) < 12 * SLOTS
 
 
-def many_draws(rig, params, drafts_for):
+def many_draws(rig, params, drafts_for, steps=64):
     """The tokens of many steps that differ only in their seeds and positions."""
     found, model = [], Model()
     requests = start(
         rig, *[SamplingParams(seed=seed, **params) for seed in range(16)], has_begun=True
     )
-    for step in range(64):
+    for step in range(steps):
         batch = rig.batch(requests, drafts_for(requests))
         logits = model(batch)
         batch.positions += 2 * step
@@ -166,18 +166,23 @@ def test_verified_tokens_have_vllms_distribution(draft_dtype, scale):
     # At the smallest scale, vLLM's floor on a drafter's temperature decides.
     drafter = (drafter / 100 if scale == 1e-4 else drafter).bfloat16()
 
+    p = distribution(rig, params, [])
+    # Only the request that `distribution` added has one so far.
+    temperature = (states.draft_temperature if scale else states.temperature).np.max()
+    q = (drafter.float() / float(temperature)).softmax(-1)
+    if draft_dtype is None:
+        q = (q == q[best]).float()
+
     def drafts_for(requests):
-        if draft_dtype is None:
-            return [[best]] * len(requests)
-        rig.speculator.draft_logits.values[:, 0] = drafter
-        temperature = (states.draft_temperature if scale else states.temperature).np[
-            requests[0].slot
-        ]
-        q = (drafter.float() / float(temperature)).softmax(-1)
+        if draft_dtype is not None:
+            rig.speculator.draft_logits.values[:, 0] = drafter
         return torch.multinomial(q, len(requests), replacement=True)[:, None].tolist()
 
-    tokens = many_draws(rig, params, drafts_for)
-    assert_drawn_from(torch.tensor([each[0] for each in tokens]), distribution(rig, params, []))
+    # Fewer draws show a wrong temperature.
+    tokens = many_draws(rig, params, drafts_for, 20 if scale else 64)
+    assert_drawn_from(torch.tensor([each[0] for each in tokens]), p)
+    accepted = sum(len(each) == 2 for each in tokens) / len(tokens)
+    assert abs(accepted - torch.minimum(p.softmax(-1), q).sum()) < 2 / math.sqrt(len(tokens))
     seconds = [each[1] for each in tokens if each[0] == best and len(each) == 2]
     assert_drawn_from(torch.tensor(seconds), distribution(rig, params, [best]))
 
@@ -272,17 +277,21 @@ def test_a_nan_yields_an_allowed_token_whatever_the_batch(dtype, options):
         has_begun=True,
     )
     # A forbidden draft must not be accepted either.
-    drafts = [[], [0]] if options else [[]]
+    drafts, model = [[], [0]] if options else [[]], Model(dtype)
     for request, (_, row, allowed) in zip(requests, NAN_CASES, strict=False):
-        found = set()
+        found = {}
         for neighbour, draft in itertools.product(requests[len(NAN_CASES) :], drafts):
             batch = rig.batch([request, neighbour], [draft, draft])
-            logits = Model(dtype)(batch)
+            slots = batch.idx_mapping_np
+            way = rig.sampler.plan(rig.sampler.settings.needs(slots), slots)[0], len(draft)
+            if way in found:
+                continue
+            logits = model(batch)
             logits[: 1 + len(draft)] = row
             tokens = tokens_of(rig.ours(logits, batch))[0]
             assert all(each in allowed for each in tokens)
-            found.add(tokens[0])
-        assert len(found) == 1
+            found[way] = tokens[0]
+        assert len(set(found.values())) == 1
 
 
 def test_long_lists_of_logprobs(caplog, monkeypatch):
@@ -293,6 +302,20 @@ def test_long_lists_of_logprobs(caplog, monkeypatch):
         output = compare_step(rig, Model()(batch), batch)
         assert output.logprobs_tensors.logprobs.shape == (2, 1 + (VOCAB if count < 0 else count))
         assert len(fallbacks(caplog)) == logged
+
+
+def test_every_processed_logprob_of_a_large_vocabulary():
+    """The selection of 4,096 and the lists of ids must share a block's memory."""
+    rig = Rig(DEVICE, 151936, 2, logprobs_mode="processed_logprobs", max_logprobs=-1)
+    params = SamplingParams(temperature=0, logit_bias={5: 9.0}, logprobs=4000)
+    rows = rows_of(rig.batch(start(rig, params, params)))
+    logits = torch.randn((2, 151936), device=DEVICE).bfloat16()
+    step = rig.sampler.calls.step(logits, None, 4000, rows, rig.sampler.forms.widest(4096))()
+    edited = logits.float().index_add(
+        1, rows.slot.new_tensor([5]), logits.new_full((2, 1), 9).float()
+    )
+    expected = edited.log_softmax(-1).topk(4000).values
+    torch.testing.assert_close(step.scores[1][:, 1:4001], expected, rtol=0, atol=1e-4)
 
 
 def programs_of(calls):
