@@ -19,14 +19,14 @@ def described(shape, descr="<f4"):
 
 @pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
 @pytest.mark.parametrize("order", ["C", "F"])
-@pytest.mark.parametrize("dtype", ["<f4", ">f4", "<f2", ">f2"])
+@pytest.mark.parametrize("dtype", ["<f4", ">f4", "<f2", ">f2", "<f8", ">f8"])
 def test_every_layout_gives_the_same_result(sampc, logits, version, order, dtype):
     x = logits(2, 3, 40).astype(dtype, order=order)
     with (sampc.folder / "saved.npy").open("wb") as file:
         np.lib.format.write_array(file, x, version=version)
     results = sampc.run("topk", "--k", 4, x="saved.npy")
     assert_array_equal(results["indices"], best(x, 4), strict=True)
-    expected = np.take_along_axis(x, best(x, 4), -1).astype(x.dtype.newbyteorder("="))
+    expected = np.take_along_axis(x, best(x, 4), -1).astype(f"f{min(x.itemsize, 4)}")
     assert_array_equal(results["values"], expected, strict=True)
 
 
@@ -40,8 +40,7 @@ def test_integers_keep_their_values(sampc, dtype):
 @pytest.mark.parametrize(
     ("dtype", "name"),
     [
-        ("f8", "float64"),
-        (">f8", "float64"),
+        ("f16", "float128"),
         ("u8", "uint64"),
         ("c8", "complex64"),
         ("U3", "str"),
@@ -50,7 +49,7 @@ def test_integers_keep_their_values(sampc, dtype):
         ("f4,i4", "structured"),
     ],
 )
-def test_a_type_with_no_exact_counterpart_is_named(sampc, dtype, name):
+def test_a_type_with_no_counterpart_is_named(sampc, dtype, name):
     message = sampc.error("run", "argmax", *sampc.operands(x=np.zeros((2, 3), dtype)))
     assert name in message
     assert "x.npy" in message

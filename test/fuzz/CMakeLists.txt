@@ -41,7 +41,7 @@ add_custom_command(TARGET samp-fuzz-seeds POST_BUILD
 add_dependencies(fuzzers samp-fuzz-seeds)
 
 # Run it with -dict=test/fuzz/npy.dict.
-set(reader Array.cpp Npy.cpp Support.cpp)
+set(reader Array.cpp Npy.cpp Stored.cpp Support.cpp)
 list(TRANSFORM reader PREPEND "${PROJECT_SOURCE_DIR}/tools/sampc/")
 samp_fuzzer(npy NpyFuzzer.cpp ${reader})
 target_link_libraries(samp-fuzz-npy PRIVATE SampLLVMHeaders LLVMSupport)

@@ -17,6 +17,8 @@ add_executable(sampc
   Options.cpp
   Ptx.cpp
   Run.cpp
+  Safetensors.cpp
+  Stored.cpp
   Subject.cpp
   Support.cpp
   Tune.cpp)

@@ -3,6 +3,7 @@
 #include "tools/sampc/Files.h"
 #include "tools/sampc/Flags.h"
 #include "tools/sampc/Npy.h"
+#include "tools/sampc/Safetensors.h"
 #include "tools/sampc/Support.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -85,9 +86,31 @@ Result<Array> adaptIntegers(const Slot &slot, Array array) {
   return array;
 }
 
-Result<Array> loadFile(const Slot &slot, const std::string &path, std::optional<DType> roundTo) {
+/// FILE.npy, FILE.safetensors or FILE.safetensors:NAME.
+struct Source {
+  static constexpr std::string_view kSafetensors = ".safetensors";
+
+  explicit Source(const std::string &word) : path(word) {
+    if (const size_t at = word.find(concat(kSafetensors, ":")); at != std::string::npos) {
+      path.resize(at + kSafetensors.size());
+      tensor = word.substr(path.size() + 1);
+    }
+  }
+
+  [[nodiscard]] Result<Array> parse(std::string_view file, const Slot &slot) const {
+    return path.ends_with(kSafetensors)
+               ? parseSafetensors(file, tensor.value_or(slot.name), tensor.has_value())
+               : parseNpy(file);
+  }
+
+  std::string path;
+  std::optional<std::string> tensor;
+};
+
+Result<Array> loadFile(const Slot &slot, const Source &source, std::optional<DType> roundTo) {
+  const std::string &path = source.path;
   SAMP_ASSIGN(const auto file, readFile(path, UINT64_MAX));
-  SAMP_ASSIGN(Array array, within(path, parseNpy(file->getBuffer())));
+  SAMP_ASSIGN(Array array, within(path, source.parse(file->getBuffer(), slot)));
   if (array.shape.empty() && slot.shape.isMatrix())
     return invalid(path, ": expected rank 1 or more, got rank 0");
   if (!array.savedAs.empty()) {
@@ -210,8 +233,9 @@ Result<Inputs> loadInputs(const std::vector<Slot> &slots, const Options &options
   for (auto [slot, word, array] : llvm::zip(slots, words, inputs.arrays)) {
     if (!word || parseScalar(slot, *word))
       continue;
-    SAMP_ASSIGN(array, within(slot.name, loadFile(slot, *word, options.dtype)));
-    inputs.files.push_back(*word);
+    const Source source(*word);
+    SAMP_ASSIGN(array, within(slot.name, loadFile(slot, source, options.dtype)));
+    inputs.files.push_back(source.path);
     if (!inputs.batch && slot.shape.isLogits())
       inputs.batch = Batch{slot.group, Dims(array->shape.begin(), array->shape.end() - 1)};
   }

@@ -1,20 +1,17 @@
 #include "tools/sampc/Npy.h"
 
+#include "tools/sampc/Stored.h"
 #include "tools/sampc/Support.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Alignment.h"
 #include "llvm/Support/Endian.h"
-#include "llvm/Support/MathExtras.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 namespace samp::cli {
 namespace {
-
-static_assert(std::endian::native == std::endian::little);
 
 constexpr llvm::StringLiteral kMagic = "\x93NUMPY";
 /// NumPy's own limit.
@@ -108,45 +105,13 @@ private:
   Header header_;
 };
 
-struct StoredType {
-  llvm::StringLiteral code;
-  DType dtype;
-  int bytes;
-  bool signExtends = false;
-};
-
-/// The first entry of each `DType` is the one that is written.
-constexpr StoredType kStoredTypes[] = {
-    {"f4", DType::F32, 4},       {"f2", DType::F16, 2},  {"i4", DType::I32, 4},
-    {"i8", DType::I64, 8},       {"b1", DType::Bool, 1}, {"i1", DType::I32, 1, true},
-    {"i2", DType::I32, 2, true}, {"u1", DType::I32, 1},  {"u2", DType::I32, 2},
-    {"u4", DType::I64, 4},       {"u8", DType::I64, 8}};
-
-/// "float64" for "f8".
-std::string numpyName(llvm::StringRef code) {
-  constexpr std::pair<llvm::StringLiteral, const char *> kNumbers[] = {
-      {"f", "float"}, {"c", "complex"}, {"i", "int"}, {"u", "uint"}};
-  constexpr std::pair<llvm::StringLiteral, const char *> kOthers[] = {
-      {"O", "object"}, {"U", "str"},        {"S", "bytes"},
-      {"V", "void"},   {"M", "datetime64"}, {"m", "timedelta64"}};
-  uint8_t bytes = 0;
-  for (auto [kind, name] : kNumbers)
-    if (code.starts_with(kind) && !code.drop_front().getAsInteger(10, bytes))
-      return name + std::to_string(bytes * 8);
-  for (auto [kind, name] : kOthers)
-    if (code.starts_with(kind))
-      return name;
-  return "an unknown type";
-}
-
 Result<StoredType> storedType(llvm::StringRef descr) {
   llvm::StringRef code = descr.ltrim("<>|=");
   for (const StoredType &type : kStoredTypes)
-    if (code == type.code)
+    if (!code.empty() && code == type.code)
       return type;
-  return invalid(
-      "holds ", numpyName(code), " ('", printable(descr.take_front(32)),
-      "'), which sampc cannot take exactly; save it as float32, float16, int32, int64 or bool");
+  return invalid("holds ", numpyName(code), " ('", printable(descr.take_front(32)),
+                 "'), which sampc cannot take; save it as float32, float16, int32, int64 or bool");
 }
 
 /// Takes the magic string, the version and the header's text off the front of `file`.
@@ -176,16 +141,6 @@ Result<llvm::StringRef> takeHeaderText(llvm::StringRef &file) {
   return text;
 }
 
-/// Where the element at `index` in C order lies in Fortran order.
-int64_t fortranIndex(int64_t index, const Dims &shape) {
-  int64_t result = 0;
-  for (int64_t size : llvm::reverse(shape)) {
-    result = result * size + index % size;
-    index /= size;
-  }
-  return result;
-}
-
 } // namespace
 
 Result<Array> parseNpy(std::string_view file) {
@@ -193,37 +148,13 @@ Result<Array> parseNpy(std::string_view file) {
   SAMP_ASSIGN(llvm::StringRef text, takeHeaderText(data));
   SAMP_ASSIGN(Header header, HeaderParser(text).parse());
   SAMP_ASSIGN(StoredType type, storedType(*header.descr));
-  const Dims &shape = *header.shape;
-  if (sizeOverflows(shape))
-    return invalid("the shape ", describe(shape), " is too large");
-  const int64_t count = elementCount(shape);
-  if (count * type.bytes > static_cast<int64_t>(data.size()))
-    return invalid("the file is truncated: the shape ", describe(shape), " needs ",
-                   count * type.bytes, " bytes, but ", data.size(), " follow");
-
-  SAMP_ASSIGN(Array array, Array::zeros(type.dtype, shape));
-  const int width = sizeOf(type.dtype);
-  if (width != type.bytes || type.code.starts_with("u"))
-    array.savedAs = numpyName(type.code);
-  const bool bigEndian = header.descr->starts_with(">");
-  if (!bigEndian && !*header.fortranOrder && width == type.bytes) {
-    std::copy_n(data.data(), array.bytes.size(), array.bytes.data());
-    return array;
-  }
-  for (int64_t i = 0; i < count; ++i) {
-    const int64_t source = *header.fortranOrder ? fortranIndex(i, shape) : i;
-    uint64_t bits = 0;
-    std::memcpy(&bits, data.data() + source * type.bytes, type.bytes);
-    if (bigEndian)
-      bits = llvm::byteswap(bits) >> (64 - 8 * type.bytes);
-    array.setBits(i, type.signExtends ? llvm::SignExtend64(bits, 8 * type.bytes) : bits);
-  }
-  return array;
+  return Stored{type, *header.shape, header.descr->starts_with(">"), *header.fortranOrder}.read(
+      data);
 }
 
 std::string npyHeader(const Array &array) {
   const StoredType *type = std::ranges::find(kStoredTypes, array.dtype, &StoredType::dtype);
-  assert(type != std::end(kStoredTypes));
+  assert(!type->code.empty());
   std::string text = type->bytes == 1 ? "{'descr': '|" : "{'descr': '<";
   text += type->code.str() + "', 'fortran_order': False, 'shape': (";
   for (int64_t size : array.shape)

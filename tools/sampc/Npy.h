@@ -9,9 +9,7 @@
 
 namespace samp::cli {
 
-/// Takes either memory order and byte order, and header versions 1 to 3. Integers that are
-/// narrower than a `DType` are widened, and uint64 keeps its bits in an i64. Any other type that
-/// has no exact counterpart is an error.
+/// Takes either memory order and byte order, and header versions 1 to 3.
 Result<Array> parseNpy(std::string_view file);
 
 /// What precedes `array.bytes` in a .npy file. The format has no bf16: convert that first.
