@@ -44,13 +44,44 @@ store::Tunings allTunings() {
   return *std::move(tunings);
 }
 
-store::Tunings tuningsOn(const Backend &backend) {
-  store::Tunings tunings = allTunings();
-  std::erase_if(tunings, [&](const store::Tuning &tuning) {
-    return tuning.device != backend.name() || tuning.arch != backend.target().arch ||
-           tuning.multiprocessors != backend.target().multiprocessors;
-  });
-  return tunings;
+/// How many of a line's name, architecture and multiprocessors are not the backend's.
+int mismatches(const store::Tuning &tuning, const Backend &backend) {
+  return static_cast<int>(tuning.device != backend.name()) +
+         static_cast<int>(tuning.arch != backend.target().arch) +
+         static_cast<int>(tuning.multiprocessors != backend.target().multiprocessors);
+}
+
+/// A file may hold lines for any devices, so only one that nearly fits is worth a warning. The
+/// emulator has the numbers of a real GPU.
+bool looksMistyped(const store::Tuning &tuning, const Backend &backend) {
+  const std::string emulator = deviceName(Device::emulator());
+  const bool isOtherKind =
+      backend.name() == emulator ? tuning.device.starts_with("NVIDIA ") : tuning.device == emulator;
+  return mismatches(tuning, backend) == 1 && !isOtherKind;
+}
+
+store::Tunings tuningsOf(const compiler::Module &module, const Backend &backend) {
+  store::Tunings fitting;
+  std::optional<store::Tuning> mistyped;
+  const store::Tunings all = allTunings();
+  const std::string key = all.empty() ? "" : tuningKeyOf(module);
+  for (const store::Tuning &tuning : all) {
+    if (tuning.program == key && mismatches(tuning, backend) == 0)
+      fitting.push_back(tuning);
+    else if (tuning.program == key && looksMistyped(tuning, backend))
+      mistyped = tuning;
+  }
+  if (mistyped && fitting.empty()) {
+    const auto describe = [](const std::string &name, int arch, int multiprocessors) {
+      return concat("'", name, "' (sm_", arch, ", ", multiprocessors, " multiprocessors)");
+    };
+    const std::string given = describe(mistyped->device, mistyped->arch, mistyped->multiprocessors);
+    const compiler::Target &own = backend.target();
+    store::warnOnce(given, concat(store::tuningPath(), ": ignoring the tunings for ", given,
+                                  ", since this device is ",
+                                  describe(backend.name(), own.arch, own.multiprocessors)));
+  }
+  return fitting;
 }
 
 } // namespace
@@ -121,7 +152,7 @@ Result<Schedules> schedulesOn(Device device, const compiler::Module &module,
                               std::string_view overrides) {
   const Result<const Backend *> backend = Backend::of(device);
   SAMP_TRY(backend);
-  return schedulesFor(module, (*backend)->target(), overrides, tuningsOn(**backend));
+  return schedulesFor(module, (*backend)->target(), overrides, tuningsOf(module, **backend));
 }
 
 } // namespace samp::jit

@@ -46,6 +46,13 @@ std::optional<std::string_view> afterEntryName(std::string_view name) {
   return name.substr(kKeyDigits + kSuffix.size());
 }
 
+/// False for a path that does not exist.
+bool allows(const std::string &path, fs::perms permission) {
+  std::error_code error;
+  const fs::perms given = fs::status(path, error).permissions();
+  return !error && (given & permission) != fs::perms::none;
+}
+
 } // namespace
 
 std::string encodeCacheEntry(const std::string &key, const compiler::Code &code) {
@@ -72,6 +79,11 @@ std::optional<DiskCache> DiskCache::fromEnvironment() {
   std::string folder = cacheFolder();
   if (maxBytes == 0 || folder.empty())
     return std::nullopt;
+  if (allows(folder, fs::perms::others_write)) {
+    warnOnce(folder, concat("not using the cache in ", folder, ": anyone can write to it, and its ",
+                            "entries are run as code; run chmod o-w on it, or set SAMP_CACHE_DIR"));
+    return std::nullopt;
+  }
   return DiskCache(std::move(folder), maxBytes);
 }
 
@@ -82,7 +94,7 @@ std::string DiskCache::pathOf(const std::string &key) const {
 std::optional<compiler::Code> DiskCache::find(const std::string &key) const {
   const std::string path = pathOf(key);
   const Result<std::string> file = readFile(path, kMaxEntryBytes);
-  if (!file.ok())
+  if (!file.ok() || allows(path, fs::perms::others_write))
     return std::nullopt;
   // Marks the entry as used. In a read-only folder that fails, and nothing is removed there either.
   ::utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
@@ -92,6 +104,9 @@ std::optional<compiler::Code> DiskCache::find(const std::string &key) const {
 Status DiskCache::insert(const std::string &key, const compiler::Code &code) const {
   SAMP_TRY(createPrivateFolder(directory_));
   SAMP_TRY(writeFileAtomically(pathOf(key), encodeCacheEntry(key, code)));
+  // Whatever the umask, since `find` passes over an entry that anyone could have changed.
+  std::error_code ignored;
+  fs::permissions(pathOf(key), fs::perms::others_write, fs::perm_options::remove, ignored);
   trim();
   return {};
 }

@@ -18,7 +18,8 @@ public:
   DiskCache(std::string directory, uint64_t maxBytes)
       : directory_(std::move(directory)), maxBytes_(maxBytes) {}
 
-  /// By SAMP_CACHE_DIR and SAMP_CACHE_MAX_MB. Empty if they turn it off, or there is no home.
+  /// By SAMP_CACHE_DIR and SAMP_CACHE_MAX_MB. Empty if they turn it off, there is no home, or
+  /// anyone can write to the folder.
   static std::optional<DiskCache> fromEnvironment();
 
   /// A damaged entry is a miss.

@@ -69,6 +69,21 @@ TEST_F(DiskCacheTest, WarnsOnceAboutAFolderThatItCannotWrite) {
               testing::MatchesRegex("samp: warning: [^\n]*file/below: Not a directory\n"));
 }
 
+TEST_F(DiskCacheTest, LoadsNothingThatAnyoneCouldHaveWritten) {
+  EXPECT_EQ(runArgmax(), kMiss);
+  for (const fs::directory_entry &entry : fs::directory_iterator(cache.path()))
+    fs::permissions(entry, fs::perms::others_write, fs::perm_options::add);
+  EXPECT_EQ(runArgmax(), kMiss);
+  EXPECT_NE(runArgmax(), kMiss);
+
+  fs::permissions(cache.path(), fs::perms::all | fs::perms::sticky_bit);
+  testing::internal::CaptureStderr();
+  EXPECT_EQ(runArgmax(), kMiss);
+  EXPECT_EQ(runArgmax(), kMiss);
+  EXPECT_THAT(testing::internal::GetCapturedStderr(),
+              testing::MatchesRegex("samp: warning: [^\n]*anyone can write[^\n]*\n"));
+}
+
 TEST_F(DiskCacheTest, ASizeOfZeroTurnsItOff) {
   const ScopedVariable size("SAMP_CACHE_MAX_MB", "0");
   EXPECT_EQ(runArgmax(), kMiss);

@@ -87,6 +87,23 @@ TEST_F(MockTuningTest, ABadLineAndAMissingNamedFileAreWarnings) {
                              testing::HasSubstr("mine.tsv: skipping line 4: expected 8 fields")));
 }
 
+TEST_F(MockTuningTest, AMistypedDeviceIsNamedOnce) {
+  const auto warningsWith = [&](const char *device, int arch, int multiprocessors) {
+    std::tie(tuning.device, tuning.arch, tuning.multiprocessors) =
+        std::tuple(device, arch, multiprocessors);
+    save();
+    testing::internal::CaptureStderr();
+    EXPECT_EQ(clusterOf(fresh(), kMany), 1U);
+    return testing::internal::GetCapturedStderr();
+  };
+  EXPECT_THAT(warningsWith("Mock GPU O", 90, 132),
+              testing::ContainsRegex("'Mock GPU O' .*this device is 'Mock GPU 0'"));
+  EXPECT_EQ(warningsWith("Mock GPU O", 90, 132), "");
+  EXPECT_THAT(warningsWith("Mock GPU 0", 90, 123), testing::HasSubstr("123 multiprocessors"));
+  EXPECT_EQ(warningsWith("Another GPU", 80, 108), "");
+  EXPECT_EQ(warningsWith("emulator", 90, 132), "");
+}
+
 TEST_F(MockTuningTest, ABundleTakesThoseOfItsArchitecture) {
   const auto clusterInBundle = [&] {
     const std::array targets{valueOf(compiler::targetNamed("sm_90"))};
