@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(samp VERSION 0.2.0 LANGUAGES C CXX)
+project(samp VERSION 0.2.1 LANGUAGES C CXX)
 
 option(SAMP_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 

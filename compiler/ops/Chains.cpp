@@ -164,11 +164,7 @@ public:
   /// a greedy row does not need.
   Vals verify(Val draft, function_ref<Val()> draftRow) {
     return e_.ifElse(
-        target_.greedy,
-        [&] {
-          const Val token = target_.greedyToken();
-          return Vals{token, token.equals(draft)};
-        },
+        target_.greedy, [&] { return Vals{target_.best, target_.best.equals(draft)}; },
         [&] {
           const Val probabilities = target_.probabilities();
           q_ = draftRow();
@@ -225,8 +221,7 @@ private:
   Val position_;
 };
 
-/// A verdict is the token if the draft is accepted. If not, it is the complement of twice the
-/// token, plus one for an invalid row.
+/// A verdict is the token if the draft is accepted, -1 for an invalid row, and else -2 - token.
 Val judgeRandomly(ir::RejectRandomOp op, KernelBuilder &kernel, RowEvaluator &row, Val request,
                   const Chain::Link &link) {
   Emitter &e = kernel.emitter();
@@ -255,9 +250,8 @@ Val judgeRandomly(ir::RejectRandomOp op, KernelBuilder &kernel, RowEvaluator &ro
     const Val token = target.token(seed, position, Stream::Recover);
     verdict = {token, token.equals(draft)};
   }
-  const Val doubled = verdict[0] * 2;
-  const Val stop = ~(doubled + (~target.valid).to(doubled.type()));
-  return select(verdict[1] & target.valid, verdict[0], stop);
+  const Val code = select(verdict[1], verdict[0], e.i32(-2) - verdict[0]);
+  return select(target.valid, code, -1);
 }
 
 Values decomposeRandom(ir::RejectRandomOp op, Decomposer &b) {
@@ -277,8 +271,7 @@ void buildRandom(ir::RejectRandomOp op, ProgramState &program, ArrayRef<int> buf
   chain.buildWalk(buffers[1], [&](KernelBuilder &kernel, const Chain::Link &link) {
     const Val code = chain.verdict(kernel, link);
     const Val accepted = ~code.isNegative();
-    const Val failed = both(code.isNegative(), (code & 1).equals(0));
-    return Chain::Outcome{select(accepted, code, ~code >> 1), accepted, failed};
+    return Chain::Outcome{select(accepted, code, max(~code, 1) - 1), accepted, code.equals(-1)};
   });
 }
 

@@ -41,7 +41,7 @@ int ptxVersionOf(const std::string &ptx) {
 
 /// `NotCompiled` means that the code is too new for the driver.
 Result<KernelPointer> loadCode(const cuda::Gpu &gpu, int arch, const store::BundledCode &code) {
-  // A bundle from 0.2 may hold such pairs, and its cubin may then be wrong.
+  // A bundle from 0.2.0 may hold such pairs, and its cubin may then be wrong.
   const std::string ptx = compiler::PredicatePairs::separate(code.ptx);
   if (arch / 10 == gpu.arch / 10 && !code.cubin.empty() && ptx == code.ptx) {
     // A cubin from a toolkit that is newer than the driver does not load, but its PTX still may.

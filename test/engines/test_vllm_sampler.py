@@ -238,6 +238,11 @@ NOT_HELD_BACK = set(EVERY_TOKEN) - {0, 7}
 NAN_CASES = [
     (SamplingParams(seed=1), with_nans([7, 500]), EVERY_TOKEN),
     (SamplingParams(temperature=0), with_nans([7, 500]), EVERY_TOKEN),
+    (
+        SamplingParams(seed=1),
+        with_nans([7]).index_fill(0, torch.tensor(3, device=DEVICE), math.inf),
+        [7],
+    ),
     (SamplingParams(seed=1, allowed_token_ids=[500, 600]), with_nans([0, 7, 600]), [500, 600]),
     (SamplingParams(temperature=0, allowed_token_ids=[5, 6]), with_nans([0, 7]), [5, 6]),
     (SamplingParams(seed=1, top_p=0.5, **HELD_BACK, **EDITS), with_nans([7, 9]), NOT_HELD_BACK),

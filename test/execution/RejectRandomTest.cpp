@@ -47,15 +47,6 @@ TEST_P(RejectRandom, CertainOutcomes) {
   EXPECT_TRUE(sameBits(got.valid, Array::ids(Bool, {1, 1, 1, 1, 0, 1, 0, 0})));
 }
 
-TEST_P(RejectRandom, ANaNYieldsNoTokenThatIsRuledOut) {
-  const Array x = Array::table(F32, {{-kInf, 1, kNaN, kNaN}, {1, 1, kNaN, 1}});
-  Speculation in = speculation(x, Array::ids(I32, {1, 2}), {2, Setting{}});
-  in.draft = Array::ids(I32, {2, 0});
-  const Drawn got = rejectRandom(on, in, 1);
-  EXPECT_TRUE(sameBits(got.tokens, Array::table(I32, {{2, -1}, {0, -1}})));
-  EXPECT_TRUE(sameBits(got.valid, Array::ids(Bool, {0, 0})));
-}
-
 TEST_P(RejectRandom, GreedyRequestsAreVerifiedGreedily) {
   const Array offsets = offsetsFor(random, I32, 10, 3);
   const Array x = logits(random, BF16, tokenCount(offsets), 3000, Pattern::FewDistinct);

@@ -64,17 +64,6 @@ TEST_P(Sample, InvalidRowsDisturbNoOther) {
   EXPECT_TRUE(sameBits(got.valid, Array::ids(Bool, {0, 0, 0, 1, 1})));
 }
 
-TEST_P(Sample, ANaNYieldsNoTokenThatIsRuledOut) {
-  const Array x = Array::table(
-      floatType(),
-      {{-kInf, 2, kNaN, kNaN}, {1, kNaN, 3, kNaN}, {kNaN, 2, kNaN, 0}, {1, 2, 3, kNaN}});
-  Sampling in = samplingOf(random, x, {4, Setting{}});
-  in.bitmask = Array::table(I32, {{0b1111}, {0b1100}, {0b1110}, {0b1001}});
-  const Drawn got = sample(on, in);
-  EXPECT_TRUE(sameBits(got.tokens, Array::ids(I64, {2, 3, 2, 0})));
-  EXPECT_TRUE(sameBits(got.valid, Array::ids(Bool, {0, 0, 0, 0})));
-}
-
 TEST_P(Sample, EverySettingOnEveryPattern) {
   const Array x = everyPattern(random, floatType(), widthFor(number()));
   for (const Setting &setting : kSettings)

@@ -204,18 +204,6 @@ TEST_P(Shards, CandidatesDrawTheSameTokens) {
   }
 }
 
-TEST_P(Shards, CandidatesGiveAnInvalidRowTheSameToken) {
-  const Array x = reference::tabulate(Array::matrix(F32, 2, kCols), [](int64_t row, int64_t col) {
-    return col == 4600 ? kNaN : col > 0 ? 1 : row == 0 ? -9 : -kInf;
-  });
-  const Array ones = Array::reals(F32, {1, 1});
-  define(std::regex_replace(kSample, std::regex("JOINT"), "false"),
-         {x, counters(2), ones, Array::ids(I64, {8, 8}), ones, ones,
-          reference::tabulate(Array::matrix(I32, 2, 157), [](int64_t, int64_t) { return -1; })});
-  const Arrays results = runStages({.widths = {4500, 3, 600}, .maxTopK = 8}, 1)[0];
-  EXPECT_TRUE(sameBits(results[0], Array::ids(I64, {0, 4600})));
-}
-
 TEST_P(Shards, ARowPastTheBoundIsInvalid) {
   const Array ones = Array::reals(F32, {1, 1, 1, 1});
   define(std::regex_replace(kSample, std::regex("JOINT"), "false"),

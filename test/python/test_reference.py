@@ -117,11 +117,11 @@ def test_draws_are_exact(device, rows, cols, dtype, joint):
     assert run.fault(3, run.results[3] + 1e-3) is not None
 
 
-def test_an_invalid_rows_token_is_allowed(device):
+def test_an_invalid_rows_token_is_zero(device):
     logits = torch.tensor([[0, 1, nan, nan], [-inf, 1, nan, 2], [0, nan, 1, nan], [-inf] * 4])
     words = torch.tensor([[15], [15], [12], [14]], dtype=torch.int32)
     run = Run(device, lambda x, words: samp.sample(x, 1, 2, bitmask=words), logits, words)
-    assert run.fault(0, torch.tensor([0, 2, 3, 0])) is None
+    assert run.fault(0, torch.tensor([0, 2, 3, 0])) is not None
     assert run.fault() is None
 
 

@@ -13,8 +13,6 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-ALL_ROWS = 1, 2**31 - 1
-
 
 def parse(words):
     parser = argparse.ArgumentParser(description=__doc__)
@@ -26,9 +24,9 @@ def parse(words):
     parser.add_argument(
         "--caps", type=int, nargs="*", default=[64, 128, 255], help="beside each schedule's own"
     )
-    parser.add_argument("--random", type=int, default=24, help="how many random programs")
-    parser.add_argument("--rows", type=int, default=1024, help="of a batch")
-    parser.add_argument("--batches", type=int, default=8, help="for each program")
+    parser.add_argument("--random", type=int, default=96, help="how many random programs")
+    parser.add_argument("--rows", type=int, default=1024, help="of a batch; more if they are short")
+    parser.add_argument("--batches", type=int, default=4, help="for each program")
     parser.add_argument("--seed", type=int, default=0, help="of the first batch")
     parser.add_argument("--nvjitlink", help="a libnvJitLink.so to use in place of PyTorch's")
     parser.add_argument("--device", default="cuda", help="cpu is the emulator")
@@ -44,7 +42,7 @@ class Check:
         self.draws = self.distinct_draws = 0
 
     def trials_of(self, title, suite, rows, seed):
-        named = suite(rows, self.options.device, seed).items()
+        named = suite.make(rows, self.options.device, seed).items()
         trials = {f"{title}: {name}": trial for name, trial in named}
         return {name: each for name, each in trials.items() if re.search(self.options.only, name)}
 
@@ -53,13 +51,14 @@ class Check:
 
         from samp._check.rows import FEW
 
-        options = self.options
+        options, start = self.options, time.perf_counter()
         more = plugin_suites(options.more_vocabularies)
         suites = all_suites(options.vocabulary, options.random) | more
         others = [f"registers={each}" for each in options.caps]
         caps = {title: [""] if title in more else ["", *others] for title in suites}
-        # One suite is checked while the next ones compile.
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        # One suite is checked while the next ones compile, on what cores it leaves.
+        threads = 2 * len(os.sched_getaffinity(0))
+        with ThreadPoolExecutor(threads, initializer=os.nice, initargs=[10]) as pool:
             loading = {
                 title: self.start_loading(pool, self.trials_of(title, suite, FEW, 0), caps[title])
                 for title, suite in suites.items()
@@ -68,27 +67,32 @@ class Check:
                 for name, job in loading[title]:
                     if error := job.exception():
                         self.note_fault(name, f"does not compile: {error}")
+                rows = options.rows * suite.more_rows
                 for batch in range(options.batches if loading[title] else 0):
-                    trials = self.trials_of(title, suite, options.rows, options.seed + batch)
+                    trials = self.trials_of(title, suite, rows, options.seed + batch)
                     while trials:
                         self.check(*trials.popitem(), caps[title])
-                print(f"{title}: done at {time.process_time():.0f} CPU-seconds", flush=True)
+                print(f"{title}: done after {time.perf_counter() - start:.0f} s", flush=True)
 
     def start_loading(self, pool, trials, caps):
         import paths
 
         import samp
+        from samp._engines.warm_up import row_ranges
 
         def load(trial, cap, rows):
             with overriding(cap), samp.warm_up(*rows):
                 trial.launch()
 
-        jobs = []
-        for name, trial in trials.items():
-            jobs += [(name, pool.submit(load, trial, cap, ALL_ROWS)) for cap in caps]
-            rows = self.options.rows, self.options.rows
-            jobs.append((name, pool.submit(load, paths.marking(trial), "", rows)))
-        return jobs
+        batch = self.options.rows, self.options.rows
+        jobs = [
+            (name, trial, cap, rows)
+            for rows in row_ranges()
+            for cap in caps
+            for name, trial in trials.items()
+        ]
+        jobs += [(name, paths.marking(trial), "", batch) for name, trial in trials.items()]
+        return [(name, pool.submit(load, *rest)) for name, *rest in jobs]
 
     def check(self, name, trial, caps):
         import paths

@@ -1,4 +1,4 @@
-"""Every program that ships. A suite takes rows, a device and a seed, and gives trials by name."""
+"""Every program that ships."""
 
 import importlib
 import inspect
@@ -7,6 +7,7 @@ import runpy
 import sys
 from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from operands import NODES, Operands
@@ -19,6 +20,13 @@ ROOT = Path(__file__).parents[2]
 sys.path.append(str(ROOT / "test" / "python"))
 
 import test_jit_random  # noqa: E402
+
+
+class Suite(NamedTuple):
+    # Takes rows, a device and a seed, and gives trials by name.
+    make: object
+    # Short rows are cheap to check, so a batch has this many times as many.
+    more_rows: int = 1
 
 
 def plugin(engine, cols, rows, device, seed):
@@ -169,7 +177,7 @@ def random_programs(count, rows, device, seed):
 
 def plugin_suites(vocabularies):
     return {
-        f"{engine} {cols}": partial(plugin, engine, cols)
+        f"{engine} {cols}": Suite(partial(plugin, engine, cols), min(max(210000 // cols, 1), 8))
         for cols in vocabularies
         for engine in ("sglang", "transformers", "vllm")
     }
@@ -177,9 +185,9 @@ def plugin_suites(vocabularies):
 
 def all_suites(vocabulary, random_count):
     return {
-        "ops": ops,
-        "mlir": mlir_examples,
-        "python": python_examples,
-        "random": partial(random_programs, random_count),
+        "ops": Suite(ops),
+        "mlir": Suite(mlir_examples),
+        "python": Suite(python_examples, 4),
+        "random": Suite(partial(random_programs, random_count), 8),
         **plugin_suites([vocabulary]),
     }

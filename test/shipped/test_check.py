@@ -17,7 +17,7 @@ WORDS += ["--only", "topk of 256 f32"]
 @pytest.fixture(autouse=True)
 def _few_suites(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("SAMP_CACHE_DIR", str(tmp_path_factory.getbasetemp()))
-    monkeypatch.setattr(suites, "all_suites", lambda *_: {"ops": suites.ops})
+    monkeypatch.setattr(suites, "all_suites", lambda *_: {"ops": suites.Suite(suites.ops)})
 
 
 def test_it_runs_each_schedule_at_each_cap(capsys):

@@ -17,8 +17,9 @@ Val defineRow(Emitter &e, int64_t columns, Type element, function_ref<Val(Val)> 
 SamplerSteps::SamplerSteps(Val logits, Val words, Val temperature, const Filters &filters)
     : columns(cast<row::ValuesType>(logits.type()).getColumns()) {
   Emitter &e = logits.emitter();
-  allowed = words.exists() ? e.make<row::MaskOp>(logits, words) : logits;
-  auto statistics = row::StatisticsOp::create(e, allowed, temperature, filters.topK, filters.topP,
+  if (words.exists())
+    logits = e.make<row::MaskOp>(logits, words);
+  auto statistics = row::StatisticsOp::create(e, logits, temperature, filters.topK, filters.topP,
                                               filters.minP, filters.joint);
   valid = e(statistics.getValid());
   greedy = e(statistics.getGreedy());
@@ -36,22 +37,14 @@ Val SamplerSteps::probabilities() const {
                                       kept);
 }
 
-Val SamplerSteps::greedyToken() const {
-  Emitter &e = kept.emitter();
-  markPath(e, "sampler: a greedy row", valid);
-  return e.ifElse(
-      valid, [&] { return Vals{best}; },
-      [&] {
-        markPath(e, "sampler: an invalid row");
-        // The best of such a row is its first NaN, and 0 if it has none.
-        const Val first = e.make<row::AtOp>(allowed, e.i32(0));
-        return Vals{select(first.equals(-kInfinity), best, 0)};
-      })[0];
-}
-
 Val SamplerSteps::token(Val seed, Val position, Stream stream) const {
   return kept.emitter().ifElse(
-      greedy, [&] { return Vals{greedyToken()}; },
+      greedy,
+      [&] {
+        markPath(kept.emitter(), "sampler: a greedy row", valid);
+        markPath(kept.emitter(), "sampler: an invalid row", ~valid);
+        return Vals{select(valid, best, 0)};
+      },
       [&] { return Vals{draw(seed, position, stream)}; })[0];
 }
 

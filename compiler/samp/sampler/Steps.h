@@ -16,16 +16,12 @@ struct SamplerSteps {
 
   /// An i32, for a row that is not greedy.
   [[nodiscard]] Val draw(Val seed, Val position, Stream stream) const;
-  /// For a row that is: its best column, or 0 if it is invalid and does not rule that token out.
-  [[nodiscard]] Val greedyToken() const;
-  /// Whichever of the two the row takes.
+  /// The same for any row. It is 0 for one that is not valid.
   [[nodiscard]] Val token(Val seed, Val position, Stream stream) const;
   /// The chance of each column, as a row.
   [[nodiscard]] Val probabilities() const;
 
   int64_t columns;
-  /// The logits, under the mask.
-  Val allowed;
   Val valid;
   Val greedy;
   Val best;

@@ -27,10 +27,9 @@ public:
   }
 
   Value row() {
-    Value ids = places();
-    Value counts = b_.make<ir::OccurrencesOp>(TensorBuilder::matrix(ids, columns_), ids, Value(),
-                                              Value(), columns_);
-    return b_.select(b_.atLeast(counts, 1), scattered(ids, best_[0]), -kInfinity);
+    Value counts = b_.make<ir::OccurrencesOp>(TensorBuilder::matrix(best_[1], columns_), best_[1],
+                                              Value(), Value(), columns_);
+    return b_.select(b_.atLeast(counts, 1), scattered(best_[1], best_[0]), -kInfinity);
   }
 
   /// A joint `top_p` is a share of the whole row's mass. This is the same of the candidates' mass.
@@ -82,16 +81,6 @@ public:
   }
 
 private:
-  /// The candidates' columns. NaNs move to column 0 where that is an invalid row's token.
-  Value places() {
-    Value first = b_.gather(allowed_, b_.filled(TensorBuilder::vector(best_[1]), 0));
-    Value isRuledOut =
-        b_.make<arith::CmpFOp>(arith::CmpFPredicate::OEQ, first, b_.filledLike(first, -kInfinity));
-    Value isNumber = b_.make<arith::CmpFOp>(arith::CmpFPredicate::ORD, best_[0], best_[0]);
-    Value stays = b_.make<arith::OrIOp>(isNumber, b_.perRow(isRuledOut, ir::columnsOf(isNumber)));
-    return b_.select(stays, best_[1], 0);
-  }
-
   Value scattered(Value ids, Value values) {
     Value zeros = b_.filled(TensorBuilder::matrix(values, columns_), 0);
     return b_.make<ir::AddAtOp>(zeros.getType(), zeros, ids, values, Value());

@@ -72,14 +72,12 @@ std::ostream &operator<<(std::ostream &out, const Setting &setting) {
 Distribution reference::distributionOf(const Array &logits, int64_t row, const Setting &setting,
                                        bool joint, const std::optional<Array> &bitmask) {
   std::vector<std::pair<double, int64_t>> ranked;
-  bool allowsZero = false;
   for (int64_t col = 0; col < logits.cols(); ++col) {
     if (bitmask && (bitmask->bits(row, col / 32) >> col % 32 & 1) == 0)
       continue;
     const double logit = logits.real(row, col);
     if (std::isnan(logit))
-      return {.standIn = allowsZero ? 0 : col};
-    allowsZero |= col == 0 && logit > -kInf;
+      return {};
     if (logit > -kInf)
       ranked.emplace_back(logit, col);
   }

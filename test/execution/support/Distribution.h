@@ -26,8 +26,6 @@ struct Distribution {
   bool greedy = false;
   /// The kept tokens, without those so close to a cut that a device may drop them.
   std::vector<bool> certain;
-  /// The token of a row that has no valid draw.
-  int64_t standIn = 0;
 
   [[nodiscard]] bool valid() const { return !probabilities.empty(); }
   [[nodiscard]] bool allows(int64_t token) const {

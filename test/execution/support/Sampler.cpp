@@ -80,7 +80,7 @@ void checkRequest(const Speculation &in, const Drawn &got, int64_t request) {
       EXPECT_EQ(faultOfStep(in, token, p, drafterOf(in, token, setting), emitted, going), "")
           << "column " << col << ": draft " << in.draft.integer(token) << ", emitted " << emitted;
     else
-      EXPECT_EQ(emitted, p.standIn) << "column " << col;
+      EXPECT_EQ(emitted, 0) << "column " << col;
   }
   if (going) {
     EXPECT_EQ(got.tokens.integer(request, col++), in.bonus.integer(request));
@@ -253,7 +253,7 @@ Drawn checkSample(const Runner &on, const Sampling &in, std::optional<int64_t> l
         reference::distributionOf(in.logits, row, setting, in.parameters.joint, in.bitmask);
     const int64_t token = got.tokens.integer(row);
     EXPECT_EQ(got.valid.bits(row), p.valid() ? 1U : 0U) << "row " << row << "; " << setting;
-    EXPECT_TRUE(p.valid() ? p.allows(token) : token == p.standIn)
+    EXPECT_TRUE(p.valid() ? p.allows(token) : token == 0)
         << "row " << row << " drew " << token << "; " << setting;
   }
   if (logprobs) {

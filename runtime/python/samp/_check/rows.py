@@ -63,8 +63,8 @@ _SHAPES: dict[str, Callable[[Any, Any], Any]] = {
 
 # Nearly every unfiltered draw from the first two is wrong, so one row shows a filter that is lost.
 _FIRST = [
-    ("flat", _Settings(top_p=0.1)),
-    ("flat", _Settings(1.3, top_k=0.01)),
+    ("flat", _Settings(10.0, top_p=0.01)),
+    ("flat", _Settings(10.0, top_k=0.01)),
     ("peaked", _Settings(0.7, top_k=20, top_p=0.8)),
     ("few values", _Settings(0.0)),
     ("spread", _Settings(1.8, top_k=500, top_p=0.5)),
@@ -73,6 +73,7 @@ _FIRST = [
 _SETTINGS = [
     *[each for _, each in _FIRST],
     _Settings(),
+    _Settings(top_p=0.1),
     _Settings(top_p=0.95),
     _Settings(1.8, top_p=0.8),
     _Settings(top_k=1),

@@ -53,8 +53,7 @@ def warm_up(
         # A thread that waits for another's kernel leaves its core idle.
         with ThreadPoolExecutor(2 * len(os.sched_getaffinity(0))) as pool:
             list(pool.map(trace, calls))
-            # Neighbouring ranges often share a kernel, so they are queued far apart.
-            jobs = [(key, rows) for rows in _row_ranges(most_rows) for key in calls]
+            jobs = [(key, rows) for rows in row_ranges(most_rows) for key in calls]
             list(pool.map(lambda job: load(*job), jobs))
         loaded, after = time.perf_counter(), _serving.statistics()
         for key, trial in trials.items():
@@ -72,7 +71,8 @@ def warm_up(
     return {key: faults[key] for key in calls if key in faults}
 
 
-def _row_ranges(most_rows: int) -> list[tuple[int, int]]:
+def row_ranges(most_rows: int = _ALL_ROWS) -> list[tuple[int, int]]:
+    """One for each job. Neighbouring ranges often share a kernel, so they come far apart."""
     ranges, first, last = [], 1, 4
     while last < most_rows and last <= _LAST_SPLIT:
         ranges.append((first, last))

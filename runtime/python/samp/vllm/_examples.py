@@ -21,11 +21,7 @@ _KINDS = (
     ("penalties", "stop ids"),
     ("allowed ids", "penalties", "biases"),
     ("allowed ids", "stop ids", "only stop ids"),
-    (),
-    ("penalties", "biases"),
 )
-# These have the first row again. One draw that ignores top-p may still be a kept token.
-_REPEATS = [8, 9]
 # How many of a row's best tokens the settings name.
 _BEST = 6
 _PROMPT = 40
@@ -65,8 +61,6 @@ class Example:
         self._device, self._max_drafts = logits.device, max_drafts
         self._chance = chance = np.random.default_rng(seed)
         hard = hard_rows(count, cols, logits.dtype, logits.device, seed)
-        for each in hard:
-            each[_REPEATS] = each[0].clone()
         self.logits, self.edited = self._strided(hard.logits), hard.logits.float()
         best = self.edited.nan_to_num(-math.inf).topk(min(cols, _BEST)).indices.cpu().numpy()
         self._best = best[:, np.arange(_BEST) % best.shape[1]]

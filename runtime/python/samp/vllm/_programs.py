@@ -211,23 +211,26 @@ def apply_edits(logits: Any, batch: Batch, edits: Edits, max_drafts: int) -> Any
     return _apply_penalties(x, batch, max_drafts)
 
 
-def _filtered(x: Any, batch: Batch) -> Any:
+def _scaled(x: Any, batch: Batch) -> Any:
     temperature = batch.setting("temperature")
     # A division for each column would make the kernel far longer to compile.
-    scaled = x.float() * (1 / samp.where(temperature == 0, 1, temperature))[:, None]
-    return samp.truncate(scaled, **batch.filters())
+    return x.float() * (1 / samp.where(temperature == 0, 1, temperature))[:, None]
 
 
 def _draw(x: Any, batch: Batch, server: Server, *, filters: bool) -> tuple[Any, Any]:
     """The tokens, and the filtered logits if the server shows anything of them."""
     seed, temperature = batch.tables.seeds[batch.rows.slot], batch.setting("temperature")
+    filtered = None
     if filters and server.shows_filtered:
         # Two searches could disagree at the very edge, and report a token as not kept.
-        x = _filtered(x, batch)
-        is_random = (temperature != 0).float()
-        return samp.sample(x, seed, batch.position, temperature=is_random).tokens, x
-    options = batch.filters() if filters else {}
-    return samp.sample(x, seed, batch.position, temperature=temperature, **options).tokens, None
+        x = _scaled(x, batch)
+        filtered = samp.truncate(x, **batch.filters())
+        drawn = samp.sample(filtered, seed, batch.position, temperature=(temperature != 0).float())
+    else:
+        options = batch.filters() if filters else {}
+        drawn = samp.sample(x, seed, batch.position, temperature=temperature, **options)
+    # An invalid row's token, 0, may be forbidden, but its first NaN is not. The draw's read has that.
+    return samp.where(drawn.valid, drawn.tokens, samp.argmax(x)), filtered
 
 
 def _scores(x: Any, tokens: Any, top: int, normalize: bool, chosen: Any, count: Any, k: Any) -> Any:
@@ -263,7 +266,7 @@ def step(logits: Any, given: Any, k: Any, *arguments: Any, server: Server, form:
     if given is None:
         tokens, filtered = _draw(x, batch, server, filters=form.filters)
     else:
-        tokens, filtered = given, _filtered(x, batch)
+        tokens, filtered = given, samp.truncate(_scaled(x, batch), **batch.filters())
     # Only the last chunk of a prompt gives a token.
     num_sampled = (batch.position + 1 >= batch.setting("prefill_length")).int()
 
@@ -350,6 +353,13 @@ def _at_drafters_temperature(draft_logits: Any, temperature: Any, scale: float) 
     return draft_logits.float() * ratio[:, None]
 
 
+def _with_nans_first(x: Any) -> Any:
+    """Only NaNs are then +inf, so the first one is the row's token, as it is in a step."""
+    import torch
+
+    return x.clamp_max(torch.finfo(x.dtype).max).fmin(x.new_full((1,), math.inf))
+
+
 @samp.jit
 def reject(
     logits: Any,
@@ -376,7 +386,7 @@ def reject(
     # A row with no draft gets a draw and ends the request, so no bonus is ever taken.
     tokens = samp.reject_random(
         samp.where(has_draft, rows.input_ids[rows.index + 1], -1),
-        apply_edits(logits, batch, edits, server.max_drafts),
+        _with_nans_first(apply_edits(logits, batch, edits, server.max_drafts)),
         slot,
         requests.end,
         batch.tables.seeds[slot],

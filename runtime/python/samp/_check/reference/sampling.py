@@ -98,8 +98,7 @@ class Sampler:
 
     def greedy_tokens(self) -> Value:
         """Those of the rows that are greedy or invalid."""
-        takes_best = self.is_valid | (self._x.mid[:, 0] == -math.inf)
-        return each(lambda best: torch.where(takes_best, best, 0), self._best)
+        return each(lambda best: torch.where(self.is_valid, best, 0), self._best)
 
     def tokens(self, numbers: Numbers) -> Value:
         greedy = self.greedy_tokens()
