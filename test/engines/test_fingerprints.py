@@ -95,13 +95,20 @@ def test_wording_and_layout_do_not_count(tmp_path, old, new):
         ("    pass", "    return", None),
         ("read()", "read(1)", None),
         ('log("last")', "pass", None),
-        ("import math", "import numpy as math", None),
     ],
 )
 def test_a_change_is_named_where_it_is_watched(tmp_path, old, new, cause):
     found = causes(tmp_path, altered(old, new), known(tmp_path, v1=SOURCE))
     assert found.get("sampling") == (cause and f"since v1, {cause}")
     assert "all" in found
+
+
+def test_an_import_counts_only_if_the_code_uses_it(tmp_path):
+    releases = known(tmp_path, v1=(source := SOURCE + "\nTAU = 2 * math.pi\n"))
+    assert causes(tmp_path, "from typing import Any\n" + source, releases) == {}
+    assert "all" in causes(
+        tmp_path, altered("import math", "import numpy as math", source), releases
+    )
 
 
 def test_a_part_must_be_like_one_release(tmp_path):

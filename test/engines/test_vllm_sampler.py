@@ -1,6 +1,6 @@
 """The plugin's sampler and verifier beside vLLM's own classes."""
 
-from vllm_traffic import (  # isort: skip
+from vllm_traffic import STOP_THINKING, THINK, (  # isort: skip
     DEVICE,
     FIRST,
     LIKELY,
@@ -248,6 +248,8 @@ NAN_CASES = [
     (SamplingParams(seed=1, top_p=0.5, **HELD_BACK, **EDITS), with_nans([7, 9]), NOT_HELD_BACK),
     (SamplingParams(temperature=0, **HELD_BACK), with_nans(slice(None)), NOT_HELD_BACK),
     (SamplingParams(seed=1, _bad_words_token_ids=[[0], [7]]), with_nans([7, 9]), NOT_HELD_BACK),
+    (SamplingParams(seed=1, logit_bias={0: -100}), with_nans(slice(None)), EVERY_TOKEN[1:]),
+    (SamplingParams(temperature=0, logit_bias={7: -math.inf}), with_nans([7]), set(EVERY_TOKEN) - {7}),
     (grammar_params(seed=1, top_k=3), with_nans([7, 600], [500, 600]), [500, 600]),
     (grammar_params(temperature=0), with_nans([7, 600], [500, 600]), [500, 600]),
     (grammar_params(seed=1, **HELD_BACK), with_nans([7], [7]), [7]),
@@ -297,6 +299,14 @@ def test_a_nan_yields_an_allowed_token_whatever_the_batch(dtype, options):
             assert all(each in allowed for each in tokens)
             found[way] = tokens[0]
         assert len(set(found.values())) == 1
+
+
+def test_a_spent_thinking_budget_beats_a_nan():
+    rig = make_rig()
+    request = rig.add(SamplingParams(temperature=0, thinking_token_budget=1), [5, THINK, 7, 8, 9])
+    rig.admit()
+    rig.append([request], 11)
+    assert tokens_of(rig.ours(with_nans([500])[None], rig.batch([request]))) == [[STOP_THINKING]]
 
 
 def test_long_lists_of_logprobs(caplog, monkeypatch):

@@ -1,4 +1,4 @@
-"""A program that is too much for one kernel's shared memory takes more launches, and never fails."""
+"""A program that is too much for one kernel's shared memory takes more launches."""
 
 import math
 import random

@@ -38,6 +38,7 @@ class Check:
         self.options = options
         self.faults = {}
         self.paths = collections.defaultdict(set)
+        self.required = collections.defaultdict(set)
         self.kernels = set()
         self.draws = self.distinct_draws = 0
 
@@ -47,6 +48,7 @@ class Check:
         return {name: each for name, each in trials.items() if re.search(self.options.only, name)}
 
     def run(self):
+        import paths
         from suites import all_suites, plugin_suites
 
         from samp._check.rows import FEW
@@ -71,7 +73,10 @@ class Check:
                 for batch in range(options.batches if loading[title] else 0):
                     trials = self.trials_of(title, suite, rows, options.seed + batch)
                     while trials:
-                        self.check(*trials.popitem(), caps[title])
+                        name, trial = trials.popitem()
+                        self.check(name, trial, caps[title])
+                        for path in paths.required_of(trial) if suite.is_plugin else ():
+                            self.required[path].add(name)
                 print(f"{title}: done after {time.perf_counter() - start:.0f} s", flush=True)
 
     def start_loading(self, pool, trials, caps):
@@ -125,6 +130,9 @@ class Check:
         for path in paths.NAMES:
             print(f"{len(self.paths[path]):4} programs took {path}")
         missed = [] if self.options.only else [each for each in paths.NAMES if not self.paths[each]]
+        for path, names in self.required.items():
+            missed += [f"{path}, in {name}" for name in names - self.paths[path]]
+        print("".join(f"MISSED {each}\n" for each in missed), end="")
         programs = {name for name, _ in self.kernels}
         print(
             f"{len(programs)} programs in {len(self.kernels)} schedules: {self.draws:,} draws, of "

@@ -17,3 +17,19 @@ def marking(trial):
 def taken_by(trial):
     marks = marking(trial).launch()[-1][0].tolist()
     return {name for name, is_taken in zip(NAMES, marks, strict=True) if is_taken}
+
+
+def required_of(trial):
+    """The paths that a program must take itself, if its filters are free and its rows are wide."""
+    required = set()
+    for op in trial.program._ops()["ops"]:
+        inputs = op.get("inputs", {})
+        finds_end = op["name"] == "samp.truncate" or inputs.keys() & {"draft_probs", "draft_logits"}
+        if "top_p" in inputs and finds_end:
+            required |= {
+                "sampler: the end among the best 64",
+                "sampler: the end by a search for mass",
+            }
+        elif "top_p" in inputs:
+            required |= {"sampler: a race among the best 64", "sampler: a draw checked on the row"}
+    return required

@@ -27,6 +27,7 @@ class Suite(NamedTuple):
     make: object
     # Short rows are cheap to check, so a batch has this many times as many.
     more_rows: int = 1
+    is_plugin: bool = False
 
 
 def plugin(engine, cols, rows, device, seed):
@@ -177,7 +178,9 @@ def random_programs(count, rows, device, seed):
 
 def plugin_suites(vocabularies):
     return {
-        f"{engine} {cols}": Suite(partial(plugin, engine, cols), min(max(210000 // cols, 1), 8))
+        f"{engine} {cols}": Suite(
+            partial(plugin, engine, cols), min(max(210000 // cols, 1), 8), True
+        )
         for cols in vocabularies
         for engine in ("sglang", "transformers", "vllm")
     }

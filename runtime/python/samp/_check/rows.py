@@ -1,4 +1,4 @@
-"""Rows of logits with settings that, between them, take every path of the sampler and of selection."""
+"""Rows of logits with settings that together take every path of the sampler and of selection."""
 
 import itertools
 import math
@@ -29,7 +29,7 @@ class _Settings(NamedTuple):
 
 
 def _where_packs(column: Any, spacing: int, width: int) -> Any:
-    """The packs in the middle of each run of `spacing`, which is where selection takes its samples."""
+    """The packs in the middle of each run of `spacing`, where selection takes its samples."""
     return column // width % spacing == spacing // 2
 
 

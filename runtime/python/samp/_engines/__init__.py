@@ -18,6 +18,7 @@ from samp._engines.warm_up import warm_up
 
 __all__ = [
     "MOST_LOGPROBS",
+    "NAN_LOGIT",
     "StrictError",
     "fingerprints",
     "is_on",
@@ -31,3 +32,6 @@ __all__ = [
 
 # The most log-probabilities that one selection gives.
 MOST_LOGPROBS = 4096
+# What a NaN may count as: below any model's logits, and above a forbidden token's. It is exact in
+# every float type, and near enough to zero for a bias to change it.
+NAN_LOGIT = -8192.0

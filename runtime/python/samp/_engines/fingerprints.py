@@ -45,7 +45,7 @@ class Code:
 
     def items(self, module: ast.Module) -> Iterator[tuple[str, Any]]:
         if not self.names:
-            yield from ((getattr(each, "name", _TOP_LEVEL), each) for each in _code(module.body))
+            yield from ((getattr(each, "name", _TOP_LEVEL), each) for each in _used(module))
         for name in self.names:
             yield from ((name, each) for each in _find(module, name))
 
@@ -184,6 +184,20 @@ def _defining(body: Sequence[Any], name: str) -> Iterator[Any]:
                 yield from _defining(getattr(each, block, ()), name)
         if name in names:
             yield each
+
+
+def _used(module: ast.Module) -> Iterator[Any]:
+    """Its statements, with only those imports that its code has a use for."""
+    body, kinds = _code(module.body), (ast.Import, ast.ImportFrom)
+    code = _spelling([each for each in body if not isinstance(each, kinds)])
+    for each in body:
+        if not isinstance(each, kinds):
+            yield each
+            continue
+        for alias in each.names:
+            bound = (alias.asname or alias.name).partition(".")[0]
+            if bound == "*" or f"id={bound!a}" in code:
+                yield [getattr(each, "module", None), alias]
 
 
 def _code(body: Sequence[Any]) -> list[Any]:

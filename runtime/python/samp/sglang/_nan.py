@@ -10,7 +10,7 @@ from typing import Any
 
 from sglang.srt.utils import async_probe
 
-from samp.sglang._programs import NAN_LOGIT
+from samp._engines import NAN_LOGIT
 
 _ONLY_NANS = {"nan": NAN_LOGIT, "posinf": math.inf, "neginf": -math.inf}
 

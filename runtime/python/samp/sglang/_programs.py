@@ -3,15 +3,12 @@
 from typing import Any, NamedTuple
 
 import samp
-from samp._engines import MOST_LOGPROBS
+from samp._engines import MOST_LOGPROBS, NAN_LOGIT
 
 # Requests choose k, so it is rounded up. The draw's own kernel takes the first two.
 FUSED_KS = (0, 32)
 KS = (*FUSED_KS, 256, MOST_LOGPROBS)
 _LOWEST = -3.4028234663852886e38
-# What a NaN counts as: below any model's logits, and above a forbidden token's. It is exact in
-# every float type, and near enough to zero for a bias to change it.
-NAN_LOGIT = -8192.0
 
 
 class Logprobs(NamedTuple):

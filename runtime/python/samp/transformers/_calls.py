@@ -10,11 +10,16 @@ from samp.transformers import _programs
 from samp.transformers._programs import Edits, Filters
 
 _HISTORY = 48
-# A call has one set for all its rows. Each filter here drops tokens that the others keep.
+# A call has one set for all its rows, so seeds take turns. In the first of each list, every filter
+# drops tokens that the others keep.
 _FILTERS = {
-    "top_p": Filters(temperature=0.9, top_p=0.2),
-    "top_k and min_p": Filters(temperature=1.3, top_k=50, min_p=0.02),
-    "all filters": Filters(temperature=1.1, top_k=40, top_p=0.8, min_p=0.05),
+    "top_p": [Filters(0.9, top_p=0.2), Filters(1.8, 500, 0.5), Filters(1.0, 20000, 0.9)],
+    "top_k and min_p": [Filters(1.3, 50, min_p=0.02), Filters(2.0, 1500), Filters()],
+    "all filters": [
+        Filters(1.1, 40, 0.8, 0.05),
+        Filters(2.0, 0, 0.6, 0.001),
+        Filters(1.5, 900, 0.9, 0.1),
+    ],
 }
 
 
@@ -24,8 +29,9 @@ def shipped(cols: int, rows: int, device: Any, seed: int = 0) -> dict[str, parti
     generator = torch.Generator(device).manual_seed(seed)
     edits = _edits(scores, generator)
     seeds = torch.randint(2**62, (rows,), generator=generator, device=device)
-    calls = {"scores": partial(_programs.process, scores, *edits, *_FILTERS["all filters"])}
-    for name, filters in _FILTERS.items():
+    chosen = {name: each[seed % len(each)] for name, each in _FILTERS.items()}
+    calls = {"scores": partial(_programs.process, scores, *edits, *chosen["all filters"])}
+    for name, filters in chosen.items():
         operands = scores, seeds, _HISTORY, *edits, *filters
         calls[f"draw with {name}"] = partial(_programs.draw, *operands, in_turn=filters.go_in_turn)
     return calls | {"greedy": partial(_programs.best, scores, *edits)}

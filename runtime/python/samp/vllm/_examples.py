@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from samp._check.rows import hard_rows
-from samp.vllm._programs import SETTINGS, Drafts, Requests, Rows, Tables, views_of
+from samp.vllm._programs import SETTINGS, Drafts, Requests, Rows, Staged, Tables, views_of
 
 # What each request asks for, beside its filters. The first rows are the most telling, so they keep
 # all their tokens.
@@ -152,7 +152,9 @@ class Example:
             ids["stop_ids"][:3] = best[:3]
             settings["stop_count"] = 3 if "only stop ids" in kind else 1
             settings["min_length"] = position + (1 if "long enough" in kind else 2)
-            settings["may_stop_early"] = "only stop ids" in kind
+            settings["staged"] = (
+                Staged.MAY_STOP_EARLY if "only stop ids" in kind else Staged.MAY_FORCE
+            )
         if "chosen ids" in kind:
             ids["chosen_ids"][0] = best[2]
             settings["chosen_count"] = 30

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import samp
+from samp._engines import NAN_LOGIT
 
 _FLOATS = ("temperature", "top_p", "min_p", "repetition", "frequency", "presence")
 _INTEGERS = (
@@ -15,8 +16,7 @@ _INTEGERS = (
     "bias_count",
     "stop_count",
     "min_length",
-    # A grammar may leave nothing but stop tokens, which then override min_tokens.
-    "may_stop_early",
+    "staged",
     "chosen_count",
     "prefill_length",
 )
@@ -28,6 +28,15 @@ SETTINGS = np.dtype(
 MOST_LISTED_KEPT = 256
 # vLLM raises a drafter's scaled temperature to this.
 _LEAST_TEMPERATURE = 0.01
+
+
+class Staged(enum.IntEnum):
+    """The bits of a setting that only steps in stages read."""
+
+    # A grammar may leave nothing but stop tokens, which then override min_tokens.
+    MAY_STOP_EARLY = 1
+    # A thinking budget forces a token by raising its logit.
+    MAY_FORCE = 2
 
 
 class Rows(NamedTuple):
@@ -150,6 +159,9 @@ class Batch:
         column = 2 + (*_FLOATS, *_INTEGERS).index(name)
         return table[self.rows.slot if slot is None else slot][:, column]
 
+    def has(self, flag: Staged) -> Any:
+        return (self.setting("staged") & int(flag)) != 0
+
     def filters(self, slot: Any = None) -> dict[str, Any]:
         return {name: self.setting(name, slot) for name in ("top_k", "top_p", "min_p")}
 
@@ -173,14 +185,18 @@ def _apply_lists(x: Any, batch: Batch, *, may_stop_early: bool) -> Any:
     is_allowed = _is_listed(tables.allowed_ids, slot, count, cols) | (count == 0)[:, None]
     x = samp.where(is_allowed, x, -math.inf)
     count = batch.setting("bias_count")
-    x = samp.add_at(x, tables.bias_ids[slot], tables.biases[slot], lengths=count)
+    bias = samp.add_at(
+        x.new_zeros(x.shape), tables.bias_ids[slot], tables.biases[slot], lengths=count
+    )
+    # A NaN would win whatever its bias.
+    x = samp.where(bias == 0, x, samp.where(x.isnan() & (bias < 0), NAN_LOGIT, x) + bias)
 
     is_early = batch.position + 1 < batch.setting("min_length")
     count = samp.where(is_early, batch.setting("stop_count"), 0)
     held_back = samp.where(_is_listed(tables.stop_ids, slot, count, cols), -math.inf, x)
     if not may_stop_early:
         return held_back
-    must_stop = (batch.setting("may_stop_early") != 0) & (held_back.amax(-1) == -math.inf)
+    must_stop = batch.has(Staged.MAY_STOP_EARLY) & (held_back.amax(-1) == -math.inf)
     # A NaN comes back too, or its row would be empty and give token 0.
     return samp.where(must_stop[:, None] & (x != math.inf), x, held_back)
 
@@ -229,7 +245,7 @@ def _draw(x: Any, batch: Batch, server: Server, *, filters: bool) -> tuple[Any, 
     else:
         options = batch.filters() if filters else {}
         drawn = samp.sample(x, seed, batch.position, temperature=temperature, **options)
-    # An invalid row's token, 0, may be forbidden, but its first NaN is not. The draw's read has that.
+    # An invalid row's token, 0, may be forbidden, but its first NaN is not. It takes no other read.
     return samp.where(drawn.valid, drawn.tokens, samp.argmax(x)), filtered
 
 
@@ -292,7 +308,9 @@ def step(logits: Any, given: Any, k: Any, *arguments: Any, server: Server, form:
 @samp.jit
 def edit(logits: Any, *arguments: Any, server: Server) -> Any:
     batch = Batch(arguments)
-    x = _apply_lists(logits.float(), batch, may_stop_early=True)
+    x = logits.float()
+    x = samp.where(batch.has(Staged.MAY_FORCE)[:, None] & x.isnan(), NAN_LOGIT, x)
+    x = _apply_lists(x, batch, may_stop_early=True)
     return _apply_penalties(x, batch, server.max_drafts)
 
 

@@ -43,8 +43,6 @@ class _Takeover:
         with _noting_errors(causes, SAMPLING):
             self._replace_parts(causes)
         self._leave(_agreed(causes))
-        if self._ours:
-            _engines.logger.info("Sampling with samp %s", __version__)
 
     def _replace_parts(self, causes: Causes) -> None:
         runner, changed = self._runner, _changes(fingerprints.source_folder("vllm"))
@@ -134,6 +132,8 @@ class _Takeover:
             # Ranks that sample different requests need not agree, and do not all come here.
             is_sharded = getattr(self._runner, "batch_sharder", None) is not None
             self._leave(causes if is_sharded else _agreed(causes))
+            if self._ours and not self._warm_for:
+                _engines.logger.info("Sampling with samp %s", __version__)
             self._warm_for.add(layout)
         return self._ours
 

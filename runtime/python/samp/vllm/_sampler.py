@@ -78,6 +78,7 @@ class FusedSampler(Sampler):  # type: ignore[misc]
         self.most_rows = max(2, self.req_states.max_num_reqs * (self.server.max_drafts + 1))
         # Slicing takes as long as a launch.
         self.numbers = cache(lambda count: self._row_numbers[:count])
+        self._vllms_warm_up = SamplingParams.for_sampler_warmup()
         self._custom_processors = self.logits_processors[_BAD_WORDS + 1 :]
         for each in self._custom_processors:
             _engines.log_fallback("vLLM", f"the logits processor {type(each).__name__}")
@@ -100,7 +101,7 @@ class FusedSampler(Sampler):  # type: ignore[misc]
         # vLLM calls a custom processor whenever any request needs any processing.
         if used or (self._custom_processors and self.needs_logits_processing[req_idx]):
             self.settings.add_need(req_idx, Needs.STAGES)
-        if used and sampling_params != SamplingParams.for_sampler_warmup():
+        if used and sampling_params != self._vllms_warm_up:
             for what in used:
                 _engines.log_fallback("vLLM", what)
 

@@ -10,7 +10,7 @@ import torch
 from vllm.v1.worker.gpu.buffer_utils import UvaBufferPool
 
 from samp.vllm._calls import Needs
-from samp.vllm._programs import SETTINGS, Tables, views_of
+from samp.vllm._programs import SETTINGS, Staged, Tables, views_of
 
 
 class Settings:
@@ -54,12 +54,17 @@ class Settings:
             "bias_count": lists.num_logit_bias,
             "stop_count": lists.num_stop_token_ids,
             "min_length": lists.min_lens,
-            "may_stop_early": lists.restore_when_all_masked,
             "chosen_count": chosen.num_token_ids,
             "prefill_length": sampler.req_states.prefill_len,
         }
         for name, table in sources.items():
             row[name] = table.np[slot]
+        budgets = sampler.thinking_budget_state
+        staged = {
+            Staged.MAY_STOP_EARLY: lists.restore_when_all_masked.np[slot],
+            Staged.MAY_FORCE: budgets.enabled and budgets.use_thinking_budget[slot],
+        }
+        row["staged"] = sum(bit for bit, is_set in staged.items() if is_set)
         if row["top_k"] == states.vocab_size:
             row["top_k"] = 0
 
@@ -68,7 +73,7 @@ class Settings:
             Needs.PENALTIES: penalties.use_penalty[slot],
             Needs.LISTS: lists.use_logit_bias[slot],
             Needs.LOGPROBS: states.num_logprobs[slot] >= 0 or row["chosen_count"],
-            Needs.STAGES: row["may_stop_early"],
+            Needs.STAGES: row["staged"],
         }
         self._needs[slot] = sum(bit for bit, is_asked in asks.items() if is_asked)
 

@@ -25,7 +25,7 @@ PARTS: dict[str, list[Watch]] = {
             "v1/sample/ops/topk_topp_sampler.py",
             *("apply_top_k_top_p", "apply_top_k_top_p_pytorch", "flashinfer_sample"),
         ),
-        Code("v1/sample/ops/topk_topp_triton.py", "apply_top_k_top_p_triton"),
+        Code("v1/sample/ops/topk_topp_triton.py"),
         Code(_GPU + "metrics/logits.py", "_num_nans_kernel", "get_num_nans"),
         # These still run, in the steps that their state says need them.
         Code(_SAMPLE + "bad_words.py", "BadWordsState"),
@@ -37,8 +37,10 @@ PARTS: dict[str, list[Watch]] = {
             _GPU + "input_batch.py",
             *("_prepare_pos_seq_lens_kernel", "_combine_sampled_and_draft_tokens_kernel"),
             *("_expand_idx_mapping_kernel", "_get_num_sampled_and_rejected_kernel"),
-            "get_num_sampled_and_rejected",
+            *("get_num_sampled_and_rejected", "combine_sampled_and_draft_tokens"),
+            *("expand_idx_mapping", "InputBuffers"),
         ),
+        Uses(_GPU + "model_runner.py", "expanded_idx_mapping|expanded_local_pos|cu_num_logits"),
         Code(_GPU + "buffer_utils.py", "UvaBufferPool", "UvaBackedTensor", "StagedWriteTensor"),
         Uses(_GPU + "states.py", "prefill_len|num_speculative_steps"),
         # Who calls the sampler, and what comes back.
