@@ -122,7 +122,9 @@ class _Family:
         ]
         number = next(self._ids)
         self.by_id[number] = new
-        self._add(number, expected, new.sources, new.function._launcher)
+        # The trace of a batch must not serve a matrix, in which `dim` means something else.
+        if all(kind[2] == 1 for kind in kinds if isinstance(kind, tuple)):
+            self._add(number, expected, new.sources, new.function._launcher)
         self.by_kinds.setdefault(kinds, []).append(new)
 
 
@@ -339,7 +341,7 @@ def _find_outside_graph(key: str, kinds: Values, sizes: Values, statics: Values)
 
 def _kind_of(value: Any) -> Kind:
     if is_tensor(value):
-        return str(value.dtype).rpartition(".")[2], len(value.shape)
+        return str(value.dtype).rpartition(".")[2], len(value.shape), _slices.row_rank(value)
     if value is None:
         return None
     return _torch.kind_of_number(value)

@@ -22,9 +22,15 @@ class WholeInputs(NamedTuple):
 class _Flattened:
     """The type and shape of a tensor, with its rows as one dimension."""
 
-    def __init__(self, dtype: Any, shape: Values) -> None:
+    def __init__(self, dtype: Any, shape: Values, row_rank: int) -> None:
         self.dtype = dtype
         self.shape = shape
+        self.row_rank = row_rank
+
+
+def row_rank(tensor: Any) -> int:
+    """How many of the caller's dimensions its rows span."""
+    return tensor.row_rank if isinstance(tensor, _Flattened) else 1
 
 
 def rows_in(batch: Values) -> Any:
@@ -62,7 +68,7 @@ def batch_of(owner: str, name_of: Callable[[int], str], arguments: Values) -> Va
 def flattened(value: Any, batch: Values) -> Any:
     if not is_in_batch(value, batch):
         return value
-    return _Flattened(value.dtype, (rows_in(batch), *tuple(value.shape)[len(batch) :]))
+    return _Flattened(value.dtype, (rows_in(batch), *tuple(value.shape)[len(batch) :]), len(batch))
 
 
 def may_help(error: ValueError, operands: Values, whole: WholeInputs) -> bool:

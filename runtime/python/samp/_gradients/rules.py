@@ -132,6 +132,21 @@ def _gather_logprobs(cotangent: Cotangent, result: Value, place: int) -> Cotange
     return _log_softmax(picked, result, place) if normalizes else picked
 
 
+def _truncate(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
+    """The kept set is held still, as a mask is."""
+    return cotangent.times(Traced(result) != -math.inf)
+
+
+def _add_at(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
+    if place == 0:
+        return cotangent
+    _, ids, _, *lengths = map(Traced, result.node.operands)
+    is_added = (ids >= 0) & (ids < result.cols)
+    for each in lengths:
+        is_added = is_added & (columns(ids.value.cols) < each[:, None])
+    return Cotangent.of(where(is_added, cotangent.dense().gather(1, ids), 0.0))
+
+
 def _per_row(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
     [x] = result.node.operands
     if is_one_number_a_row(x):
@@ -158,7 +173,7 @@ def _concat(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
 
 _RULES: dict[str, Rule] = {
     **dict.fromkeys(_SLOPES, _by_slope),
-    **dict.fromkeys(["arith.addf", "arith.extf", "arith.truncf", "add_at"], _unchanged),
+    **dict.fromkeys(["arith.addf", "arith.extf", "arith.truncf"], _unchanged),
     **{f"arith.{each}f": _extreme for each in ("maximum", "minimum", "maxnum", "minnum")},
     "arith.subf": lambda cotangent, _, place: cotangent.negated() if place else cotangent,
     "arith.negf": lambda cotangent, *_: cotangent.negated(),
@@ -172,6 +187,8 @@ _RULES: dict[str, Rule] = {
     "topk": _topk,
     "group_topk": _group_topk,
     "gather_logprobs": _gather_logprobs,
+    "truncate": _truncate,
+    "add_at": _add_at,
     "per_row": _per_row,
     "group_sum": _group_sum,
     "slice": _slice,
@@ -181,14 +198,15 @@ _RULES: dict[str, Rule] = {
 
 def is_flat_in(result: Value, place: int) -> bool:
     """Whether the derivative is zero everywhere."""
-    return result.node.name in _STEPS or (result.node.name, place) == ("math.copysign", 1)
+    name = result.node.name
+    return name in _STEPS or (name in ("math.copysign", "truncate") and place > 0)
 
 
 def rule_for(result: Value, place: int) -> Rule | None:
     node = result.node
     if node.kind == "rows":
         return _unchanged
-    if node.name in ("add_at", "topk", "gather_logprobs") and place > 0:
+    if node.name in ("topk", "gather_logprobs") and place > 0:
         return None
     if node.name in ("gather", "gather_logprobs", "group_topk") and result.cols > _MOST_IDS:
         return None

@@ -10,10 +10,11 @@ from samp._tracer.emit import Text, emit
 from samp._tracer.errors import Line, advice_on, current_line, unsupported, wrong
 from samp._tracer.graph import Node, Value
 from samp._tracer.sizes import Size, Source
+from samp._tracer.stand_ins import run_on_stand_ins
 from samp._tracer.traced import Memory, Traced, call, tracing
 
-# None, "bool", "int" or "float", or a tensor's type and rank.
-Kind = str | tuple[str, int] | None
+# None, "bool", "int" or "float", or a tensor's type, rank, and how many dimensions its rows span.
+Kind = str | tuple[str, int, int] | None
 
 _NUMBERS = {"bool": "bool", "int": "i64", "float": "f32"}
 _FACTORIES = ("arange", "zeros", "ones", "full", "tensor", "as_tensor", "scalar_tensor")
@@ -55,7 +56,7 @@ def trace(
     arguments = _Arguments(name, line, sizes)
     given = [arguments.add(*each) for each in enumerate(zip(names, kinds, strict=True))]
     with tracing(), _tracing_factories():
-        returned = function(*given, **statics)
+        returned = run_on_stand_ins(function, given, statics)
 
     results: dict[str, Value] = {}
     layout = _flatten(returned, "", results, line)
@@ -82,7 +83,7 @@ class _Arguments:
         name, kind = described
         if kind is None:
             return None
-        type_name, rank = (kind, 0) if isinstance(kind, str) else kind
+        type_name, rank = (kind, 0) if isinstance(kind, str) else kind[:2]
         where = f"{self._owner}: {name}"
         assert rank <= 2, "the leading dimensions of a batch count as one"
         # Seeds and masks may be unsigned, and then stand for the signed values with their bits.
@@ -94,7 +95,9 @@ class _Arguments:
             at = position, axis
             dimensions.append(Size(f"{noun} of {name}", self._examples.get(at), at))
             self.sizes[at] = dimensions[-1]
-        node = Node("argument", name, attributes={"position": position}, line=self._line)
+        node = Node(
+            "argument", name, attributes={"position": position, "kind": kind}, line=self._line
+        )
         rows = dimensions[0] if dimensions else None
         self.values.append(node.result(dtype, max(rank, 1), rows, *dimensions[1:]))
         traced = Traced(self.values[-1], rank, memory=Memory(name))
