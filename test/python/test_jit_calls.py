@@ -241,7 +241,7 @@ def test_a_cuda_graph_replays_with_new_contents(fuse):
 
 @pytest.mark.parametrize("number", [2.0, torch.tensor(2.0)])
 def test_a_result_may_be_a_number_in_another_arguments_rows(device, number):
-    spread = samp.jit(lambda s, x: (s.expand(x.shape[0]), (s + 1).expand(x.shape[0], 2)))
+    spread = samp.jit(lambda s, x: (s.expand(x.shape[:-1]), (s + 1).expand(*x.shape[:-1], 2)))
     for rows in (3,), (5,), (2, 3):
         same, more = spread(number, torch.zeros(*rows, 4, device=device))
         assert same.cpu().equal(torch.full(rows, 2.0))

@@ -77,7 +77,7 @@ def test_the_line_is_that_of_the_innermost_function():
         y = x + 1
         return y.T
 
-    with pytest.raises(AttributeError, match=f":{helper.__code__.co_firstlineno + 2}: T cannot"):
+    with pytest.raises(TypeError, match=f":{helper.__code__.co_firstlineno + 2}: T cannot"):
         samp.jit(lambda x: helper(x))(GIVEN["x"])
 
 

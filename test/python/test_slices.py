@@ -30,7 +30,7 @@ def scored(x, tokens, bias):
 
 @samp.jit
 def unrelated(x, tokens):
-    return x.logsumexp(-1), tokens + 1, x.new_ones(x.shape[0], 2)
+    return x.logsumexp(-1), tokens + 1, x.new_ones(*x.shape[:-1], 2)
 
 
 # The table is as long as the slice has rows.
@@ -159,7 +159,7 @@ def test_greedy_verification_by_way_of_argmax():
 
 
 def test_rows_may_read_other_rows():
-    swapped = samp.jit(lambda x, slot: x.logsumexp(-1) - x[slot].logsumexp(-1))
+    swapped = samp.jit(lambda x, slot: x.logsumexp(-1) - x.flatten(0, -2)[slot].logsumexp(-1))
     x, slot = LOGITS[:, :-1], np.arange(6)[::-1].copy()
     assert_same(swapped(x, slot.reshape(2, 3)), swapped(x.reshape(6, 8), slot).reshape(2, 3))
 

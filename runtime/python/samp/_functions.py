@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from samp._tracer.traced import call
+from samp._tracer.stand_ins import call
 
 
 def where(condition: Any, x: Any, y: Any) -> Any:

@@ -41,7 +41,10 @@ class _Specialization:
             else functools.partial(_nested, layout)
         )
         # For the program's inputs. Planning reads only their types and shapes.
-        self.stand_ins = [_stand_in(each, kinds[each], self.fixed) for each in self.sources]
+        self.stand_ins = [
+            _stand_in(each, kinds[each], self.fixed) if type(each) is int else each.kind()
+            for each in self.sources
+        ]
         # A source past the inputs is the number that sizes results which no op ties to a tensor.
         self.results = self.function.results.plan((*self.stand_ins, _SOME_ROWS), None)
         self._loose = [i for i, v in enumerate(self.results) if v.source == len(self.sources)]
@@ -93,7 +96,10 @@ class _Specialization:
 
     def _operands(self, arguments: Values) -> Values:
         rows = None if self.rows_like is None else arguments[self.rows_like].shape[0]
-        return *[arguments[each] for each in self.sources], rows
+        return *[
+            arguments[each] if type(each) is int else each.evaluate(arguments)
+            for each in self.sources
+        ], rows
 
 
 def _stand_in(position: int, kind: Any, fixed: dict[Source, int]) -> Any:
@@ -123,7 +129,9 @@ class _Family:
         number = next(self._ids)
         self.by_id[number] = new
         # The trace of a batch must not serve a matrix, in which `dim` means something else.
-        if all(kind[2] == 1 for kind in kinds if isinstance(kind, tuple)):
+        if all(type(v) is int for v in new.sources) and all(
+            kind[2] == 1 for kind in kinds if isinstance(kind, tuple)
+        ):
             self._add(number, expected, new.sources, new.function._launcher)
         self.by_kinds.setdefault(kinds, []).append(new)
 

@@ -20,7 +20,7 @@ def _formula(logits: Any, tokens: Any, temperature: Any, *, entropy: bool) -> An
         )
     if temperature is not None:
         scale = 1 / temperature.float()
-        logits = logits.float() * (scale[:, None] if scale.ndim == 1 else scale)
+        logits = logits.float() * (scale[..., None] if scale.ndim == logits.ndim - 1 else scale)
     is_token = (tokens >= 0) & (tokens < logits.shape[-1])
     logprobs = where(is_token, _ops.gather(_ops.log_softmax(logits), tokens), 0.0)
     return (logprobs, _ops.entropy(logits)) if entropy else logprobs

@@ -13,6 +13,7 @@ from samp._gradients.reverse import Reversal, Share
 from samp._gradients.saved import from_saved, to_save
 from samp._gradients.values import identity
 from samp._tracer.graph import Node, Value
+from samp._tracer.stand_ins import run_on_stand_ins
 from samp._tracer.traced import Traced
 
 Body = Callable[..., Any]
@@ -68,7 +69,7 @@ class _Derivation:
     def __init__(
         self, function: Body, arguments: Values, statics: dict[str, Any], wanted: Sequence[int]
     ) -> None:
-        self.returned = function(*arguments, **statics)
+        self.returned = run_on_stand_ins(function, arguments, statics)
         self.results = [each.value for each in leaves(self.returned) if _can_be_returned(each)]
         self.reversal = Reversal(self.results, [arguments[each].value for each in wanted])
         self.differentiable = [each for each in self.results if self.reversal.has_gradient(each)]

@@ -68,7 +68,7 @@ def _extreme(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
     node = result.node
     own, other = Traced(node.operands[place]), Traced(node.operands[1 - place])
     loses = own < other if node.name.startswith("arith.max") else own > other
-    share = node.attributes.get("tie", 0.5)
+    share = 0.5
     if node.name.endswith("numf"):
         loses, share = loses | (own.isnan() & ~other.isnan()), 1.0
     at_tie = 1 - share if place else share
@@ -173,7 +173,7 @@ def _concat(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
 
 _RULES: dict[str, Rule] = {
     **dict.fromkeys(_SLOPES, _by_slope),
-    **dict.fromkeys(["arith.addf", "arith.extf", "arith.truncf"], _unchanged),
+    **dict.fromkeys(["arith.addf", "arith.extf", "arith.truncf", graph.STAND_FOR], _unchanged),
     **{f"arith.{each}f": _extreme for each in ("maximum", "minimum", "maxnum", "minnum")},
     "arith.subf": lambda cotangent, _, place: cotangent.negated() if place else cotangent,
     "arith.negf": lambda cotangent, *_: cotangent.negated(),
@@ -199,6 +199,8 @@ _RULES: dict[str, Rule] = {
 def is_flat_in(result: Value, place: int) -> bool:
     """Whether the derivative is zero everywhere."""
     name = result.node.name
+    if name == graph.STAND_FOR:
+        return place == 0
     return name in _STEPS or (name in ("math.copysign", "truncate") and place > 0)
 
 

@@ -26,6 +26,12 @@ def named(dtype: Any) -> str:
     return BY_NAME[name]
 
 
+def is_type(target: Any) -> bool:
+    """Tells the type among the arguments of `to` from devices and flags."""
+    is_device = type(target).__name__ == "device" or str(target).startswith(("cuda", "cpu"))
+    return target is not None and not is_device and not isinstance(target, bool)
+
+
 def category(dtype: str) -> int:
     return 2 if dtype in FLOATS else 0 if dtype == "bool" else 1
 

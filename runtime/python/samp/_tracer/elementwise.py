@@ -8,7 +8,8 @@ from typing import Any
 from samp._tracer import dtypes, graph
 from samp._tracer.dtypes import FLOATS, HALVES
 from samp._tracer.errors import unsupported, wrong
-from samp._tracer.shapes import broadcast
+from samp._tracer.graph import Value
+from samp._tracer.shapes import broadcast, held_by
 from samp._tracer.traced import FUNCTIONS, Traced, lift, traces
 
 
@@ -36,6 +37,13 @@ def _raw(op: str, *operands: Traced, dtype: str = "", predicate: str = "") -> Tr
     alike = broadcast(*operands)
     values = [each.value for each in alike]
     return alike[0].like(graph.elementwise(op, *values, dtype=dtype, predicate=predicate))
+
+
+def differentiated_as(x: Traced, formula: Traced) -> Traced:
+    """For where the steps that compute x have another gradient than PyTorch gives the whole."""
+    result = x.like(graph.differentiated_as(x.value, formula.value))
+    result.is_number = x.is_number
+    return result
 
 
 def _formula(*names: str, floats: bool = False) -> Callable[[Callable[..., Traced]], Any]:
@@ -69,13 +77,17 @@ def _by_type(
     return _raw(op, *operands)
 
 
-def _define_binary(*names: str, **ops: str) -> Any:
+def _binary(name: str, **ops: str) -> Any:
     ops = {kind: f"arith.{op}" for kind, op in ops.items()}
-    return _formula(*names)(lambda x, other: _by_type(names[0], x, other, **ops))
+    return _formula()(lambda x, other: _by_type(name, x, other, **ops))
 
 
-_add = _define_binary("_add", real="addf", whole="addi", flag="ori")
-_sub = _define_binary("subtraction", real="subf", whole="subi")
+def _define_binary(*names: str, **ops: str) -> Any:
+    return traces(*names)(_binary(names[0], **ops))
+
+
+_add = _binary("addition", real="addf", whole="addi", flag="ori")
+_sub = _binary("subtraction", real="subf", whole="subi")
 _define_binary("mul", "multiply", real="mulf", whole="muli", flag="andi")
 maximum = _define_binary("maximum", real="maximumf", whole="maxsi", flag="ori")
 minimum = _define_binary("minimum", real="minimumf", whole="minsi", flag="andi")
@@ -84,37 +96,111 @@ _define_binary("fmin", real="minnumf", whole="minsi", flag="andi")
 _define_binary("bitwise_and", whole="andi", flag="andi")
 _define_binary("bitwise_or", whole="ori", flag="ori")
 _define_binary("bitwise_xor", whole="xori", flag="xori")
-_define_binary("bitwise_left_shift", "left_shift", whole="shli")
-_define_binary("bitwise_right_shift", "right_shift", whole="shrsi")
 _formula("copysign", floats=True)(lambda x, other: _raw("math.copysign", x, other))
 _true_divide = _formula("true_divide", floats=True)(lambda x, other: _raw("arith.divf", x, other))
 
 
+def _scaled(x: Any, other: Any, alpha: Any) -> Any:
+    if alpha is None:
+        return other
+    dtype = result_type(lift(x), lift(other))
+    if dtype == "bool":
+        return lift(other) & as_type(lift(alpha), dtype)
+    if dtypes.category(lift(alpha).value.dtype) > dtypes.category(dtype):
+        wrong(f"alpha cannot be a float for {lift(x).dtype}; use .float()")
+    return other * alpha
+
+
 @traces("add")
 def add(x: Any, other: Any, *, alpha: Any = None) -> Any:
-    return _add(x, other if alpha is None else other * alpha)
+    return _add(x, _scaled(x, other, alpha))
 
 
 @traces("sub", "subtract")
 def sub(x: Any, other: Any, *, alpha: Any = None) -> Any:
-    return _sub(x, other if alpha is None else other * alpha)
+    return _sub(x, _scaled(x, other, alpha))
 
 
-def _floored(x: Traced, y: Traced) -> tuple[Traced, Traced]:
-    """The quotient and the remainder, which has the sign of the divisor."""
-    if x.value.dtype in FLOATS:
-        # The quotient may have been rounded up to a whole number. The exact remainder shows it.
-        quotient = _raw("math.floor", x / y)
-        rest = where(quotient == 0, x, _raw("math.fma", -quotient, y, x))
-    else:
-        quotient = _by_type("division", x, y, whole="arith.divsi")
-        rest = _raw("arith.remsi", x, y)
-    is_over = (rest != 0) & ((rest < 0) != (y < 0)) & (rest == rest)
-    return where(is_over, quotient - 1, quotient), where(is_over, rest + y, rest)
+def _bound_of(x: Value) -> float:
+    """A number that the integers of x cannot pass, if none can be negative."""
+    node = x.node
+    if x.number is not None:
+        return x.number if x.number >= 0 else math.inf
+    if node.kind == "arange" and x.rows is not None:
+        return (x.rows.static() or math.inf) - 1
+    if node.name == "arith.andi":
+        return min(each.number if (each.number or -1) >= 0 else math.inf for each in node.operands)
+    if node.name in ("per_row", "per_column", "arith.extsi", "arith.trunci"):
+        return _bound_of(node.operands[0])
+    return math.inf
 
 
-_floor_divide = _formula("floor_divide")(lambda x, other: _floored(x, other)[0])
-_formula("remainder")(lambda x, other: _floored(x, other)[1])
+def _define_shift(side: str, op: str) -> None:
+    @_formula(f"bitwise_{side}_shift", f"{side}_shift")
+    def shift(x: Traced, other: Traced) -> Traced:
+        shifted = _by_type("a shift", x, other, whole=op)
+        bits = dtypes.BITS[x.value.dtype]
+        if _bound_of(other.value) < bits:
+            return shifted
+        # The kernel's shift takes its amount modulo the width.
+        return where(
+            (other >= 0) & (other < bits), shifted, x >> bits - 1 if side == "right" else 0
+        )
+
+
+_define_shift("left", "arith.shli")
+_define_shift("right", "arith.shrsi")
+
+# A quotient of so many bits is exact in f32, and one of f32 has at most 12 such digits more.
+_DIGIT = 2.0**23
+_MOST_DIGITS = 13
+
+
+def _exact_rest(x: Traced, y: Traced) -> Traced:
+    """x less a multiple of y, and smaller than y in size. It is long division, so nothing rounds."""
+    divisors = [y]
+    while len(divisors) < _MOST_DIGITS:
+        known = divisors[-1].value.number
+        if known is not None and not 0 < abs(known) * _DIGIT < 2.0**128:
+            break
+        divisors.append(divisors[-1] * _DIGIT if known is None else lift(known * _DIGIT))
+    for each in reversed(divisors):
+        digit = (x / each).trunc()
+        x = where(digit == 0, x, _raw("math.fma", -digit, each, x))
+    return x
+
+
+def _has_other_sign(rest: Traced, y: Traced) -> Any:
+    return (rest != 0) & ((rest < 0) != (y < 0)) & (rest == rest)
+
+
+@_formula("floor_divide")
+def _floor_divide(x: Traced, other: Traced) -> Traced:
+    if x.value.dtype not in FLOATS:
+        quotient = _by_type("division", x, other, whole="arith.divsi")
+        return where(_has_other_sign(_raw("arith.remsi", x, other), other), quotient - 1, quotient)
+    # The quotient may have been rounded up to a whole number. The exact remainder shows it.
+    quotient = _raw("math.floor", x / other)
+    rest = where(quotient == 0, x, _raw("math.fma", -quotient, other, x))
+    floored = where(_has_other_sign(rest, other), quotient - 1, quotient)
+    return where(x.isinf() & (other != 0), math.nan, floored)
+
+
+@_formula()
+def _remainder(x: Traced, y: Traced) -> Traced:
+    """It has the sign of y."""
+    is_float = x.value.dtype in FLOATS
+    rest = _exact_rest(x, y) if is_float else _by_type("remainder", x, y, whole="arith.remsi")
+    result = where(_has_other_sign(rest, y), rest + y, rest)
+    return differentiated_as(result, x - (x // y).detach() * y) if is_float else result
+
+
+@traces("remainder")
+def remainder(x: Any, other: Any) -> Any:
+    """Here alone a number is rounded to a half, which a large quotient would show."""
+    operands = lift(x), lift(other)
+    dtype = result_type(*operands)
+    return _remainder(*[as_type(each, dtype) if dtype in HALVES else each for each in operands])
 
 
 @_formula()
@@ -135,7 +221,7 @@ def div(x: Any, other: Any, *, rounding_mode: str | None = None) -> Any:
 @_formula("pow")
 def power(x: Traced, exponent: Traced) -> Traced:
     count, is_float = exponent.value.number, x.value.dtype in FLOATS
-    if count == 0.5:
+    if exponent.ndim == 0 and count == 0.5:
         return _raw("math.sqrt", x)
     if exponent.ndim == 0 and count in range(5 if is_float else 64):
         factors = [x] * int(count or 0) or [x.new_ones(x.shape)]
@@ -154,14 +240,6 @@ def _define_comparison(name: str, alias: str, real: str, whole: str) -> None:
         dtype = result_type(*operands)
         if dtype == "bool":
             dtype = "i32"
-        for each in operands:
-            number = each.value.number
-            if (
-                dtype == "i32"
-                and each.is_number
-                and (number is None or not dtypes.fits(number, dtype))
-            ):
-                dtype = "i64"
         op, predicate = ("arith.cmpf", real) if dtype in FLOATS else ("arith.cmpi", whole)
         typed = [as_type(each, dtype) for each in operands]
         result = _raw(op, *typed, dtype="bool", predicate=predicate)
@@ -194,42 +272,49 @@ def where(condition: Any, input: Any, other: Any) -> Traced:
     return _raw("arith.select", condition, as_type(first, dtype), as_type(second, dtype))
 
 
-traces("where_else")(lambda x, condition, other: where(condition, x, other))
-
-
 @traces("masked_fill")
 def masked_fill(x: Traced, mask: Any, value: Any) -> Traced:
-    return where(mask, as_type(lift(value), x.value.dtype), x)
+    dtype = x.value.dtype
+    return where(mask, as_type(held_by(lift(value), dtype), dtype), x)
 
 
-traces("fill")(lambda x, value: x.new_full(x.shape, value))
+@traces("fill")
+def fill(x: Traced, value: Any) -> Any:
+    dtype = x.value.dtype
+    return as_type(held_by(lift(value), dtype), dtype).expand(x.shape)
+
+
 traces("zero")(lambda x: x.new_zeros(x.shape))
-traces("copy")(lambda x, src: as_type(lift(src), x.value.dtype))
-
-
-def _with_tie(result: Traced, share: float) -> Traced:
-    """Notes the first operand's share of the gradient of a maximum or minimum of equals."""
-    node = result.value.node
-    if result.value.dtype in HALVES:
-        node = node.operands[0].node
-    node.attributes["tie"] = share
-    return result
+traces("copy")(lambda x, src, non_blocking=False: as_type(lift(src), x.value.dtype))
 
 
 @traces("clamp", "clip")
 def clamp(x: Traced, min: Any = None, max: Any = None) -> Any:
-    x = x.clone() if min is None else _with_tie(maximum(x, min), 1.0)
-    return x if max is None else _with_tie(minimum(x, max), 1.0)
+    bounds = [lift(each) for each in (min, max) if each is not None]
+    if not bounds:
+        wrong("clamp needs min or max")
+    dtype = result_type(x, *bounds)
+    low, high = (held_by(each, dtype) if isinstance(each, Traced) else each for each in (min, max))
+    result = x if result_type(x, bounds[0]) == dtype else as_type(x, dtype)
+    result = result if low is None else maximum(result, low)
+    result = result if high is None else minimum(result, high)
+    if dtype not in FLOATS:
+        return result
+    # At a tie x gets all of the gradient, and at a NaN nothing does.
+    x, low, high = (None if each is None else as_type(lift(each), dtype) for each in (x, low, high))
+    is_inside, outside = x == x, x.new_zeros(())
+    if low is not None:
+        is_low = x < low if high is None else (x < low) & (low < high)
+        is_inside, outside = x >= low, where(is_low, low, outside)
+    if high is not None:
+        is_high = x > high if low is None else (x > high) | (high < low)
+        is_inside, outside = is_inside & (x <= high), where(is_high, high, outside)
+    return differentiated_as(result, where(is_inside, x, outside))
 
 
 traces("clamp_min")(lambda x, min: clamp(x, min=min))
 traces("clamp_max")(lambda x, max: clamp(x, max=max))
-
-
-@traces("relu")
-def relu(x: Traced, inplace: bool = False) -> Traced:
-    result = _with_tie(maximum(x, 0), 0.0)
-    return x.overwrite(result) if inplace else result
+traces("relu")(lambda x: differentiated_as(maximum(x, 0), where(x <= 0, 0, x)))
 
 
 # Math
@@ -278,17 +363,26 @@ _formula("neg", "negative")(
     lambda x: _raw("arith.negf", x) if x.value.dtype in FLOATS else x.new_zeros(()) - x
 )
 _formula("abs")(lambda x: _by_type("abs", x, real="math.absf", whole="math.absi"))
-_formula("square")(lambda x: x * x)
+_square = _formula()(lambda x: x * x)
+traces("square")(lambda x: _square(x.long() if x.value.dtype == "bool" else x))
+traces("positive")(lambda x: x)
 _formula("sign")(lambda x: (x > 0).int() - (x < 0).int())
 _formula("reciprocal", floats=True)(lambda x: 1 / x)
 _formula("sigmoid", "expit", floats=True)(lambda x: 1 / (1 + (-x).exp()))
 _formula("softplus", floats=True)(lambda x: maximum(x, 0) + (-x.abs()).exp().log1p())
 _formula("log_sigmoid", "logsigmoid", floats=True)(lambda x: -(-x).softplus())
 _formula("entr", floats=True)(lambda x: where(x < 0, -math.inf, -x.xlogy(x)))
-_formula("xlogy", floats=True)(lambda x, y: where((x == 0) & (y == y), 0, x * y.log()))
 _formula("logaddexp", floats=True)(
     lambda x, y: maximum(x, y) + where(x == y, 0, -(x - y).abs()).exp().log1p()
 )
+
+
+@_formula("xlogy", floats=True)
+def xlogy(x: Traced, other: Traced) -> Traced:
+    is_zero = (x == 0) & (other == other)
+    product = x * other.log()
+    return differentiated_as(where(is_zero, 0, product), where(is_zero & (other <= 0), 0, product))
+
 
 _LARGEST = {"f32": (2 - 2**-23) * 2.0**127, "f16": 65504.0, "bf16": (2 - 2**-7) * 2.0**127}
 
@@ -300,22 +394,31 @@ def nan_to_num(x: Traced, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
     largest = _LARGEST[x.value.dtype]
     result = masked_fill(x, x == math.inf, largest if posinf is None else posinf)
     result = masked_fill(result, x == -math.inf, -largest if neginf is None else neginf)
-    return masked_fill(result, x.isnan(), nan)
+    return masked_fill(result, x.isnan(), 0.0 if nan is None else nan)
 
 
 # Casts
 
 
-@traces("to", "type", "astype", "type_as")
-def to(x: Traced, *targets: Any, dtype: Any = None, **_: Any) -> Traced:
+@traces("to", "astype")
+def to(
+    x: Traced,
+    *targets: Any,
+    dtype: Any = None,
+    device: Any = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+) -> Traced:
     """Devices mean nothing here."""
-    for each in targets:
-        is_device = type(each).__name__ == "device" or str(each).startswith(("cuda", "cpu"))
-        if each is not None and not is_device and not isinstance(each, bool):
-            dtype = each.dtype if isinstance(each, Traced) else each
+    if [type(each) for each in targets].count(bool) > 1:
+        unsupported("to takes copy= by name")
+    for each in filter(dtypes.is_type, targets):
+        dtype = each.dtype if isinstance(each, Traced) else each
     return as_type(x, x.value.dtype if dtype is None else dtypes.named(dtype))
 
 
+traces("type")(lambda x, dtype, non_blocking=False: to(x, dtype))
+traces("type_as")(lambda x, other: to(x, other.dtype))
 for _name, _dtype in {
     "float": "f32",
     "half": "f16",
@@ -324,7 +427,7 @@ for _name, _dtype in {
     "long": "i64",
     "bool": "bool",
 }.items():
-    FUNCTIONS[_name] = functools.partial(as_type, dtype=_dtype)
+    FUNCTIONS[_name] = lambda x, *, _to=_dtype: as_type(x, _to)
 
 traces("clone")(lambda x: x.like(x.value))
 traces("contiguous")(lambda x: x)
@@ -335,4 +438,6 @@ traces("is_floating_point")(lambda x: x.value.dtype in FLOATS)
 def detach(x: Traced) -> Traced:
     if x.value.dtype not in FLOATS or x.value.number is not None:
         return x
-    return Traced(graph.detached(x.value), x.ndim, x.groups, x.memory)
+    result = x.like(graph.detached(x.value))
+    result.is_number = x.is_number
+    return result

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from samp._native import library
 from samp._tracer.errors import Line, wrong
-from samp._tracer.graph import Node, Value
+from samp._tracer.graph import STAND_FOR, Node, Value
 from samp._tracer.sizes import Size
 
 _CASTS = ("extf", "truncf", "extsi", "extui", "trunci", "sitofp", "uitofp", "fptosi")
@@ -14,8 +14,8 @@ _CASTS = ("extf", "truncf", "extsi", "extui", "trunci", "sitofp", "uitofp", "fpt
 class Text(NamedTuple):
     with_lines: str
     plain: str
-    # The position of the argument that each input of the program is.
-    sources: tuple[int, ...]
+    # For each input of the program: the position of its argument, or else its `Formula`.
+    sources: tuple[Any, ...]
 
 
 class _Place:
@@ -47,6 +47,8 @@ def _needs(value: Value, place: _Place) -> Iterator[tuple[Value, _Place]]:
     elif node.kind == "op":
         for each, rows in zip(node.operands, node.operand_rows, strict=True):
             yield each, place if rows is None else _Place(rows)
+    elif node.name == STAND_FOR:
+        yield node.operands[0], place
     else:
         yield from ((each, place) for each in node.operands)
 
@@ -89,7 +91,8 @@ def _check_rows(value: Value, place: _Place) -> None:
 class _Emitter:
     def __init__(self, arguments: Sequence[Value], results: Sequence[Value]) -> None:
         self.steps: list[tuple[Any, ...]] = []
-        self.sources: list[int] = []
+        self.sources: list[Any] = []
+        self._names: list[str] = []
         self._count = 0
         self._taken: dict[tuple[str, int], int] = {}
         # The rows being emitted. Sharing a value with other rows would tie the two counts.
@@ -118,13 +121,15 @@ class _Emitter:
         if place.across is not None and not _is_rebuilt_across(value):
             op = "per_row" if value.rows is None else "per_column"
             return self._op(node, op, {"values": operands[0]}, types)
-        if node.kind == "rows" or (node.name == "per_column" and types[0][3] is not None):
-            return operands[0]
-        if node.kind == "argument":
-            copies = self.sources.count(node.attributes["position"])
+        if node.kind in ("argument", "number"):
+            copies = self._names.count(node.name)
+            self._names.append(node.name)
             self.sources.append(node.attributes["position"])
             name = f"{node.name}_{copies}" if copies else node.name
             return self._step(node.line, 1, "argument", name, types[0])
+        is_static_row = node.name == "per_column" and types[0][3] is not None
+        if node.kind == "rows" or node.name == STAND_FOR or is_static_row:
+            return operands[0]
         if node.kind == "constant":
             scalar = self._step(node.line, 1, "constant", value.number, value.dtype)
             return self._op(node, "splat", {"value": scalar}, types)

@@ -1,10 +1,12 @@
 """Where in the user's source the trace is, and errors that say so."""
 
+import contextlib
 import sys
+from collections.abc import Iterator
 from types import FrameType
 from typing import NamedTuple, NoReturn
 
-_LIBRARIES = ("samp", "torch", "numpy")
+_LIBRARIES = ("samp", "torch", "numpy", "contextlib")
 
 
 class Line(NamedTuple):
@@ -29,6 +31,18 @@ def wrong(problem: str, line: Line | None = None) -> NoReturn:
 
 def unsupported(problem: str) -> NoReturn:
     raise TypeError(f"{current_line()}: {problem}") from None
+
+
+@contextlib.contextmanager
+def located(name: str) -> Iterator[None]:
+    """Gives the user's line to the errors that Python raises for an argument of the wrong kind."""
+    try:
+        yield
+    except (TypeError, ValueError, AttributeError, IndexError, ArithmeticError) as error:
+        if str(error).startswith(f"{current_line().file}:"):
+            raise
+        kind = TypeError if isinstance(error, (TypeError, AttributeError)) else ValueError
+        raise kind(f"{current_line()}: {name}: {error}") from error
 
 
 FILTERS = "for top-k, top-p and min-p use samp.truncate(x, top_k=, top_p=, min_p=)"

@@ -6,19 +6,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from samp import _torch
 from samp._native import library
 from samp._tracer.errors import Line, current_line, wrong
 from samp._tracer.sizes import Size, common_rows
 
 Number = bool | int | float
 
+# The name of the elementwise node that `differentiated_as` makes.
+STAND_FOR = "stand_for"
+
 next_order = itertools.count().__next__
 
 
 @dataclass(eq=False)
 class Node:
-    # "argument", "constant", "arange", "rows", "elementwise" or "op".
+    # "argument", "number" for one that the host computes, "constant", "arange", "rows", "elementwise" or "op".
     kind: str
     name: str = ""
     operands: Sequence["Value"] = ()
@@ -30,7 +32,7 @@ class Node:
     line: Line = field(default_factory=current_line)
     order: int = field(default_factory=next_order)
     # No gradient passes it.
-    is_detached: bool = field(default_factory=_torch.is_under_no_grad)
+    is_detached: bool = False
 
     def result(self, dtype: str, rank: int, rows: Size | None, width: Size | int = 1) -> "Value":
         self.results.append(Value(self, dtype, rank, rows, width))
@@ -99,6 +101,15 @@ def with_rows(x: Value, rows: Size) -> Value:
 
 def detached(x: Value) -> Value:
     return Node("rows", operands=[x], is_detached=True).result(x.dtype, x.rank, x.rows, x.width)
+
+
+def differentiated_as(x: Value, formula: Value) -> Value:
+    """x, with the gradient of `formula`. A program computes x alone."""
+    if x.dtype not in ("f32", "f16", "bf16"):
+        return x
+    if x.node.name == "per_row" and x.cols == 1 and x.node.operands[0].rank == 1:
+        return repeat(differentiated_as(x.node.operands[0], column(formula, 0)), 1)
+    return elementwise(STAND_FOR, x, formula)
 
 
 def repeat(x: Value, cols: int) -> Value:

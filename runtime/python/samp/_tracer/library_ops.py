@@ -1,18 +1,32 @@
 """The library's ops on traced values. Their definitions say all that is needed."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from samp._arguments import Attribute, Input, checked_attribute, checked_input
-from samp._tracer import dtypes, graph
+from samp._tracer import dtypes, graph, unsigned
 from samp._tracer.errors import unsupported, wrong
 from samp._tracer.graph import Value
-from samp._tracer.sizes import Size
+from samp._tracer.sizes import Dynamic, Size
+from samp._tracer.stand_ins import call_op
 from samp._tracer.traced import Traced, lift
+
+# An unsigned tensor stands here for the signed values with its bits.
+_TAKE_BITS = ("seed", "position", "bitmask", "words")
 
 
 def trace_op(
+    op: str,
+    inputs: Sequence[tuple[Input, Any]],
+    attributes: Sequence[tuple[Attribute, Any]],
+    index_type: str | None,
+) -> tuple[Any, ...]:
+    return call_op(_trace_op, op, list(inputs), list(attributes), index_type)
+
+
+def _trace_op(
+    is_unsigned: Callable[[Any], bool],
     op: str,
     inputs: Sequence[tuple[Input, Any]],
     attributes: Sequence[tuple[Attribute, Any]],
@@ -22,6 +36,10 @@ def trace_op(
         wrong(f"{op}: index_type: expected 'i32' or 'i64', got {index_type!r}")
     operands: list[tuple[str, Value]] = []
     for slot, given in inputs:
+        if is_unsigned(given) and slot.name not in _TAKE_BITS:
+            if slot.name in ("x", "table"):
+                unsigned.refuse(op)
+            given = unsigned.widened(given)
         if given is not None:
             first = operands[0][1].dtype if operands else "f32"
             operands.append((slot.name, _operand(op, slot, given, first)))
@@ -37,7 +55,7 @@ def trace_op(
         if attribute.kind == "rows":
             rows = given if isinstance(given, Size) else Size.fixed(operator.index(given))
         else:
-            given = int(given) if isinstance(given, Size) else given
+            given = int(given) if isinstance(given, Dynamic) else given
             numbers[attribute.name] = checked_attribute(op, attribute, given)
     results = graph.apply_all(op, operands, numbers, index_type)
     return tuple(Traced(each if rows is None else graph.with_rows(each, rows)) for each in results)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from samp._tracer import dtypes, graph
 from samp._tracer.dtypes import FLOATS
-from samp._tracer.elementwise import as_type, maximum, minimum, where
+from samp._tracer.elementwise import as_type, differentiated_as, maximum, minimum, where
 from samp._tracer.errors import FILTERS, unsupported, wrong
 from samp._tracer.shapes import columns, inner_axis, shaped, swap_inner
 from samp._tracer.traced import Traced, traces
@@ -31,19 +31,24 @@ def along(x: Traced, dim: Any, name: str, function: Callable[[Traced], Any]) -> 
     return _each(swap_inner, function(swap_inner(x)))
 
 
-def _reduction(*names: str) -> Callable[[Callable[[Traced], Any]], Any]:
+def _reduced(
+    x: Traced, dim: Any, keepdim: bool, name: str, function: Callable[[Traced], Any]
+) -> Any:
     """The function reduces the last dimension to one column."""
+    axis = inner_axis(x, dim, name)
+    result = function(x if axis == x.ndim - 1 else swap_inner(x))
+    inner = [*x.inner[: axis - 1], *[1] * keepdim, *x.inner[axis:]]
+    return _each(lambda each: shaped(each.value, inner), result)
 
+
+def _reduction(name: str) -> Callable[[Callable[[Traced], Any]], Any]:
     def decorate(function: Callable[[Traced], Any]) -> Any:
         def reduce(x: Traced, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
             if dtype is not None:
                 return reduce(x.to(dtype), dim, keepdim).to(dtype)
-            axis = inner_axis(x, dim, (*names, "this reduction")[0])
-            result = function(x if axis == x.ndim - 1 else swap_inner(x))
-            inner = [*x.inner[: axis - 1], *[1] * keepdim, *x.inner[axis:]]
-            return _each(lambda each: shaped(each.value, inner), result)
+            return _reduced(x, dim, keepdim, name, function)
 
-        traces(*names)(reduce)
+        traces(name)(reduce)
         return function
 
     return decorate
@@ -86,8 +91,9 @@ def var(x: Traced, dim: Any = None, *, correction: int = 1, keepdim: bool = Fals
 @traces("std")
 def std(x: Traced, dim: Any = None, *, correction: int = 1, keepdim: bool = False) -> Any:
     inner_axis(x, dim, "std")
-    deviation = var(x.float(), dim, correction=correction, keepdim=keepdim).sqrt()
-    return as_type(deviation, _float_type(x))
+    variance = var(x.float(), dim, correction=correction, keepdim=keepdim)
+    deviation = variance.sqrt()
+    return as_type(differentiated_as(deviation, where(variance == 0, 0, deviation)), _float_type(x))
 
 
 # Each result is a sum over the whole row.
@@ -115,8 +121,8 @@ def _select(x: Traced, k: Any, largest: bool = True) -> Selection:
     return Selection(values, indices.long())
 
 
-@_reduction("amax")
 def _amax(x: Traced) -> Any:
+    """The first of equal entries gets all of the gradient."""
     dtype = x.value.dtype
     if dtype == "bool":
         return _amax(x.float()).bool()
@@ -148,22 +154,36 @@ def _argmax(x: Traced) -> Any:
     return _per_group(x, graph.apply("argmax", x=x.value))
 
 
-_amin = _reduction("amin")(lambda x: _reversed(_amax(_reversed(x))))
-_argmin = _reduction("argmin")(lambda x: _argmax(_reversed(x)))
+@_reduction("amax")
+def _shared_amax(x: Traced) -> Any:
+    """Equal entries share the gradient."""
+    best = _amax(x)
+    if x.value.dtype not in FLOATS:
+        return best
+    # The backward may compute x with other roundings, so the best is also known by its column.
+    is_best = (x == best) | (columns(x.inner[-1]) == _argmax(x).int())
+    mean = _raw_sum(where(is_best, x, 0)) / _raw_sum(is_best.float())
+    return differentiated_as(best, as_type(mean, x.value.dtype))
 
 
-def _define_extreme(name: str, of_two: Any) -> None:
+_reduction("amin")(lambda x: _reversed(_shared_amax(_reversed(x))))
+_reduction("argmin")(lambda x: _argmax(_reversed(x)))
+
+
+def _define_extreme(name: str, of_two: Any, ordered: Callable[[Traced], Traced]) -> None:
     def extreme(x: Traced, dim: Any = None, keepdim: bool = False) -> Any:
-        if isinstance(dim, Traced):
+        if isinstance(dim, Traced) and not dim.is_number:
             return of_two(x, dim)
-        inner_axis(x, dim, name)
-        return Selection(*[getattr(x, each + name)(dim, keepdim) for each in ("a", "arg")])
+        return Selection(
+            _reduced(x, dim, keepdim, name, lambda each: ordered(_amax(ordered(each)))),
+            _reduced(x, dim, keepdim, name, lambda each: _argmax(ordered(each))),
+        )
 
     traces(name)(extreme)
 
 
-_define_extreme("max", maximum)
-_define_extreme("min", minimum)
+_define_extreme("max", maximum, lambda x: x)
+_define_extreme("min", minimum, _reversed)
 
 
 def _log_sum(x: Traced) -> Any:

@@ -1,24 +1,27 @@
 """Broadcasting, views and new tensors. Only what follows the rows can change."""
 
 import math
+import numbers
 import operator
 from collections.abc import Sequence
 from typing import Any
 
-from samp._tracer import dtypes, graph
+from samp._tracer import dtypes, graph, host
 from samp._tracer.errors import unsupported, wrong
 from samp._tracer.graph import Value
-from samp._tracer.sizes import Size
-from samp._tracer.traced import FUNCTIONS, Traced, call, lift, traces
+from samp._tracer.sizes import Dynamic, Size
+from samp._tracer.traced import FUNCTIONS, Traced, from_host, lift, traces
 
 
 def axis_of(x: Traced, dim: Any, extra: int = 0) -> int:
     rank = x.ndim + extra
     if isinstance(dim, (tuple, list)) and len(dim) == 1:
         dim = dim[0]
-    if not isinstance(dim, int) or not -rank <= dim < rank:
+    if isinstance(dim, Traced):
+        int(dim)
+    if not isinstance(dim, numbers.Integral) or not -rank <= dim < rank:
         wrong(f"expected one dimension from {-rank} to {rank - 1}, got {dim}")
-    return dim % rank
+    return int(dim) % rank
 
 
 def inner_axis(x: Traced, dim: Any, name: str, extra: int = 0) -> int:
@@ -30,7 +33,7 @@ def inner_axis(x: Traced, dim: Any, name: str, extra: int = 0) -> int:
     return axis_of(x, dim, extra)
 
 
-def shaped(value: Value, inner: Sequence[int], viewed: Traced | None = None) -> Traced:
+def shaped(value: Value, inner: Sequence[int]) -> Traced:
     """`value` with these dimensions after its rows."""
     if len(inner) > 2:
         unsupported("a traced value has at most 3 dimensions: rows, groups and columns")
@@ -41,7 +44,7 @@ def shaped(value: Value, inner: Sequence[int], viewed: Traced | None = None) -> 
     elif inner and value.rank == 1:
         value = graph.repeat(value, 1)
     groups = inner[0] if len(inner) == 2 else 1
-    return Traced(value, 1 + len(inner), groups, viewed.memory if viewed is not None else None)
+    return Traced(value, 1 + len(inner), groups)
 
 
 def columns(count: int) -> Traced:
@@ -104,7 +107,9 @@ def _sizes(given: Sequence[Any]) -> list[Any]:
 
 @traces("view", "reshape")
 def view(x: Traced, *shape: Any) -> Traced:
-    if len(shape) == 1 and not isinstance(shape[0], (int, tuple, list, Size, Traced)):
+    if len(shape) == 1 and not isinstance(
+        shape[0], (numbers.Integral, tuple, list, Dynamic, Traced)
+    ):
         unsupported("view cannot change the type; use .to(dtype)")
     first, *inner = _sizes(shape) or [None]
     count = None if isinstance(first, Size) else first
@@ -120,7 +125,7 @@ def view(x: Traced, *shape: Any) -> Traced:
             f"cannot view {x} as {_sizes(shape)}: the rows must stay as they are, as in "
             "x.view(-1, groups, x.shape[-1] // groups)"
         )
-    return shaped(x.value, inner, x)
+    return shaped(x.value, inner)
 
 
 def _are_rows(x: Traced, size: Any) -> bool:
@@ -137,21 +142,28 @@ def view_as(x: Traced, other: Traced) -> Traced:
 def unsqueeze(x: Traced, dim: int) -> Traced:
     axis = axis_of(x, dim, 1)
     if axis > 0:
-        return shaped(x.value, [*x.inner[: axis - 1], 1, *x.inner[axis - 1 :]], x)
+        return shaped(x.value, [*x.inner[: axis - 1], 1, *x.inner[axis - 1 :]])
     if x.ndim == 3:
         unsupported("a traced value has at most 3 dimensions: rows, groups and columns")
-    return Traced(_with_rank(x, x.ndim + 1).value, x.ndim + 1, memory=x.memory)
+    return Traced(_with_rank(x, x.ndim + 1).value, x.ndim + 1)
 
 
 @traces("squeeze")
-def squeeze(x: Traced, dim: int | None = None) -> Traced:
-    axes = range(1, x.ndim) if dim is None else [inner_axis(x, dim, "squeeze")]
-    return shaped(x.value, [n for i, n in enumerate(x.inner, 1) if n != 1 or i not in axes], x)
+def squeeze(x: Traced, dim: Any = None) -> Traced:
+    if dim is None:
+        unsupported("squeeze() would also drop the rows if there were one; write squeeze(-1)")
+    dims = dim if isinstance(dim, (tuple, list)) else [dim]
+    axes = [inner_axis(x, each, "squeeze") for each in dims]
+    if not axes:
+        return x
+    return shaped(x.value, [n for i, n in enumerate(x.inner, 1) if n != 1 or i not in axes])
 
 
 @traces("flatten")
 def flatten(x: Traced, start_dim: int = 0, end_dim: int = -1) -> Traced:
     first, last = axis_of(x, start_dim), axis_of(x, end_dim)
+    if first > last:
+        wrong(f"flatten: dimension {start_dim} comes after dimension {end_dim}")
     if first == last:
         return x
     return view(x, -1, *x.inner[last:]) if first == 0 else view(x, -1, math.prod(x.inner))
@@ -179,7 +191,7 @@ def expand(x: Traced, *shape: Any) -> Traced:
         value = graph.with_rows(value, sizes[0])
     elif sizes[0] != -1 and (sizes[0] != 1 or value.rows is not None):
         value = graph.with_rows(value, Size.fixed(sizes[0]))
-    return shaped(value, inner, x)
+    return shaped(value, inner)
 
 
 @traces("expand_as")
@@ -242,11 +254,22 @@ FUNCTIONS["dim"] = lambda x: x.ndim
 # New tensors
 
 
+def held_by(x: Traced, dtype: str) -> Traced:
+    """Has the call refuse a run-time number that the type cannot hold, as PyTorch does."""
+    if dtype == "i32" and x.formula is not None and x.formula.kind is int:
+        return from_host(x.formula.then(host.within, 32))
+    return x
+
+
 @traces("full")
 def full(size: Any, fill_value: Any, *, dtype: Any = None, device: Any = None) -> Traced:
     fill = lift(fill_value)
-    value = fill.value if dtype is None else dtypes.cast(fill.value, dtypes.named(dtype))
-    return expand(Traced(value, fill.ndim), size)
+    if fill.ndim > 0:
+        wrong(f"expected one number to fill with, got {fill}; use .expand(size)")
+    dtype = fill.value.dtype if dtype is None else dtypes.named(dtype)
+    # PyTorch takes the number out of a tensor.
+    fill = held_by(fill, dtype) if fill.is_number else fill.detach()
+    return expand(Traced(dtypes.cast(fill.value, dtype), 0), size)
 
 
 @traces("full_like")
@@ -255,7 +278,9 @@ def full_like(x: Traced, fill_value: Any, *, dtype: Any = None, device: Any = No
 
 
 @traces("new_full")
-def new_full(x: Traced, size: Any, fill_value: Any, *, dtype: Any = None) -> Traced:
+def new_full(
+    x: Traced, size: Any, fill_value: Any, *, dtype: Any = None, device: Any = None
+) -> Traced:
     return full(size, fill_value, dtype=x.dtype if dtype is None else dtype)
 
 
@@ -267,7 +292,7 @@ def _define_filled(name: str, fill: float) -> None:
     FUNCTIONS[f"{name}_like"] = lambda x, *, dtype=None, device=None: full_like(
         x, fill, dtype=dtype
     )
-    FUNCTIONS[f"new_{name}"] = lambda x, *shape, dtype=None: new_full(
+    FUNCTIONS[f"new_{name}"] = lambda x, *shape, dtype=None, device=None: new_full(
         x, _sizes(shape), fill, dtype=dtype
     )
 
@@ -276,12 +301,23 @@ _define_filled("zeros", 0.0)
 _define_filled("ones", 1.0)
 
 
-@traces("tensor", "as_tensor", "scalar_tensor")
-def tensor(data: Any, dtype: Any = None, device: Any = None) -> Traced:
+@traces("as_tensor")
+def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Traced:
     if isinstance(data, (list, tuple)):
         unsupported("a list cannot become a traced tensor; pass the tensor as an argument")
     x = lift(data)
     return x.like(x.value if dtype is None else dtypes.cast(x.value, dtypes.named(dtype)))
+
+
+@traces("tensor")
+def tensor(data: Any, *, dtype: Any = None, device: Any = None) -> Any:
+    x = as_tensor(data, dtype)
+    return x if lift(data).is_number else x.detach()
+
+
+@traces("scalar_tensor")
+def scalar_tensor(s: Any, *, dtype: Any = None, device: Any = None) -> Traced:
+    return full((), s, dtype=float if dtype is None else dtype)
 
 
 @traces("arange")
@@ -290,10 +326,11 @@ def arange(
 ) -> Traced:
     if end is None:
         start, end = 0, start
-    if isinstance(end, Size):
+    if isinstance(end, Size) and (start, step) == (0, 1):
         result = Traced(graph.arange(end))
     else:
+        start, end = (each.value() if isinstance(each, Size) else each for each in (start, end))
         result = Traced(graph.arange(Size.fixed(len(range(start, end, step)))))
     result = result if step == 1 else result * step
     result = result if start == 0 else result + start
-    return result if dtype is None else call("to", result, dtype)
+    return result if dtype is None else result.to(dtype)

@@ -15,7 +15,27 @@ class UnknownSize(BaseException):
         self.source = source
 
 
-class Size:
+class Dynamic:
+    """An entry of a shape in the user's hands, which is no number yet."""
+
+    def _refuse(self) -> NoReturn:
+        raise NotImplementedError
+
+    def _as_number(self, *_: Any) -> Any:
+        self._refuse()
+
+    __hash__ = None  # type: ignore[assignment]
+    __index__ = __int__ = __float__ = __bool__ = __lt__ = __le__ = __gt__ = __ge__ = _as_number
+    __add__ = __sub__ = __mul__ = __floordiv__ = __truediv__ = __mod__ = __pow__ = _as_number
+    __radd__ = __rsub__ = __rmul__ = __rfloordiv__ = __rtruediv__ = __neg__ = _as_number
+
+    @classmethod
+    def __torch_function__(cls, *_: Any, **__: Any) -> Any:
+        """Having it lets a size pass PyTorch's parser. The trace's mode then takes the call."""
+        return NotImplemented
+
+
+class Size(Dynamic):
     """Sizes that must be equal are tied, and their `root` then speaks for all."""
 
     def __init__(self, name: str, example: int | None = None, source: Source | None = None) -> None:
@@ -91,21 +111,11 @@ class Size:
         self.tie(other)
         return True
 
-    def _refuse(self, *_: Any) -> NoReturn:
+    def _refuse(self) -> NoReturn:
         unsupported(
             "row counts stay dynamic, so they serve only in shapes, as in x.view(x.shape[0], 8, -1)"
             "; take a column count from a matrix, or pass the number as an argument"
         )
-
-    __hash__ = None  # type: ignore[assignment]
-    __index__ = __int__ = __float__ = __bool__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
-    __add__ = __sub__ = __mul__ = __floordiv__ = __truediv__ = __mod__ = _refuse
-    __radd__ = __rsub__ = __rmul__ = __rfloordiv__ = __rtruediv__ = _refuse
-
-    @classmethod
-    def __torch_function__(cls, *_: Any, **__: Any) -> Any:
-        """Having it lets a size pass PyTorch's parser. The trace's mode then takes the call."""
-        return NotImplemented
 
 
 def common_rows(sizes: list[Size | None]) -> Size | None:

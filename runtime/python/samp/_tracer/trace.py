@@ -10,8 +10,8 @@ from samp._tracer.emit import Text, emit
 from samp._tracer.errors import Line, advice_on, current_line, unsupported, wrong
 from samp._tracer.graph import Node, Value
 from samp._tracer.sizes import Size, Source
-from samp._tracer.stand_ins import run_on_stand_ins
-from samp._tracer.traced import Memory, Traced, call, tracing
+from samp._tracer.stand_ins import call, run_on_stand_ins
+from samp._tracer.traced import Traced, tracing
 
 # None, "bool", "int" or "float", or a tensor's type, rank, and how many dimensions its rows span.
 Kind = str | tuple[str, int, int] | None
@@ -56,7 +56,12 @@ def trace(
     arguments = _Arguments(name, line, sizes)
     given = [arguments.add(*each) for each in enumerate(zip(names, kinds, strict=True))]
     with tracing(), _tracing_factories():
-        returned = run_on_stand_ins(function, given, statics)
+        is_derived = getattr(function, "__module__", None) == "samp._gradients.programs"
+        returned = (
+            function(*given, **statics)
+            if is_derived
+            else run_on_stand_ins(function, given, statics)
+        )
 
     results: dict[str, Value] = {}
     layout = _flatten(returned, "", results, line)
@@ -100,7 +105,7 @@ class _Arguments:
         )
         rows = dimensions[0] if dimensions else None
         self.values.append(node.result(dtype, max(rank, 1), rows, *dimensions[1:]))
-        traced = Traced(self.values[-1], rank, memory=Memory(name))
+        traced = Traced(self.values[-1], rank)
         traced.is_number = isinstance(kind, str)
         return traced
 
