@@ -3,10 +3,11 @@
 import functools
 from typing import Any
 
-from samp import _arguments, _slices, _torch
+from samp import _arguments, _eager, _slices, _torch
 from samp._arguments import Attribute, Input, Values, first_tensor, is_tensor
 from samp._direct import call_directly
 from samp._frameworks import framework_of
+from samp._refusal import refusing_all
 from samp._results import Results
 from samp._streams import launch
 from samp._torch import Tensor, are_plain, is_compiling, mark_written
@@ -51,6 +52,8 @@ class Callee:
         given = _torch.tensors_among(inputs + (out or ()))
         if not given:
             return self._run_mixed(first, operands, index_type, out)
+        if out is None and (results := self.differentiable(inputs, attributes, index_type)):
+            return results
         if not _torch.needs_operator(self.name, first, given):
             results = self.run(operands, index_type, out)
         else:
@@ -63,8 +66,11 @@ class Callee:
             else:
                 self.call_operator_into(tensors, attributes, out)
                 results = out
-        _torch.warn_if_gradient_is_lost(given, results)
-        return results
+        return refusing_all(self.name, inputs, results, is_out=out is not None)
+
+    def differentiable(self, inputs: Values, attributes: Values, index_type: str | None) -> Values:
+        """The results with their gradients, or nothing if it has none or none is wanted."""
+        return ()
 
     def record(self, operands: Values, index_type: str | None, out: Values | None) -> Values:
         """Becomes a part of the function that `samp.jit` traces."""
@@ -99,6 +105,8 @@ class Callee:
                 self._launcher(None, _torch.scratch(results[0], scratch_bytes), *operands, *results)
             return results
         except ValueError as error:
+            if (dense := _eager.made_dense(operands)) is not None:
+                return self._run_plain(dense, results)
             if is_piece or not _slices.may_help(error, operands, self._whole_inputs):
                 raise
         run = functools.partial(self._run_plain, is_piece=True)
@@ -116,6 +124,8 @@ class Callee:
             launch(self._launcher, first, operands, out)
             return out
         except ValueError as error:
+            if (dense := _eager.made_dense(operands)) is not None:
+                return self._run_mixed(first, dense, index_type, out)
             if not _slices.may_help(error, operands, self._whole_inputs):
                 raise
         run = functools.partial(launch, self._launcher, first)

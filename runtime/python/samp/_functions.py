@@ -3,47 +3,54 @@
 from collections.abc import Sequence
 from typing import Any
 
-from samp._tracer.stand_ins import call
+from samp import _eager
+from samp._tracer import stand_ins
+from samp._tracer.traced import is_tracing
+
+
+def _call(name: str, *arguments: Any) -> Any:
+    is_eager = not is_tracing() and _eager.is_running()
+    return (_eager.call if is_eager else stand_ins.call)(name, *arguments)
 
 
 def where(condition: Any, x: Any, y: Any) -> Any:
     """x where the condition holds, and y elsewhere."""
-    return call("where", condition, x, y)
+    return _call("where", condition, x, y)
 
 
 def maximum(x: Any, y: Any) -> Any:
-    return call("maximum", x, y)
+    return _call("maximum", x, y)
 
 
 def minimum(x: Any, y: Any) -> Any:
-    return call("minimum", x, y)
+    return _call("minimum", x, y)
 
 
 def exp(x: Any) -> Any:
-    return call("exp", x)
+    return _call("exp", x)
 
 
 def log(x: Any) -> Any:
-    return call("log", x)
+    return _call("log", x)
 
 
 def sqrt(x: Any) -> Any:
-    return call("sqrt", x)
+    return _call("sqrt", x)
 
 
 def tanh(x: Any) -> Any:
-    return call("tanh", x)
+    return _call("tanh", x)
 
 
 def sigmoid(x: Any) -> Any:
-    return call("sigmoid", x)
+    return _call("sigmoid", x)
 
 
 def cat(tensors: Sequence[Any], dim: int) -> Any:
     """The tensors side by side. `dim` cannot be the rows."""
-    return call("cat", tensors, dim)
+    return _call("cat", tensors, dim)
 
 
 def arange(count: int) -> Any:
     """The numbers of so many columns."""
-    return call("arange", count)
+    return _call("arange", count)

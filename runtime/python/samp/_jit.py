@@ -2,151 +2,30 @@
 
 import functools
 import inspect
-import itertools
-import operator
-import weakref
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any, overload
 
-from samp import _arguments, _gradients, _program, _shards, _slices, _torch
-from samp._arguments import Input, Values, first_tensor, is_tensor
+from samp import _arguments, _dynamo, _eager, _gradients, _methods, _shards, _slices, _torch
+from samp._arguments import Input, Values, is_tensor
 from samp._direct import call_directly
-from samp._native import library
-from samp._torch import Tensor, is_compiling
+from samp._families import Families, Family, Statics, is_autocast
+from samp._specialization import Specialization, kind_of
+from samp._specialization import flattened as _flat
+from samp._torch import is_compiling
 from samp._tracer.errors import unsupported
 from samp._tracer.sizes import Source, UnknownSize
-from samp._tracer.trace import Kind, Layout, Trace, trace
+from samp._tracer.trace import trace
 from samp._tracer.traced import is_tracing
-from samp._types import TYPE_NAMES
-
-_EXAMPLES = {"bool": False, "int": 0, "float": 0.0}
-_SOME_ROWS = 2
-
-
-class _Specialization:
-    """One trace, and its program."""
-
-    def __init__(self, traced: Trace, kinds: Values, fuse: bool) -> None:
-        self.program = _program.compile(traced.text.with_lines, fuse=fuse)
-        self.function = self.program._function
-        self.text = traced.text.plain
-        self.sources = traced.text.sources
-        self.fixed = traced.fixed
-        self.layout = layout = traced.layout
-        # `_nested` outside Dynamo. The usual results then take no call of Python code.
-        self.nest: Callable[[Values], Any] = (
-            functools.partial(tuple.__new__, layout.kind)
-            if isinstance(layout, Layout) and layout.is_flat
-            else functools.partial(_nested, layout)
-        )
-        # For the program's inputs. Planning reads only their types and shapes.
-        self.stand_ins = [
-            _stand_in(each, kinds[each], self.fixed) if type(each) is int else each.kind()
-            for each in self.sources
-        ]
-        # A source past the inputs is the number that sizes results which no op ties to a tensor.
-        self.results = self.function.results.plan((*self.stand_ins, _SOME_ROWS), None)
-        self._loose = [i for i, v in enumerate(self.results) if v.source == len(self.sources)]
-        # Python may know that they have an argument's rows.
-        loose = {traced.rows_like[each] for each in self._loose}
-        if len(loose) > 1:
-            raise ValueError(
-                f"{self.function.name}: results that no argument's values decide have different "
-                "row counts; return them from separate functions"
-            )
-        self.rows_like = loose.pop() if loose else None
-        self._plan: list[Values] = []
-
-    def run(self, arguments: Values, out: Values | None) -> Any:
-        return _nested(self.layout, self.function.call(None, out, *self._operands(arguments)))
-
-    def run_batch(self, arguments: Values, out: Values | None, batch: Values) -> Any:
-        """For arguments whose rows span the dimensions `batch`."""
-        if out is not None or self.rows_like is None or len(arguments[self.rows_like].shape) < 2:
-            return self.run(arguments, out)
-        inputs = self._operands(arguments)[:-1]
-        flat = list(self.function.call(None, None, *inputs, _slices.rows_in(batch)))
-        for index in self._loose:
-            flat[index] = flat[index].reshape(*batch, *flat[index].shape[1:])
-        return _nested(self.layout, tuple(flat))
-
-    def run_plain(self, arguments: Values) -> Any:
-        """Allocates by a plan that is made once, since only the rows differ between calls."""
-        operands = self._operands(arguments)
-        self._plan = self._plan or self._make_plan()
-        like, out = first_tensor(operands[:-1]), []
-        for source, sizes, dtype, fill in self._plan:
-            rows = () if source is None else (arguments[source].shape[0],)
-            new = like.new_empty(rows + sizes, dtype=dtype)
-            out.append(new if fill is None else new.fill_(fill))
-        return self.nest(self.function.call(None, tuple(out), *operands))
-
-    def _make_plan(self) -> list[Values]:
-        sources = dict(enumerate((*self.sources, self.rows_like)))
-        return [
-            (
-                None if each.source is None else sources[each.source],
-                tuple(each.sizes),
-                getattr(_torch.torch, TYPE_NAMES[each.dtype]),
-                each.fill,
-            )
-            for each in self.results
-        ]
-
-    def _operands(self, arguments: Values) -> Values:
-        rows = None if self.rows_like is None else arguments[self.rows_like].shape[0]
-        return *[
-            arguments[each] if type(each) is int else each.evaluate(arguments)
-            for each in self.sources
-        ], rows
-
-
-def _stand_in(position: int, kind: Any, fixed: dict[Source, int]) -> Any:
-    if isinstance(kind, str):
-        return _EXAMPLES[kind]
-    shape = [fixed.get((position, axis), _SOME_ROWS) for axis in range(kind[1])]
-    return SimpleNamespace(dtype=kind[0], shape=shape)
-
-
-class _Family:
-    """The specializations for one set of static values."""
-
-    def __init__(self) -> None:
-        self.by_kinds: dict[Values, list[_Specialization]] = {}
-        self.by_id: dict[int, _Specialization] = {}
-        self._ids = itertools.count()
-        self._add, self._launcher = library.make_overloads()
-        self.handle = self._launcher.__chandle__()
-
-    def add(self, kinds: tuple[Kind, ...], new: _Specialization) -> None:
-        expected = [
-            [kind[0], *[new.fixed.get((i, axis)) for axis in range(kind[1])]]
-            if isinstance(kind, tuple)
-            else kind and _EXAMPLES[kind]
-            for i, kind in enumerate(kinds)
-        ]
-        number = next(self._ids)
-        self.by_id[number] = new
-        # The trace of a batch must not serve a matrix, in which `dim` means something else.
-        if all(type(v) is int for v in new.sources) and all(
-            kind[2] == 1 for kind in kinds if isinstance(kind, tuple)
-        ):
-            self._add(number, expected, new.sources, new.function._launcher)
-        self.by_kinds.setdefault(kinds, []).append(new)
+from samp._watch import Watch
 
 
 class Function:
     """What `samp.jit` makes of a function."""
 
-    def __init__(self, function: Callable[..., Any], fuse: bool) -> None:
-        self._set_up(function, fuse)
-        # Made now, since nothing may be added while Dynamo traces a call.
-        self._forward = _Derived(self, _gradients.forward_of(function, self._name))
-        self._backward = _Derived(self, _gradients.backward_of(function, self._name))
+    _is_derived = False
 
-    def _set_up(self, function: Callable[..., Any], fuse: bool) -> None:
-        functools.update_wrapper(self, function)
+    def __init__(self, function: Callable[..., Any], fuse: bool) -> None:
+        functools.update_wrapper(self, function, updated=())
         self._function, self._fuse = function, fuse
         self._name = getattr(function, "__name__", type(function).__name__)
         parameters = inspect.signature(function).parameters
@@ -156,10 +35,17 @@ class Function:
         self._names = tuple(each.name for each in positional)
         self._defaults = {p.name: p.default for p in positional if p.default is not p.empty}
         self._rest = next((p.name for p in parameters.values() if p.kind == p.VAR_POSITIONAL), None)
-        self._families: dict[Values, _Family] = {}
-        self._key = f"{self._name} {next(_numbers)}"
-        _functions[self._key] = self
+        # samp's own count as its ops.
+        is_users = not (getattr(function, "__module__", None) or "").startswith("samp.")
+        self._is_eager = is_users and _eager.is_asked_for()
+        self._families = Families(self._name, warns=is_users)
+        self._methods = _methods.Methods()
+        self._key = _dynamo.register(self)
         self._in_graphs = _torch.Attributes()
+
+    def __get__(self, instance: Any, _: Any = None) -> Any:
+        is_method = instance is not None and self._names[:1] == ("self",)
+        return _methods.Bound(self, instance) if is_method else self
 
     def __call__(
         self, /, *arguments: Any, out: Any = None, shard: Any = None, **keywords: Any
@@ -172,40 +58,50 @@ class Function:
         if shard is not None:
             if (results := _shards.call_again(self, shard, arguments, keywords, flat)) is not None:
                 return results
-            arguments = _shards.checked_arguments(self, shard, arguments, keywords, flat)
-        elif not is_compiling():
-            if is_tracing():
-                if out is not None:
-                    unsupported(f"{self._name}: out= cannot be traced; use the results")
-                return self._function(*arguments, **keywords)
-            # An engine's call. Each step here costs host time in its decoding loop.
-            family = self._family(keywords)
+        # An engine's call. Each step here costs host time in its decoding loop.
+        elif not (is_compiling() or self._is_eager) and (
+            family := self._families.latest(keywords, arguments)
+        ):
             found = call_directly(family.handle, len(arguments), arguments, flat or ())
             if found is not None and found >= 0:
                 known, is_launched = family.by_id[found >> 1], found & 1
                 if flat is None:
                     return known.run_plain(arguments)
                 return known.nest(flat) if is_launched else known.run(arguments, flat)
+
+        if shard is None and not is_compiling() and is_tracing():
+            if out is not None:
+                unsupported(f"{self._name}: out= cannot be traced; use the results")
+            return self._function(*arguments, **keywords)
+        if _methods.has_owner(self._names, arguments):
+            bound = _methods.Bound(self, arguments[0])
+            return bound(*arguments[1:], out=out, shard=shard, **keywords)
+        if shard is not None:
+            arguments = _shards.checked_arguments(self, shard, arguments, keywords, flat)
+        elif self._is_eager:
+            return _eager.run(self._function, arguments, keywords, flat)
         return self._call_slowly(self._checked(arguments), keywords, flat, shard)
 
     def _call_slowly(
         self,
         arguments: Values,
-        statics: dict[str, Any],
+        statics: Statics,
         out: Values | None,
         shard: Any,
         in_place_backward: bool = False,
     ) -> Any:
         batch = _slices.batch_of(self._name, self._name_of, arguments)
-        if out is None and (wanted := _gradients.wanted_among(arguments)):
-            call = _gradients.Call(self._forward, self._backward, wanted, statics, shard)
-            return _gradients.differentiable(call, arguments, in_place_backward)
-        if shard is not None:
+        wanted = _gradients.wanted_among(arguments) if out is None else ()
+        if shard is not None and not wanted:
             return _shards.call_function(self, shard, arguments, statics, out)
-        specialization: _Specialization = self._specialize(arguments, statics)
-        if batch:
-            return specialization.run_batch(arguments, out, batch)
-        return specialization.run(arguments, out)
+        if shard is None:
+            found, spread = self._specialize(arguments, statics), ()
+        else:
+            found, spread = _shards.specialize(self, shard, arguments, statics)
+        if wanted:
+            call = _gradients.Call(found.forward, found.backward, wanted, shard, spread)
+            return _gradients.differentiable(call, arguments, in_place_backward)
+        return found.run_batch(arguments, out, batch) if batch else found.run(arguments, out)
 
     def explain(self, /, *arguments: Any, shard: Any = None, **keywords: Any) -> str:
         """How many launches and reads a call with these arguments takes, and why."""
@@ -252,17 +148,11 @@ class Function:
             checked.append(_arguments.checked_input(self._name, slot, each))
         return tuple(checked)
 
-    def _family(self, statics: dict[str, Any]) -> _Family:
-        # 1, 1.0 and True are equal, but trace differently.
-        key: Values = ()
+    def _family(self, statics: Statics, autocast: bool) -> Family:
         for name, value in statics.items():
-            key += (name, value, type(value))
-        try:
-            return self._families[key]
-        except (KeyError, TypeError):
-            for name, value in statics.items():
-                self._check_static(name, value)
-            return self._families.setdefault(key, _Family())
+            self._check_static(name, value)
+        function, owner = _methods.unwrapped(self._function)
+        return self._families.find(statics, autocast, lambda: Watch(function, statics, owner))
 
     def _check_static(self, name: str, value: Any) -> None:
         # Dynamo cannot trace `hash`. The trace's own look-up comes here again.
@@ -283,104 +173,65 @@ class Function:
                 f"{type(value).__name__}"
             ) from None
 
-    def _specialize(self, arguments: Values, statics: dict[str, Any]) -> Any:
+    def _specialize(self, arguments: Values, statics: Statics) -> Any:
+        autocast = is_autocast(arguments)
         if batch := _slices.batch_of(self._name, self._name_of, arguments):
             arguments = tuple([_slices.flattened(each, batch) for each in arguments])
-        kinds = tuple([_kind_of(each) for each in arguments])
-        if not is_compiling():
-            return self._find_eagerly(kinds, arguments, statics)
-        # Dynamo must hold constant exactly those sizes that the trace asks for.
-        constants = tuple([(name, _torch.held_constant(each)) for name, each in statics.items()])
-        sizes: Values = ()
-        while isinstance(found := _find_outside_graph(self._key, kinds, sizes, constants), tuple):
-            sizes += ((found, operator.index(arguments[found[0]].shape[found[1]])),)
-        return getattr(self._in_graphs, found)
-
-    def _find_eagerly(self, kinds: Values, arguments: Values, statics: dict[str, Any]) -> Any:
-        for known in self._family(statics).by_kinds.get(kinds, ()):
+        kinds = tuple([kind_of(each) for each in arguments])
+        if is_compiling():
+            name = _dynamo.find(_find_outside_graph, arguments, statics, self._key, kinds, autocast)
+            return _dynamo.kept(self._in_graphs, name)
+        family = self._family(statics, autocast)
+        for known in family.by_kinds.get(kinds, ()):
             if all(arguments[i].shape[axis] == n for (i, axis), n in known.fixed.items()):
                 return known
         shapes = [(i, each.shape) for i, each in enumerate(arguments) if is_tensor(each)]
         sizes = {(i, axis): n for i, shape in shapes for axis, n in enumerate(shape)}
-        found = self._find(kinds, {at: int(_torch.example(n)) for at, n in sizes.items()}, statics)
+        found = self._find(family, kinds, {at: int(_torch.example(n)) for at, n in sizes.items()})
         for i, axis in found.fixed:
             # A tracer of PyTorch's must hold these constant.
             int(sizes[i, axis])
         return found
 
-    def _find(self, kinds: Values, sizes: dict[Source, int], statics: dict[str, Any]) -> Any:
-        family = self._family(statics)
+    def _find(self, family: Family, kinds: Values, sizes: dict[Source, int]) -> Specialization:
+        """Raises UnknownSize if it needs more than `sizes`."""
         for known in family.by_kinds.get(kinds, ()):
-            if known.fixed.items() <= sizes.items():
+            if all(sizes.get(at, size) == size for at, size in known.fixed.items()):
+                for at in known.fixed.keys() - sizes.keys():
+                    raise UnknownSize(at)
                 return known
         names = [self._name_of(each) for each in range(len(kinds))]
-        traced = trace(self._function, names, kinds, sizes, statics)
-        new = _Specialization(traced, kinds, self._fuse)
-        family.add(kinds, new)
+        with family.tracing():
+            traced = trace(self._function, names, kinds, sizes, family.statics, self._is_derived)
+        new = Specialization(traced, kinds, self._fuse)
+        if not self._is_derived:
+            # Made now, since nothing may be added while Dynamo traces a call.
+            new.forward = _Derived(self, _gradients.forward_of(traced.record, self._name))
+            new.backward = _Derived(self, _gradients.backward_of(traced.record, self._name))
+        self._families.add(family, kinds, new, names)
         return new
 
 
 class _Derived(Function):
-    """The forward or the backward of a function. It takes that one's arguments first."""
+    """The forward or the backward of one trace. It takes that one's arguments first."""
+
+    _is_derived = True
 
     def __init__(self, primal: Function, body: Callable[..., Any]) -> None:
-        self._set_up(body, primal._fuse)
+        super().__init__(body, primal._fuse)
         self._names, self._rest = primal._names, primal._rest or "operand"
 
 
-# Only constants pass between Dynamo and `_find_outside_graph`, so objects go by names. These are
-# strings, since it may make a symbol of a number.
-_functions: weakref.WeakValueDictionary[str, Function] = weakref.WeakValueDictionary()
-_numbers = itertools.count()
-
-
 @_torch.runs_outside_graph
-def _find_outside_graph(key: str, kinds: Values, sizes: Values, statics: Values) -> str | Source:
-    """The name of the specialization in `_in_graphs`, or else the size that is needed next."""
-    function = _functions[key]
-    try:
-        found = function._find(kinds, dict(sizes), dict(statics))
-    except UnknownSize as unknown:
-        return unknown.source
-    name = f"trace{id(found)}"
-    setattr(function._in_graphs, name, found)
-    return name
-
-
-def _kind_of(value: Any) -> Kind:
-    if is_tensor(value):
-        return str(value.dtype).rpartition(".")[2], len(value.shape), _slices.row_rank(value)
-    if value is None:
-        return None
-    return _torch.kind_of_number(value)
-
-
-def _flat(out: Any) -> Values:
-    if isinstance(out, tuple):
-        for each in out:
-            if type(each) is not Tensor:
-                break
-        else:
-            return out
-    if not isinstance(out, (tuple, list)):
-        return () if out is None else (out,)
-    flat: Values = ()
-    for each in out:
-        if isinstance(each, (tuple, list)) or each is None:
-            flat += _flat(each)
-        else:
-            flat += (each,)
-    return flat
-
-
-def _nested(layout: Layout | int | None, flat: Values) -> Any:
-    if not isinstance(layout, Layout):
-        return None if layout is None else flat[layout]
-    if layout.is_flat and not is_compiling():
-        # In a third of the time of a named tuple's own constructor.
-        return tuple.__new__(layout.kind, flat)
-    parts = [flat[each] if type(each) is int else _nested(each, flat) for each in layout.parts]
-    return layout.kind(parts) if layout.kind in (tuple, list) else layout.kind(*parts)
+def _find_outside_graph(
+    sizes: Values, statics: Values, key: str, kinds: Values, autocast: bool
+) -> str | Source:
+    function: Function = _dynamo.functions[key]
+    return _dynamo.keep(
+        function._in_graphs,
+        lambda: function._family(dict(statics), autocast),
+        lambda family: function._find(family, kinds, dict(sizes)),
+    )
 
 
 @overload

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import samp
 from samp import _torch
 from samp._arguments import Values
 from samp._callee import Callee
@@ -46,6 +47,9 @@ class Op(Callee):
         inputs = list(zip(self.inputs, operands[:count], strict=True))
         attributes = list(zip(self.attributes, operands[count:], strict=True))
         return trace_op(self.name, inputs, attributes, index_type)
+
+    def differentiable(self, inputs: Values, attributes: Values, index_type: str | None) -> Values:
+        return samp._op_functions.differentiable(self, inputs, attributes, index_type)
 
     def call_operator(self, inputs: list[Any], attributes: Values, index_type: str | None) -> Any:
         released, added = inputs[: self._released], inputs[self._released :]

@@ -36,6 +36,12 @@ def warm_up(first_rows: int, last_rows: int) -> Iterator[None]:
         library.swap_warm_up_rows(previous)
 
 
+def is_warming_up() -> bool:
+    rows = library.swap_warm_up_rows(None)
+    library.swap_warm_up_rows(rows)
+    return rows is not None
+
+
 def set_strict(strict: bool) -> None:
     """If set, a call outside `warm_up` that would have to load a kernel raises NotCompiledError."""
     library.set_strict(strict)

@@ -71,6 +71,13 @@ def flattened(value: Any, batch: Values) -> Any:
     return _Flattened(value.dtype, (rows_in(batch), *tuple(value.shape)[len(batch) :]), len(batch))
 
 
+def folded(value: Any, batch: Values) -> Any:
+    """With the batch as one dimension. It is a copy if no one stride steps through the rows."""
+    if not is_in_batch(value, batch):
+        return value
+    return value.reshape(rows_in(batch), *value.shape[len(batch) :])
+
+
 def may_help(error: ValueError, operands: Values, whole: WholeInputs) -> bool:
     """Whether `run_in_pieces` may take what the binding has refused."""
     if "one stride between rows" in str(error):
@@ -93,9 +100,11 @@ def run_in_pieces(
     if any(overlaps_itself(each) for each in results):
         raise ValueError(f"{owner}: out: expected memory of its own for each row")
     split = [i not in whole.places and _has_rows(each, batch) for i, each in enumerate(operands)]
-    can_split = all(_has_rows(each, batch) for each in results) and not any(
-        is_in_batch(each, batch) and len(each.shape) > 2 and i in whole.places
+    # Any other tensor would be given to each piece, whose rows it may have by chance.
+    can_split = all(_has_rows(each, batch) for each in results) and all(
+        len(each.shape) <= 2 if i in whole.places else split[i] or len(each.shape) == 0
         for i, each in enumerate(operands)
+        if is_tensor(each)
     )
     if not batch or whole.mixes_rows or not can_split:
         run(tuple(_with_one_stride(each, batch) for each in operands), results)

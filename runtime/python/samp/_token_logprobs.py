@@ -1,15 +1,21 @@
 """The log-probabilities and entropies that a trainer needs."""
 
+import math
 from typing import Any
 
 from samp import _ops
 from samp._arguments import Values, is_tensor
-from samp._functions import where
+from samp._functions import arange, where
 from samp._jit import jit
 from samp._shards import Shard
 from samp._shards.lookup import checked_together
 from samp._torch import is_compiling
-from samp._tracer.traced import is_tracing
+from samp._tracer import graph
+from samp._tracer.stand_ins import call_op
+from samp._tracer.traced import Traced, is_tracing
+
+# At most one token of a row lies above it.
+_NEAR_ZERO = -0.25
 
 
 def _formula(logits: Any, tokens: Any, temperature: Any, *, entropy: bool) -> Any:
@@ -21,9 +27,32 @@ def _formula(logits: Any, tokens: Any, temperature: Any, *, entropy: bool) -> An
     if temperature is not None:
         scale = 1 / temperature.float()
         logits = logits.float() * (scale[..., None] if scale.ndim == logits.ndim - 1 else scale)
-    is_token = (tokens >= 0) & (tokens < logits.shape[-1])
-    logprobs = where(is_token, _ops.gather(_ops.log_softmax(logits), tokens), 0.0)
+    logprobs = _ops.gather(_ops.log_softmax(logits), tokens)
+    logprobs = where(tokens >= 0, _refined(logprobs, logits, tokens), 0.0)
     return (logprobs, _ops.entropy(logits)) if entropy else logprobs
+
+
+def _refined(logprobs: Any, logits: Any, tokens: Any) -> Any:
+    """Near 0 they follow from the mass of the other tokens, which a sum with the token's loses."""
+    cols, has_lists = logits.shape[-1], tokens.ndim == logits.ndim
+    if cols == 0 or (has_lists and tokens.shape[-1] == 0):
+        return logprobs
+    likeliest = tokens[..., 0] if has_lists else tokens
+    if has_lists and tokens.shape[-1] > 1:
+        listed = _ops.gather(logits, tokens).nan_to_num(-math.inf)
+        likeliest = _ops.gather(tokens, _ops.argmax(listed))
+    # Narrowed once a row, so that no column compares 64 bits.
+    is_other = arange(cols).int() != likeliest.int()[..., None]
+    [rest] = call_op(_mean_under_softmax, logits, is_other.float())
+    exact = (-rest[..., None] if has_lists else -rest).log1p()
+    is_near = logprobs > _NEAR_ZERO
+    # The first two cancel exactly, and leave the gradient.
+    return logprobs - where(is_near, logprobs, 0.0).detach() + where(is_near, exact, 0.0).detach()
+
+
+def _mean_under_softmax(_: Any, logits: Traced, values: Traced) -> tuple[Traced]:
+    """It shares the log-sum's read and exponentials."""
+    return (Traced(graph.apply("softmax_mean", x=logits.value, values=values.value)),)
 
 
 _formula.__name__ = "token_logprobs"
@@ -43,7 +72,8 @@ def token_logprobs(
 
     Args:
         logits: [..., V] in f32, f16 or bf16.
-        tokens: [...] or [..., n]. One outside [0, V), such as -100, gives 0 and no gradient.
+        tokens: [...] or [..., n]. A negative one, such as -100, gives 0 and no gradient. One of
+            V or more gives NaN.
         temperature: Divides the logits. A number, or a tensor with one for each row.
         entropy: Whether to return a pair, with the f32 entropy of each row.
         in_place_backward: Lets the backward write the logits' gradient over them.
@@ -56,7 +86,7 @@ def token_logprobs(
     logits, tokens, temperature = (
         _checked(given)
         if shard is None
-        else checked_together("token_logprobs", shard, given, lambda: _checked(given))
+        else checked_together("token_logprobs", shard, lambda: _checked(given))
     )
     if len(logits.shape) == 1:
         results = token_logprobs(

@@ -1,8 +1,6 @@
 """What PyTorch expects of an operator: that tracers see it, and autograd its writes."""
 
 import sys
-import traceback
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -252,29 +250,3 @@ def _mark_each_written(tensors: Sequence[Any]) -> None:
 mark_written: Callable[[Sequence[Any]], None] = (
     torch._C._increment_version if torch and torch.__version__ >= "2.6" else _mark_each_written
 )
-
-_has_warned = False
-
-
-@runs_outside_graph
-def _warn_once() -> None:
-    global _has_warned
-    if not _has_warned:
-        _has_warned = True
-        frames = traceback.walk_stack(sys._getframe())
-        packages = (each.f_globals.get("__package__") for each, _ in frames)
-        warnings.warn(
-            "samp's results carry no gradient, but a tensor of this call requires one. Detach it, "
-            "or call under torch.no_grad(). This is said only once.",
-            stacklevel=next((i for i, each in enumerate(packages, 1) if each != "samp"), 1),
-        )
-
-
-def warn_if_gradient_is_lost(given: list[Any], results: tuple[Any, ...]) -> None:
-    """Ids and counts have no gradient to lose."""
-    if (
-        torch.is_grad_enabled()
-        and any(each.requires_grad for each in given)
-        and any(each.is_floating_point() for each in tensors_among(results))
-    ):
-        _warn_once()

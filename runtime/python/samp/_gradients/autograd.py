@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 from samp import _shards, _slices, _torch
 from samp._arguments import Values, first_tensor
 from samp._gradients import on_shards
-from samp._gradients.programs import Differentiable, Gradient, leaves, mapped
+from samp._gradients.programs import Blocked, Differentiable, Gradient, leaves, mapped
+from samp._refusal import refusing
 from samp._torch import Tensor, is_compiling, mark_written, torch
 
 
@@ -14,9 +15,8 @@ class Call(NamedTuple):
     backward: Any
     # The places of the arguments that require a gradient.
     wanted: tuple[int, ...]
-    statics: dict[str, Any]
     shard: Any
-    # The places of the backward's operands that are shards.
+    # The places of the operands that are shards.
     spread: tuple[int, ...] = ()
 
     def gradients(self, count: int, given: Values, asked: Values) -> list[Any]:
@@ -40,8 +40,7 @@ class Call(NamedTuple):
         return gradient
 
     def _statics(self, count: int, asked: Values) -> dict[str, Any]:
-        own = {"_count": count, "_wanted": self.wanted, "_asked": asked, "_spread": self.spread}
-        return {**own, **self.statics}
+        return {"_count": count, "_wanted": self.wanted, "_asked": asked, "_spread": self.spread}
 
 
 def wanted_among(arguments: Values) -> tuple[int, ...]:
@@ -55,15 +54,20 @@ def differentiable(call: Call, arguments: Values, in_place: bool) -> Any:
     """The function's results. With `in_place`, the first argument's gradient may overwrite it."""
     in_place = in_place and 0 in call.wanted and _can_overwrite(call, arguments[0])
     detached = [each.detach() if isinstance(each, Tensor) else each for each in arguments]
-    statics = {"_wanted": call.wanted, **call.statics}
+    statics = {"_wanted": call.wanted, "_spread": call.spread}
     results, saved = call.forward(*detached, shard=call.shard, **statics)
+    if any([isinstance(each, Blocked) for each in leaves(results)]):  # noqa: C419  For Dynamo.
+        sources = [arguments[each] for each in call.wanted]
+        results = mapped(
+            lambda x: refusing(x.result, sources, x.why) if isinstance(x, Blocked) else x, results
+        )
     marked = tuple([each.result for each in leaves(results) if isinstance(each, Differentiable)])
     if not marked:
         return results
     _torch.check_not_transforming(call.forward._name)
     if call.shard is not None:
         spread = on_shards.spread_operands(call.forward, call.shard, tuple(detached), statics)
-        call = Call(call.forward, call.backward, call.wanted, call.statics, call.shard, spread)
+        call = Call(call.forward, call.backward, call.wanted, call.shard, spread)
     attached = iter(_Attach.apply(call, in_place, marked, saved, *arguments))
     return mapped(lambda x: next(attached) if isinstance(x, Differentiable) else x, results)
 

@@ -1,19 +1,18 @@
 """The forward and the backward of a function, as functions that `samp.jit` can trace.
 
-Each traces the function and derives all gradients, so the two agree on what is saved.
+Each replays the function's record and derives all gradients, so the two agree on what is saved.
 """
 
-import warnings
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from samp import _torch
 from samp._arguments import Values
 from samp._gradients.reverse import Reversal, Share
 from samp._gradients.saved import from_saved, to_save
 from samp._gradients.values import identity
 from samp._tracer.graph import Node, Value
-from samp._tracer.stand_ins import run_on_stand_ins
+from samp._tracer.record import Record
 from samp._tracer.traced import Traced
 
 Body = Callable[..., Any]
@@ -23,6 +22,18 @@ class Differentiable(NamedTuple):
     """Marks a result of the forward."""
 
     result: Any
+
+
+class Blocked(NamedTuple):
+    """Marks a result that depends on an argument in a way that has no gradient."""
+
+    result: Any
+
+
+@functools.lru_cache(1024)
+def _blocked_by(why: str) -> type[Blocked]:
+    """Only the types of a trace's results reach its caller, so the type has the reason."""
+    return type("Blocked", (Blocked,), {"why": why, "__slots__": ()})
 
 
 class Gradient(NamedTuple):
@@ -37,21 +48,16 @@ class Gradient(NamedTuple):
 
 
 def mapped(function: Callable[[Any], Any], nested: Any) -> Any:
-    if isinstance(nested, Differentiable) or not isinstance(nested, (tuple, list)):
+    if isinstance(nested, (Differentiable, Blocked)) or not isinstance(nested, (tuple, list)):
         return function(nested)
     parts = [mapped(function, each) for each in nested]
     return type(nested)(parts) if type(nested) in (tuple, list) else type(nested)(*parts)
 
 
 def leaves(nested: Any) -> list[Any]:
-    if isinstance(nested, Differentiable) or not isinstance(nested, (tuple, list)):
+    if isinstance(nested, (Differentiable, Blocked)) or not isinstance(nested, (tuple, list)):
         return [nested]
     return [leaf for each in nested for leaf in leaves(each)]
-
-
-def _can_be_returned(leaf: Any) -> bool:
-    """The tracer will say what is wrong with any other."""
-    return isinstance(leaf, Traced) and leaf.ndim < 3 and leaf.value.rows is not None
 
 
 def _values_of(shares: Sequence[Share]) -> list[Value]:
@@ -64,47 +70,37 @@ def _input_like(result: Value, position: int) -> Value:
 
 
 class _Derivation:
-    """To be made with gradients on, so that the function's own `torch.no_grad()` shows."""
-
-    def __init__(
-        self, function: Body, arguments: Values, statics: dict[str, Any], wanted: Sequence[int]
-    ) -> None:
-        self.returned = run_on_stand_ins(function, arguments, statics)
-        self.results = [each.value for each in leaves(self.returned) if _can_be_returned(each)]
+    def __init__(self, record: Record, arguments: Values, wanted: Sequence[int]) -> None:
+        self.returned = record.replay(*arguments)
+        self.results = [each.value for each in leaves(self.returned) if each is not None]
         self.reversal = Reversal(self.results, [arguments[each].value for each in wanted])
         self.differentiable = [each for each in self.results if self.reversal.has_gradient(each)]
         seeds = [(each, _input_like(each, i)) for i, each in enumerate(self.differentiable)]
         shares = self.reversal.shares(seeds)
         self.saved = to_save(_values_of(shares), [gradient for _, gradient in seeds])
 
-    def marked(self, leaf: Any) -> Any:
-        has_gradient = _can_be_returned(leaf) and self.reversal.has_gradient(leaf.value)
+    def marked(self, name: str, leaf: Traced | None) -> Any:
+        if leaf is not None and (node := self.reversal.obstacles.get(leaf.value)):
+            return _blocked_by(
+                f"{node.line}: {name}: no gradient can pass through this {node.name}; detach its "
+                "operand, or the result"
+            )(leaf)
+        has_gradient = leaf is not None and self.reversal.has_gradient(leaf.value)
         return Differentiable(leaf) if has_gradient else leaf
 
-    def warn_of_obstacles(self, name: str) -> None:
-        obstacles = self.reversal.obstacles
-        for node in dict.fromkeys(obstacles[each] for each in self.results if each in obstacles):
-            warnings.warn_explicit(
-                f"{name}: samp's results carry no gradient if they pass through this {node.name}. "
-                "Detach its operand, or call under torch.no_grad().",
-                UserWarning,
-                *node.line,
-            )
 
-
-def forward_of(function: Body, name: str) -> Body:
-    def forward(*arguments: Any, _wanted: Sequence[int], **statics: Any) -> Any:
+def forward_of(record: Record, name: str) -> Body:
+    def forward(*arguments: Any, _wanted: Sequence[int], _spread: Sequence[int] = ()) -> Any:
         """The function's results, and what the backward needs."""
-        with _torch.torch.enable_grad():
-            derivation = _Derivation(function, arguments, statics, _wanted)
-        derivation.warn_of_obstacles(name)
-        return mapped(derivation.marked, derivation.returned), tuple(map(Traced, derivation.saved))
+        derivation = _Derivation(record, arguments, _wanted)
+        results = mapped(functools.partial(derivation.marked, name), derivation.returned)
+        return results, tuple(map(Traced, derivation.saved))
 
     forward.__name__ = name
     return forward
 
 
-def backward_of(function: Body, name: str) -> Body:
+def backward_of(record: Record, name: str) -> Body:
     def backward(
         *given: Any,
         _count: int,
@@ -112,7 +108,6 @@ def backward_of(function: Body, name: str) -> Body:
         _asked: Sequence[int],
         _spread: Sequence[int] = (),
         _in_place: bool = False,
-        **statics: Any,
     ) -> Any:
         """A `Gradient` for each of the arguments `_asked`, which are among the `_wanted`.
 
@@ -120,13 +115,12 @@ def backward_of(function: Body, name: str) -> Body:
         the ranks' agreement reads `_spread`, the places of the shards among those.
         """
         arguments = given[:_count]
-        with _torch.torch.enable_grad():
-            derivation = _Derivation(function, arguments, statics, _wanted)
-            saved = list(zip(derivation.saved, given[_count:], strict=False))
-            gradients = zip(derivation.differentiable, given[_count + len(saved) :], strict=True)
-            seeds = [(v, _alike(v, each)) for v, each in gradients if each is not None]
-            stand_ins = {identity(value): _alike(value, each) for value, each in saved}
-            shares = derivation.reversal.shares(seeds)
+        derivation = _Derivation(record, arguments, _wanted)
+        saved = list(zip(derivation.saved, given[_count:], strict=False))
+        gradients = zip(derivation.differentiable, given[_count + len(saved) :], strict=True)
+        seeds = [(v, _alike(v, each)) for v, each in gradients if each is not None]
+        stand_ins = {identity(value): _alike(value, each) for value, each in saved}
+        shares = derivation.reversal.shares(seeds)
         return tuple(
             _gradient(arguments[each].value, shares, stand_ins, _in_place) for each in _asked
         )

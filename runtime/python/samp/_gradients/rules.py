@@ -132,6 +132,12 @@ def _gather_logprobs(cotangent: Cotangent, result: Value, place: int) -> Cotange
     return _log_softmax(picked, result, place) if normalizes else picked
 
 
+def _sample(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
+    """Of its log-probabilities, which are those of the logits as given."""
+    picked = Cotangent.at(result.node.operands[0], result.node.results[2], cotangent)
+    return _log_softmax(picked, result, place)
+
+
 def _truncate(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
     """The kept set is held still, as a mask is."""
     return cotangent.times(Traced(result) != -math.inf)
@@ -187,6 +193,7 @@ _RULES: dict[str, Rule] = {
     "topk": _topk,
     "group_topk": _group_topk,
     "gather_logprobs": _gather_logprobs,
+    "sample": _sample,
     "truncate": _truncate,
     "add_at": _add_at,
     "per_row": _per_row,
@@ -201,7 +208,7 @@ def is_flat_in(result: Value, place: int) -> bool:
     name = result.node.name
     if name == graph.STAND_FOR:
         return place == 0
-    return name in _STEPS or (name in ("math.copysign", "truncate") and place > 0)
+    return name in _STEPS or (name in ("math.copysign", "sample", "truncate") and place > 0)
 
 
 def rule_for(result: Value, place: int) -> Rule | None:
@@ -210,6 +217,7 @@ def rule_for(result: Value, place: int) -> Rule | None:
         return _unchanged
     if node.name in ("topk", "gather_logprobs") and place > 0:
         return None
-    if node.name in ("gather", "gather_logprobs", "group_topk") and result.cols > _MOST_IDS:
+    picks = node.name in ("gather", "gather_logprobs", "group_topk", "sample")
+    if picks and result.cols > _MOST_IDS:
         return None
     return _RULES.get(node.name)

@@ -5,6 +5,7 @@ from samp._shards.functions import (
     call_function,
     checked_arguments,
     explain_function,
+    specialize,
     spread_in,
 )
 from samp._shards.ops import call_op
@@ -17,5 +18,6 @@ __all__ = [
     "call_op",
     "checked_arguments",
     "explain_function",
+    "specialize",
     "spread_in",
 ]

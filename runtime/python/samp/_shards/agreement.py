@@ -3,17 +3,17 @@
 import enum
 from typing import Any, NamedTuple
 
+from samp._op_functions import LOGITS
 from samp._shards import peers
-from samp._shards.call import Call
+from samp._shards.call import Call, digest
 from samp._shards.columns import Columns, arrange
 from samp._shards.request import Request
 from samp._shards.shard import Shard
-from samp._shards.splitting import digest, split_call
+from samp._shards.splitting import split_call
 from samp._torch import torch
 from samp._tracer.sizes import UnknownSize
 
-# Of an op's operands, these are the logits, and those that may be spread like them.
-LOGITS = ("x", "logits")
+# Of an op's operands, these may be spread like the logits.
 _LIKE_LOGITS = ("draft_probs", "draft_logits")
 
 
@@ -24,10 +24,10 @@ class _Note(NamedTuple):
     widths: dict[int, int]
 
 
-def agree(request: Request, shard: Shard) -> Call:
-    """Every rank returns, or every rank raises."""
+def agree(request: Request, shard: Shard) -> tuple[Call, Any]:
+    """With the trace for whole rows. Every rank returns, or every rank raises."""
     group = peers.Group(shard.group)
-    meeting = peers.Meeting(group, request.function._name, request.device)
+    meeting = peers.Meeting(group, request.function._name)
     with meeting.sharing_errors():
         widths = {each: request.width_of(each) for each in _candidates(request)}
         notes = meeting.share("a new call of", _Note(_facts(request, shard), shard.first, widths))
@@ -37,7 +37,7 @@ def agree(request: Request, shard: Shard) -> Call:
         whole = request.sizes | {request.width_at(each): shard.total for each in positions}
         while True:
             try:
-                trace = request.function._find(request.kinds, whole, request.statics)
+                trace = request.function._find(request.family, request.kinds, whole)
             except UnknownSize:
                 # Only this rank may be compiling. It will be back with the size.
                 meeting.share("the trace of", None)
@@ -46,7 +46,7 @@ def agree(request: Request, shard: Shard) -> Call:
             heard = meeting.share("the trace of", _trace_facts(request, trace))
             if None not in heard:
                 meeting.expect_same_facts(heard)
-                return call
+                return call, trace
             meeting.share("a new call of", notes[group.rank])
 
 
@@ -55,7 +55,7 @@ def _candidates(request: Request) -> list[int]:
         i for i, kind in enumerate(request.kinds) if isinstance(kind, tuple) and kind[1] > 1
     ]
     if "_spread" in request.statics:
-        # A backward is told. What was saved may be as wide as a shard by chance.
+        # A forward and a backward are told. What was saved may be as wide as a shard by chance.
         found = [i for i in matrices if i in request.statics["_spread"]]
     elif request.is_op:
         found = [i for i in matrices if request.name_of(i) in LOGITS + _LIKE_LOGITS]

@@ -1,13 +1,17 @@
 """A call that the ranks have agreed on, and its PyTorch operators."""
 
+import hashlib
 import weakref
 from typing import Any, NamedTuple
 
 from samp import _slices, _torch
 from samp._arguments import Values
 from samp._callee import Callee
+from samp._refusal import refusing_all
+from samp._shards import operands
 from samp._shards.exchanges import Exchange
-from samp._shards.peers import Group, Meeting
+from samp._shards.peers import Group, Meeting, is_capturing, waits_on_host
+from samp._specialization import inputs_from
 from samp._torch import Tensor, torch
 from samp._tracer.sizes import Source
 
@@ -30,6 +34,15 @@ class Buffer(NamedTuple):
         return source.shape[0], *self.sizes
 
 
+class Bound(NamedTuple):
+    """For a program that takes a number for `top_k`, which the host can hold against the bound."""
+
+    positions: tuple[int, ...]
+    most: int
+    # The same program with whole rows, for any other number.
+    call: "Call"
+
+
 class Call:
     """It serves every row count. `trace` is the specialization of the program for whole rows."""
 
@@ -43,20 +56,37 @@ class Call:
         sharded: list[int],
         sharded_results: tuple[int, ...],
         buffers: list[Buffer],
+        unrelated: Values,
     ) -> None:
         self.key, self.layout, self.exchange = key, trace.layout, exchange
-        self.fixed = tuple(fixed.items())
+        self.fixed, self.whole_sizes = tuple(fixed.items()), trace.fixed
+        self.beyond_bound: Bound | None = None
+        # The one in which it was last found.
+        self.family: Any = None
         # Which of the function's arguments and results are this rank's columns.
         self.spread_arguments = tuple([trace.sources[each] for each in sharded])
         self.is_spread = tuple([i in sharded_results for i in range(len(buffers))])
         self._whole: Callee = trace.function
         self._sources = trace.sources
         self._group, self._sharded, self._buffers = group, sharded, buffers
-        self._has_run = False
+        self._digest = f"one whose hash is {digest(trace.text)[:8]}"
+        self._identity, self._unrelated = _identity(trace), unrelated
+        self._has_run, self._is_on_host = False, waits_on_host(group)
         _alive[key] = self
 
+    def is_of(self, trace: Any) -> bool:
+        return self._identity == _identity(trace)
+
     def __call__(self, arguments: Values, out: Values | None, is_plain: bool) -> Values:
-        inputs = tuple([arguments[each] for each in self._sources])
+        if bound := self.beyond_bound:
+            for each in bound.positions:
+                if not 1 <= arguments[each] <= bound.most:
+                    return bound.call(arguments, out, is_plain)
+        try:
+            inputs = tuple(inputs_from(self._sources, arguments))
+        except (ArithmeticError, IndexError, ValueError):
+            with Meeting(self._group, self._whole.name).sharing_errors():
+                raise
         if is_plain:
             return self.run(inputs, out)
 
@@ -78,8 +108,7 @@ class Call:
                 results = out
         else:
             results = self.run_without_gradients(inputs, out)
-        _torch.warn_if_gradient_is_lost(given, results)
-        return results
+        return refusing_all(name, inputs, results, is_out=out is not None)
 
     def run_without_gradients(self, inputs: Values, out: Values | None) -> Values:
         with torch.no_grad():
@@ -87,20 +116,26 @@ class Call:
             return self.run(tuple(resolved), out)
 
     def run(self, inputs: Values, out: Values | None) -> Values:
-        if self._has_run:
-            out = self._results(inputs, out)
-            self.exchange(self._group, inputs, out)
-            return out
-
         # Strides, devices, `out` and strict mode are checked only by running.
-        meeting = Meeting(self._group, self._whole.name, str(inputs[self._sharded[0]].device))
+        is_careful = not self._has_run or self._is_on_host or self._is_in_doubt()
+        meeting = Meeting(self._group, self._whole.name, is_careful)
         with meeting.sharing_errors():
-            meeting.compare("the first run of", self._facts(inputs))
+            if is_careful:
+                meeting.compare("a run of", self._facts(inputs))
+                self._check_unrelated(meeting, inputs)
             out = self._results(inputs, out)
             self.exchange(meeting, inputs, out)
-            meeting.share("the end of")
+            if is_careful:
+                meeting.share("the end of")
         self._has_run = True
         return out
+
+    def _is_in_doubt(self) -> bool:
+        return bool(self._unrelated) and not is_capturing()
+
+    def _check_unrelated(self, meeting: Meeting, inputs: Values) -> None:
+        if self._unrelated and operands.are_shards(meeting, self._whole, inputs, self._unrelated):
+            self._unrelated = ()
 
     def allocate(self, inputs: Values) -> Values:
         logits, results = inputs[self._sharded[0]], []
@@ -130,6 +165,7 @@ class Call:
     def _facts(self, inputs: Values) -> dict[str, Any]:
         logits = inputs[self._sharded[0]]
         facts = {"the kind of device": logits.device.type}
+        facts["the program"] = self._digest
         facts["the rows of the logits"] = " x ".join(map(str, logits.shape[:-1]))
         for slot, value in zip(self._whole.inputs, inputs, strict=True):
             if not hasattr(value, "shape"):
@@ -137,6 +173,14 @@ class Call:
             elif len(value.shape) > 0:
                 facts[f"the number of rows of {slot.name}"] = value.shape[0]
         return facts
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()
+
+
+def _identity(trace: Any) -> Values:
+    return trace.text, trace.layout, trace.fixed, repr(trace.sources)
 
 
 # The calls that graphs name. A key also tells what the results are, since PyTorch keeps compiled

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 from samp import _slices
 from samp._arguments import Values
 from samp._native import library
+from samp._op_functions import TOKEN_OPERANDS
 from samp._program import Program
 from samp._shards.columns import Columns
-from samp._shards.peers import Peers
+from samp._shards.peers import Meeting
 from samp._torch import torch
 from samp._types import TYPE_NAMES
 
@@ -43,7 +44,7 @@ class Exchange:
         self._callees = [each._function for each in programs]
         self._sharded = sharded
 
-    def __call__(self, peers: Peers, inputs: Values, out: Values) -> None:
+    def __call__(self, peers: Meeting, inputs: Values, out: Values) -> None:
         logits = inputs[self._sharded[0]]
         if logits.ndim == 2:
             self.run(peers, inputs, out)
@@ -54,8 +55,8 @@ class Exchange:
         if is_slice and self._takes_slices:
             self.run(peers, inputs, out)
             return
-        results = tuple([folded(each, batch) for each in out])
-        self.run(peers, tuple([folded(each, batch) for each in inputs]), results)
+        results = tuple([_slices.folded(each, batch) for each in out])
+        self.run(peers, tuple([_slices.folded(each, batch) for each in inputs]), results)
         for given, written in zip(out, results, strict=True):
             if written.data_ptr() != given.data_ptr():
                 given.copy_(written.view(given.shape))
@@ -64,10 +65,10 @@ class Exchange:
         plans = [each.explain() for each in self._programs]
         return "\n".join([self._split.explanation.rstrip(), *plans])
 
-    def run(self, peers: Peers, inputs: Values, out: Values) -> None:
+    def run(self, peers: Meeting, inputs: Values, out: Values) -> None:
         raise NotImplementedError
 
-    def _whole(self, peers: Peers, x: Any) -> Any:
+    def _whole(self, peers: Meeting, x: Any) -> Any:
         # An all-gather takes equally much from each rank.
         parcel = Parcel([x], x.shape[0], lambda _: (max(self._columns.widths),))
         parcel.slots[0][:, : x.shape[1]].copy_(x)
@@ -85,7 +86,7 @@ class States(Exchange):
         super().__init__(*arguments)
         self._unread = unread
 
-    def run(self, peers: Peers, inputs: Values, out: Values) -> None:
+    def run(self, peers: Meeting, inputs: Values, out: Values) -> None:
         logits = inputs[self._sharded[0]]
         rows, size = math.prod(logits.shape[:-1]), peers.size
         states: Values = ()
@@ -97,6 +98,7 @@ class States(Exchange):
                 peers.all_gather(gathered, mine)
             by_rank = gathered.view(size, rows, width).unbind()
             states = tuple([by_rank[rank] for rank in self._columns.order])
+        peers.leave()
         self._run_stage(-1, inputs, states, out)
 
     def _run_stage(self, stage: int, inputs: Values, states: Values, out: Values) -> None:
@@ -114,7 +116,7 @@ def _placeholder(dtype: str, device: Any) -> Any:
 class Rows(Exchange):
     """Each rank runs the whole program on whole rows of its share of the batch."""
 
-    def run(self, peers: Peers, inputs: Values, out: Values) -> None:
+    def run(self, peers: Meeting, inputs: Values, out: Values) -> None:
         rows = inputs[self._sharded[0]].shape[0]
         share = -(-rows // peers.size)
         shares = windows(rows, share, 0, peers.size)
@@ -132,15 +134,17 @@ class Rows(Exchange):
         self._run_on_fewer_rows(operands, results)
 
         full, rest = divmod(rows, share or 1)
-        for target, gathered in zip(common, parcel.all_gather(peers), strict=True):
+        by_rank = parcel.all_gather(peers)
+        for i in own:
+            self._send_back(peers, results[i], shares, out[i])
+        peers.leave()
+        for target, gathered in zip(common, by_rank, strict=True):
             target[: rows - rest].unflatten(0, (full, share)).copy_(gathered[:full])
             if rest:
                 target[rows - rest :].copy_(gathered[full, :rest])
-        for i in own:
-            self._send_back(peers, results[i], shares, out[i])
 
     def _window_of(
-        self, peers: Peers, inputs: Values, with_rows: Sequence[int], shares: list[slice]
+        self, peers: Meeting, inputs: Values, with_rows: Sequence[int], shares: list[slice]
     ) -> list[Any]:
         operands, rows = list(inputs), inputs[self._sharded[0]].shape[0]
         with_rows = [i for i in with_rows if getattr(inputs[i], "ndim", 0)]
@@ -162,7 +166,7 @@ class Rows(Exchange):
                 operands[i] = self._whole(peers, inputs[i])
         return operands
 
-    def _whole_rows(self, peers: Peers, x: Any, shares: list[slice]) -> Any:
+    def _whole_rows(self, peers: Meeting, x: Any, shares: list[slice]) -> Any:
         counts = [each.stop - each.start for each in shares]
         count = counts[peers.rank]
         overlaps = sum(counts) > x.shape[0]
@@ -174,7 +178,7 @@ class Rows(Exchange):
         pieces = zip(received.split(receives), self._columns.widths, strict=True)
         return self._columns.join([each.view(count, width) for each, width in pieces])
 
-    def _send_back(self, peers: Peers, whole: Any, shares: list[slice], out: Any) -> None:
+    def _send_back(self, peers: Meeting, whole: Any, shares: list[slice], out: Any) -> None:
         count, widths = whole.shape[0], self._columns.widths
         sends = [count * width for width in widths]
         sent = whole.new_empty(sum(sends))
@@ -214,7 +218,7 @@ class Drafts(Rows):
         self._offsets = names.index("offsets")
         self._with_rows = [i for i, name in enumerate(names) if name in TOKEN_OPERANDS]
 
-    def run(self, peers: Peers, inputs: Values, out: Values) -> None:
+    def run(self, peers: Meeting, inputs: Values, out: Values) -> None:
         rows, offsets = inputs[self._sharded[0]].shape[0], inputs[self._offsets]
         share = -(-rows // peers.size) or 1
         shares = windows(rows, share, self._reach, peers.size)
@@ -225,9 +229,11 @@ class Drafts(Rows):
         parcel = Parcel(out, requests)
         self._run_on_fewer_rows(operands, parcel.slots)
 
+        by_rank = parcel.all_gather(peers)
+        peers.leave()
         starts = torch.nn.functional.pad(offsets.reshape(requests), (1, 0))[:requests]
         owners = (starts.long() // share).clamp_(0, peers.size - 1)
-        for target, gathered in zip(out, parcel.all_gather(peers), strict=True):
+        for target, gathered in zip(out, by_rank, strict=True):
             index = owners.view(1, requests, *[1] * (target.ndim - 1)).expand(1, *target.shape)
             torch.gather(gathered, 0, index, out=target[None])
 
@@ -235,27 +241,17 @@ class Drafts(Rows):
 class Everything(Exchange):
     """Every rank gets all columns, and runs the whole program."""
 
-    def run(self, peers: Peers, inputs: Values, out: Values) -> None:
+    def run(self, peers: Meeting, inputs: Values, out: Values) -> None:
         operands = list(inputs)
         for i in self._sharded:
             operands[i] = self._whole(peers, inputs[i])
+        peers.leave()
         own, results = self._split.sharded_results, list(out)
         for i in own:
             results[i] = out[i].new_empty((out[i].shape[0], self._columns.total))
         self._callees[0].call(None, tuple(results), *operands, None)
         for i in own:
             self._columns.cut(results[i], peers.rank, out[i])
-
-
-# The operands of the `reject` ops that have a row for each token. The others are by request.
-TOKEN_OPERANDS = ("draft", "target", "logits", "bitmask", "draft_probs", "draft_logits")
-
-
-def folded(value: Any, batch: Values) -> Any:
-    """With the batch as one dimension. It is a copy if no one stride steps through the rows."""
-    if not _slices.is_in_batch(value, batch):
-        return value
-    return value.reshape(_slices.rows_in(batch), *value.shape[len(batch) :])
 
 
 def windows(rows: int, share: int, reach: int, ranks: int) -> list[slice]:
@@ -284,7 +280,7 @@ class Parcel:
         self._bytes = torch.empty(size, dtype=torch.uint8, device=like[0].device if like else None)
         self.slots = [self._bytes[at].view(dtype).view(shape) for at, dtype, shape in self._parts]
 
-    def all_gather(self, peers: Peers) -> list[Any]:
+    def all_gather(self, peers: Meeting) -> list[Any]:
         """Each slot, with the ranks as a first dimension."""
         if len(self._bytes) == 0:
             return [each.expand(peers.size, *each.shape) for each in self.slots]

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import samp
 from samp import _slices
 from samp._arguments import Values
 from samp._shards.lookup import check_tensors, checked_together, find, find_plain
 from samp._shards.shard import Shard
+from samp._specialization import nested
 from samp._torch import are_plain
 
 
@@ -16,8 +16,8 @@ def call_again(
     """The results of a plain call like an earlier one, or else None. `out` is flat."""
     if not are_plain(arguments + (out or ())):
         return None
-    call = find_plain(function._key, shard, arguments, statics)
-    return call and samp._jit._nested(call.layout, call(arguments, out, is_plain=True))
+    call = find_plain(function, shard, arguments, statics)
+    return call and nested(call.layout, call(arguments, out, is_plain=True))
 
 
 def checked_arguments(
@@ -32,27 +32,35 @@ def checked_arguments(
             function._check_static(name, value)
         return checked
 
-    return tuple(checked_together(function._name, shard, arguments, check))
+    return tuple(checked_together(function._name, shard, check))
 
 
 def call_function(
     function: Any, shard: Shard, arguments: Values, statics: dict[str, Any], out: Values | None
 ) -> Any:
     """Takes what `checked_arguments` gives."""
-    call = find(function._key, shard, arguments, statics)
-    return samp._jit._nested(call.layout, call(arguments, out, is_plain=False))
+    call = find(function, shard, arguments, statics).call
+    return nested(call.layout, call(arguments, out, is_plain=False))
+
+
+def specialize(
+    function: Any, shard: Shard, arguments: Values, statics: dict[str, Any]
+) -> tuple[Any, Any]:
+    """The trace for whole rows, and the positions of the arguments that are shards."""
+    found = find(function, shard, arguments, statics)
+    return found.trace, found.call.spread_arguments
 
 
 def spread_in(
     function: Any, shard: Shard, arguments: Values, statics: dict[str, Any]
 ) -> tuple[tuple[int, ...], Any]:
     """The positions of the arguments that are shards, and a bool in the place of each result."""
-    call = find(function._key, shard, arguments, statics)
-    return call.spread_arguments, samp._jit._nested(call.layout, call.is_spread)
+    call = find(function, shard, arguments, statics).call
+    return call.spread_arguments, nested(call.layout, call.is_spread)
 
 
 def explain_function(
     function: Any, shard: Shard, arguments: Values, statics: dict[str, Any]
 ) -> str:
     arguments = checked_arguments(function, shard, arguments, statics, None)
-    return find(function._key, shard, arguments, statics).exchange.explain()
+    return find(function, shard, arguments, statics).call.exchange.explain()

@@ -1,11 +1,25 @@
 """The other ranks. This is the only file that talks to `torch.distributed`."""
 
 import contextlib
-from collections.abc import Iterator
+import logging
+import pickle
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from samp._native import NotCompiledError
 from samp._torch import torch
+
+_logger = logging.getLogger("samp")
+# In seconds.
+_PATIENCE = 5
+
+# The groups in which this rank has waited in vain. Its next exchange would meet an earlier call's.
+_out_of_step: set[Any] = set()
+_OUT_OF_STEP = (
+    "shard: not every rank came to compare a call, so the ranks are out of step, and samp cannot "
+    "use this process group again"
+)
 
 
 def _as_bytes(tensor: Any) -> Any:
@@ -45,9 +59,34 @@ class Group:
         )
 
     def all_gather_object(self, sent: Any) -> list[Any]:
-        received = [None] * self.size
-        self._distributed.all_gather_object(received, sent, self.handle)
+        """By way of the group's store. A collective would pair with the tensors of a busy rank."""
+        if self.handle in _out_of_step:
+            raise RuntimeError(_OUT_OF_STEP)
+        store = self._store()
+        # Also an interrupt leaves it so.
+        _out_of_step.add(self.handle)
+        turn = store.add(f"samp/turn/{self.rank}", 1)
+        store.set(f"samp/{turn}/{self.rank}", pickle.dumps(sent))
+        try:
+            received = [pickle.loads(store.get(f"samp/{turn}/{i}")) for i in range(self.size)]
+        except RuntimeError as error:
+            raise RuntimeError(f"{_OUT_OF_STEP}: {error}") from error
+        # Every rank has read the turn before, since it has written this one.
+        store.delete_key(f"samp/{turn - 1}/{self.rank}")
+        _out_of_step.discard(self.handle)
         return received
+
+    def _store(self) -> Any:
+        if hasattr(self.handle, "get_group_store"):
+            return self.handle.get_group_store()
+        return self._distributed.distributed_c10d._get_process_group_store(self.handle)
+
+
+def waits_on_host(group: Group) -> bool:
+    """Whether its exchanges do, so that comparing every call adds no wait of a new kind."""
+    return (
+        isinstance(group.handle, torch.distributed.ProcessGroup) and group.handle.name() == "gloo"
+    )
 
 
 def is_capturing() -> bool:
@@ -60,15 +99,18 @@ class _Failure(NamedTuple):
 
 
 class Meeting:
-    """A `Group` for the first use of a call, in which no rank is left waiting for one that failed.
+    """A `Group` for one call, in which a rank that has an error sends that and nothing else.
 
-    Every rank says that it is still there before each exchange. One that has an error sends that
-    instead, and all of them raise.
+    If it is careful, every rank says that it is still there before each exchange, and all of them
+    raise at once. If not, the others do not listen: they wait in their exchange, and the rank with
+    the error waits for them, until the group's time is up.
     """
 
-    def __init__(self, group: Group, owner: str, device: str) -> None:
+    def __init__(self, group: Group, owner: str, is_careful: bool = True) -> None:
+        if group.handle in _out_of_step:
+            raise RuntimeError(f"{owner}: {_OUT_OF_STEP}")
         self.rank, self.size, self.owner = group.rank, group.size, owner
-        self._group, self._device = group, device
+        self._group, self._is_careful = group, is_careful
         # False while an error would be the transport's, or one that all ranks have.
         self._may_fail_alone = True
 
@@ -82,8 +124,12 @@ class Meeting:
                 self._may_fail_alone = False
                 kinds = (NotCompiledError, TypeError, ValueError)
                 kind = next((each for each in kinds if isinstance(error, each)), RuntimeError)
-                self._gather(_Failure(kind, str(error)))
+                self._tell(_Failure(kind, str(error)))
             raise
+
+    def leave(self) -> None:
+        """After the last exchange. An error then leaves no rank waiting, unless they take care."""
+        self._may_fail_alone = self._is_careful
 
     def share(self, step: str, note: Any = None) -> list[Any]:
         """Every rank's note."""
@@ -93,7 +139,7 @@ class Meeting:
                 "make it once outside the capture"
             )
         self._may_fail_alone = False
-        heard = self._gather((f"{step} {self.owner}", note))
+        heard = self._group.all_gather_object((f"{step} {self.owner}", note))
         for rank, each in enumerate(heard):
             if isinstance(each, _Failure):
                 raise each.kind(f"{self.owner}: the call failed on rank {rank}: {each.message}")
@@ -124,29 +170,27 @@ class Meeting:
         return ValueError(f"{self.owner}: {message}")
 
     def all_gather(self, *arguments: Any) -> None:
-        with self._exchanging():
-            self._group.all_gather(*arguments)
+        self._exchange(self._group.all_gather, arguments)
 
     def all_to_all(self, *arguments: Any) -> None:
-        with self._exchanging():
-            self._group.all_to_all(*arguments)
+        self._exchange(self._group.all_to_all, arguments)
 
-    @contextlib.contextmanager
-    def _exchanging(self) -> Iterator[None]:
-        self.share("an exchange of")
+    def _exchange(self, collective: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+        if self._is_careful:
+            self.share("an exchange of")
         self._may_fail_alone = False
-        yield
+        collective(*arguments)
         self._may_fail_alone = True
 
-    def _gather(self, note: Any) -> list[Any]:
-        from torch.utils._python_dispatch import _disable_current_modes
-
-        # NCCL sends objects by way of the current device.
-        is_gpu = self._device.startswith("cuda")
-        device = torch.cuda.device(self._device) if is_gpu else contextlib.nullcontext()
-        # A tracer may be at work, and these tensors must be real.
-        with device, _disable_current_modes(), torch._C.DisableTorchFunction():
-            return self._group.all_gather_object(note)
-
-
-Peers = Group | Meeting
+    def _tell(self, failure: _Failure) -> None:
+        # The wait may be long, and end with the process.
+        text = "%s failed on rank %d, which waits for the other ranks to hear of it: %s"
+        timer = threading.Timer(_PATIENCE, _logger.error, (text, self.owner, self.rank, failure[1]))
+        timer.daemon = True
+        timer.start()
+        try:
+            # The caller raises the error itself, which says more than that of the wait.
+            with contextlib.suppress(RuntimeError):
+                self._group.all_gather_object(failure)
+        finally:
+            timer.cancel()

@@ -10,11 +10,14 @@ class Request(NamedTuple):
     """A call without its values. `sizes` may lack some, which UnknownSize then asks for."""
 
     function: Any
+    family: Any
     is_op: bool
     kinds: Values
     sizes: dict[Source, int]
-    statics: dict[str, Any]
-    device: Any
+
+    @property
+    def statics(self) -> dict[str, Any]:
+        return dict(self.family.statics)
 
     def name_of(self, position: int) -> str:
         return str(self.function._name_of(position))

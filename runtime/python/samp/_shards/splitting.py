@@ -1,24 +1,20 @@
 """Has the compiler split a program for this rank, and picks the exchange that runs it."""
 
 import functools
-import hashlib
 from types import SimpleNamespace
 from typing import Any
 
 from samp import _program
+from samp._arguments import Values
 from samp._native import library
-from samp._shards import exchanges, peers
-from samp._shards.call import Buffer, Call
+from samp._shards import exchanges, operands, peers
+from samp._shards.call import Bound, Buffer, Call, digest
 from samp._shards.columns import Columns
 from samp._shards.exchanges import Split
 from samp._shards.request import Request
 from samp._shards.shard import Shard
 from samp._torch import torch
 from samp._types import TYPE_NAMES
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()
 
 
 @functools.lru_cache(256)
@@ -46,10 +42,28 @@ def split_call(
     columns: Columns,
     positions: list[int],
 ) -> Call:
+    bound = shard.max_top_k or 0
+    numbers = operands.numbers_for_top_k(trace.record, request.kinds, bound) if bound else ()
+    split = functools.partial(_split_call, request, shard, group, trace, columns, positions)
+    call = split(0 if numbers is None else bound)
+    if numbers:
+        call.beyond_bound = Bound(numbers, bound, split(0))
+    return call
+
+
+def _split_call(
+    request: Request,
+    shard: Shard,
+    group: peers.Group,
+    trace: Any,
+    columns: Columns,
+    positions: list[int],
+    bound: int,
+) -> Call:
     sharded = [i for at in positions for i, source in enumerate(trace.sources) if source == at]
     mlir, _, fuse = trace.program._source
     widths = tuple([columns.widths[rank] for rank in columns.order])
-    layout = tuple(sharded), widths, columns.order.index(group.rank), shard.max_top_k or 0
+    layout = tuple(sharded), widths, columns.order.index(group.rank), bound
     split = split_program(mlir, *layout)
 
     programs = [trace.program]
@@ -71,7 +85,16 @@ def split_call(
         sharded,
         split.sharded_results,
         _buffers(trace, split, width),
+        _unrelated(request, trace, columns, positions),
     )
+
+
+def _unrelated(request: Request, trace: Any, columns: Columns, positions: list[int]) -> Values:
+    """Sets of inputs that only their widths mark as shards. A backward's are known to be."""
+    if len(set(columns.widths)) > 1 or len(columns.widths) == 1 or "_count" in request.statics:
+        return ()
+    groups = operands.sharing_columns(trace.record, positions, columns.widths[0])
+    return tuple(tuple(map(trace.sources.index, each)) for each in groups) if groups[1:] else ()
 
 
 def _is_verification(request: Request) -> bool:

@@ -9,6 +9,7 @@ from samp._tracer import dtypes, elementwise, indexing, reductions, shapes  # no
 from samp._tracer.emit import Text, emit
 from samp._tracer.errors import Line, advice_on, current_line, unsupported, wrong
 from samp._tracer.graph import Node, Value
+from samp._tracer.record import Record
 from samp._tracer.sizes import Size, Source
 from samp._tracer.stand_ins import call, run_on_stand_ins
 from samp._tracer.traced import Traced, tracing
@@ -37,6 +38,7 @@ class Trace(NamedTuple):
     layout: Layout | int
     # For each result, an argument that has its rows.
     rows_like: list[int | None]
+    record: Record
 
 
 def trace(
@@ -45,8 +47,9 @@ def trace(
     kinds: Sequence[Kind],
     sizes: Mapping[Source, int],
     statics: Mapping[str, Any],
+    is_derived: bool,
 ) -> Trace:
-    """Raises UnknownSize if it needs more than `sizes`."""
+    """Raises UnknownSize if it needs more than `sizes`. A derived function takes plain values."""
     name = getattr(function, "__name__", type(function).__name__)
     code = getattr(function, "__code__", None)
     line = Line(code.co_filename, code.co_firstlineno) if code else Line(name, 1)
@@ -56,12 +59,10 @@ def trace(
     arguments = _Arguments(name, line, sizes)
     given = [arguments.add(*each) for each in enumerate(zip(names, kinds, strict=True))]
     with tracing(), _tracing_factories():
-        is_derived = getattr(function, "__module__", None) == "samp._gradients.programs"
-        returned = (
-            function(*given, **statics)
-            if is_derived
-            else run_on_stand_ins(function, given, statics)
-        )
+        if is_derived:
+            returned = function(*given, **statics)
+        else:
+            returned = run_on_stand_ins(function, given, statics)
 
     results: dict[str, Value] = {}
     layout = _flatten(returned, "", results, line)
@@ -75,6 +76,7 @@ def trace(
         {at: n for at, size in arguments.sizes.items() if (n := size.static()) is not None},
         layout,
         [_argument_with(each.rows) for each in results.values()],
+        Record([None if each is None else each.value for each in given], returned),
     )
 
 

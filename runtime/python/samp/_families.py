@@ -1,0 +1,174 @@
+"""The traces that a function keeps, by all that they depend on besides their arguments' types."""
+
+import collections
+import contextlib
+import itertools
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from samp._arguments import Values, first_tensor
+from samp._native import library
+from samp._serving import is_warming_up
+from samp._specialization import EXAMPLES, Specialization
+from samp._torch import Tensor, torch
+from samp._tracer.errors import current_line
+from samp._watch import Watch
+
+Statics = dict[str, Any]
+
+MOST_TRACES = 256
+# For one cause.
+_TRACES_BEFORE_WARNING = 8
+
+_is_any_autocast_on: Callable[[], bool] = torch._C._is_any_autocast_enabled if torch else bool
+
+
+def is_autocast(arguments: Values) -> bool:
+    """Whether CUDA's autocast applies. The host's changes nothing that can be traced."""
+    if not _is_any_autocast_on() or not torch.is_autocast_enabled("cuda"):
+        return False
+    tensors = tuple([each for each in arguments if isinstance(each, Tensor)])
+    first = first_tensor(tensors)
+    return first is not None and not first.is_cpu
+
+
+def _key_of(statics: Statics, autocast: bool) -> Values:
+    key: Values = (None,) if autocast else ()
+    # 1, 1.0 and True are equal, but trace differently. The watch looks inside other values.
+    for name, value in statics.items():
+        key += (name, value, type(value))
+    return key
+
+
+class Family:
+    """The specializations for one set of static values, and one state of the outside."""
+
+    def __init__(self, statics: Statics, autocast: bool, watch: Watch) -> None:
+        self.statics, self.autocast, self.watch = dict(statics), autocast, watch
+        self.key = _key_of(statics, autocast)
+        self.by_kinds: dict[Values, list[Specialization]] = {}
+        self.by_id: dict[int, Specialization] = {}
+        # Why no earlier family would do.
+        self.cause: str | None = None
+        self._ids = itertools.count()
+        self._add, self._launcher = library.make_overloads()
+        self.handle = self._launcher.__chandle__()
+
+    def add(self, kinds: Values, new: Specialization) -> None:
+        expected = [
+            [kind[0], *[new.fixed.get((i, axis)) for axis in range(kind[1])]]
+            if isinstance(kind, tuple)
+            else kind and EXAMPLES[kind]
+            for i, kind in enumerate(kinds)
+        ]
+        number = next(self._ids)
+        self.by_id[number] = new
+        # The trace of a batch must not serve a matrix, in which `dim` means something else.
+        is_of_batch = any(kind[2] > 1 for kind in kinds if isinstance(kind, tuple))
+        if not is_of_batch and all(type(each) is int for each in new.sources):
+            self._add(number, expected, new.sources, new.function._launcher)
+        self.by_kinds.setdefault(kinds, []).append(new)
+
+    @contextlib.contextmanager
+    def tracing(self) -> Iterator[None]:
+        """Around the user's function."""
+        with self._modes(), self.watch.noting_tensors():
+            yield
+        # A later call must make the same change, even if the value is by then as it was.
+        if label := self.watch.changed(self.statics):
+            self.watch.end(label)
+
+    @contextlib.contextmanager
+    def _modes(self) -> Iterator[None]:
+        """Gradients are on, so that one trace serves calls with and without them."""
+        if torch is None:
+            yield
+            return
+        was_autocast = torch.is_autocast_enabled("cuda")
+        torch.set_autocast_enabled("cuda", self.autocast)
+        try:
+            with contextlib.ExitStack() as modes:
+                if not self.watch.asks_for_grad_mode:
+                    modes.enter_context(torch.inference_mode(False))
+                yield
+        finally:
+            torch.set_autocast_enabled("cuda", was_autocast)
+
+
+class Families:
+    """Threads share it with no lock. At worst two of them make the same family."""
+
+    def __init__(self, owner: str, warns: bool) -> None:
+        self._owner, self._warns = owner, warns
+        # For each key, the one that was used last.
+        self._latest: dict[Values, Family] = {}
+        self._oldest_first: collections.deque[Family] = collections.deque()
+        self._causes: collections.Counter[str] = collections.Counter()
+
+    def latest(self, statics: Statics, arguments: Values) -> Family | None:
+        """If it suits this call. Each step here costs host time in an engine's loop."""
+        key: Values = (None,) if _is_any_autocast_on() and is_autocast(arguments) else ()
+        for name, value in statics.items():
+            key += (name, value, type(value))
+        try:
+            family = self._latest[key]
+        except (KeyError, TypeError):
+            return None
+        holds = family.watch.holds
+        return family if holds is None or holds(statics) else None
+
+    def find(self, statics: Statics, autocast: bool, watch: Callable[[], Watch]) -> Family:
+        key = _key_of(statics, autocast)
+        latest = self._latest.get(key)
+        cause = latest and latest.watch.changed(statics)
+        if latest and not cause:
+            return latest
+        kept = list(self._oldest_first)
+        for family in kept if latest else ():
+            if family.key == key and family.watch.holds and family.watch.holds(statics):
+                self._latest[key] = family
+                return family
+        family = Family(statics, autocast, watch())
+        if cause:
+            family.cause = f"{cause} has changed"
+        elif kept and (names := _differences(statics, kept[-1].statics)):
+            family.cause = f"{names} has a new value"
+        if not latest and (other := self._latest.setdefault(key, family)) is not family:
+            return other
+        self._latest[key] = family
+        self._oldest_first.append(family)
+        self._forget_oldest()
+        return family
+
+    def add(self, family: Family, kinds: Values, new: Specialization, names: list[str]) -> None:
+        cause = None if family.by_id else family.cause
+        if alike := family.by_kinds.get(kinds):
+            sizes = [at for at, n in new.fixed.items() if alike[-1].fixed.get(at) != n]
+            cause = f"{names[sizes[0][0]]} has a new shape" if sizes else None
+        family.add(kinds, new)
+        self._forget_oldest()
+        if cause and self._warns and not is_warming_up():
+            self._count(cause)
+
+    def _count(self, cause: str) -> None:
+        self._causes[cause] += 1
+        if self._causes[cause] >= _TRACES_BEFORE_WARNING:
+            self._warns = False
+            warnings.warn_explicit(
+                f"{self._owner} has been traced again {self._causes[cause]} times because {cause}, "
+                "and each trace may compile a kernel. Pass a number that varies as a positional "
+                "argument, and pad a width that varies. This is said only once.",
+                UserWarning,
+                *current_line(),
+            )
+
+    def _forget_oldest(self) -> None:
+        while sum(len(each.by_id) or 1 for each in list(self._oldest_first)) > MOST_TRACES:
+            oldest = self._oldest_first.popleft()
+            # Not by its key, since a static object may have a new hash by now.
+            self._latest = {k: v for k, v in self._latest.copy().items() if v is not oldest}
+
+
+def _differences(new: Statics, old: Statics) -> str:
+    return " or ".join(name for name, value in new.items() if name not in old or old[name] != value)

@@ -1,0 +1,5 @@
+"""What a traced function reads from outside, and whether that is still as it was."""
+
+from samp._watch.watch import Watch
+
+__all__ = ["Watch"]

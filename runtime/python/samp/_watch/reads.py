@@ -1,0 +1,90 @@
+"""A value that a function reads from outside, as an expression that reads it again."""
+
+import dataclasses
+import operator
+from collections.abc import Callable, Mapping
+from types import BuiltinMethodType, MethodType
+from typing import Any, NamedTuple
+
+from samp._torch import Tensor, torch
+
+# Larger tensors are not read again, and count as changed when PyTorch has written to them.
+_MOST_COMPARED = 4096
+
+
+class Read(NamedTuple):
+    # As the user would write it.
+    label: str
+    # Python, with {0} and so on for the operands. It may use `statics`, and the names in HELPERS.
+    expression: str
+    operands: tuple[Any, ...]
+    value: Any
+
+
+class _Absent:
+    """The value of what does not exist."""
+
+
+ABSENT = _Absent()
+
+
+def attempt(read: Callable[[], Any]) -> Any:
+    try:
+        return read()
+    except Exception:
+        return ABSENT
+
+
+def function_of(method: Any, owner: Any) -> Any:
+    """Each look-up makes a new method, which would also keep its owner alive."""
+    return method.__func__ if type(method) is MethodType and method.__self__ is owner else method
+
+
+def contents(holder: Any) -> tuple[Any, ...]:
+    """What a container or an array holds now."""
+    if isinstance(holder, Mapping):
+        return *holder.keys(), *holder.values()
+    if isinstance(holder, Tensor):
+        if holder.numel() > _MOST_COMPARED and not holder.is_inference():
+            return holder._version, holder.data_ptr()
+        return tuple(holder.shape), holder.dtype, repr(holder.tolist())
+    if hasattr(holder, "__array_interface__"):
+        return holder.shape, holder.dtype, holder.tobytes()
+    return tuple(holder)
+
+
+def is_same(new: Any, old: Any) -> bool:
+    """Whether they trace alike. 1, 1.0 and True are equal but do not, and NaN does."""
+    if new is old:
+        return True
+    kind = type(new)
+    if kind is not type(old):
+        return False
+    if isinstance(new, (float, complex)):
+        return repr(new) == repr(old)
+    if isinstance(new, (tuple, list)):
+        return len(new) == len(old) and (
+            all(map(operator.is_, new, old)) or all(map(is_same, new, old))
+        )
+    if isinstance(new, (dict, set, frozenset)) or hasattr(kind, "__array_interface__"):
+        return is_same(contents(new), contents(old))
+    if kind in (MethodType, BuiltinMethodType):
+        return bool(new == old)
+    if torch is not None and isinstance(new, Tensor):
+        return new.numel() <= _MOST_COMPARED and is_same(contents(new), contents(old))
+    return attempt(lambda: new == old) is True and is_same(_fields(new), _fields(old))
+
+
+def _fields(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        return [getattr(value, each.name, ABSENT) for each in dataclasses.fields(value)]
+    return getattr(value, "__dict__", None)
+
+
+HELPERS = {
+    "ABSENT": ABSENT,
+    "attempt": attempt,
+    "contents": contents,
+    "function_of": function_of,
+    "is_same": is_same,
+}
