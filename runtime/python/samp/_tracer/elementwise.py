@@ -203,11 +203,12 @@ def remainder(x: Any, other: Any) -> Any:
     return _remainder(*[as_type(each, dtype) if dtype in HALVES else each for each in operands])
 
 
-@_formula()
-def _truncating_divide(x: Traced, y: Traced) -> Traced:
-    if x.value.dtype in FLOATS:
-        return _raw("math.trunc", x / y)
-    return _by_type("division", x, y, whole="arith.divsi")
+_quotient = _formula()(lambda x, other: _by_type("division", x, other, whole="arith.divsi"))
+
+
+def _truncating_divide(x: Any, other: Any) -> Any:
+    is_float = result_type(lift(x), lift(other)) in FLOATS
+    return _true_divide(x, other).trunc() if is_float else _quotient(x, other)
 
 
 @traces("div", "divide")
@@ -369,12 +370,24 @@ traces("positive")(lambda x: x)
 _formula("sign")(lambda x: (x > 0).int() - (x < 0).int())
 _formula("reciprocal", floats=True)(lambda x: 1 / x)
 _formula("sigmoid", "expit", floats=True)(lambda x: 1 / (1 + (-x).exp()))
-_formula("softplus", floats=True)(lambda x: maximum(x, 0) + (-x.abs()).exp().log1p())
 _formula("log_sigmoid", "logsigmoid", floats=True)(lambda x: -(-x).softplus())
 _formula("entr", floats=True)(lambda x: where(x < 0, -math.inf, -x.xlogy(x)))
 _formula("logaddexp", floats=True)(
     lambda x, y: maximum(x, y) + where(x == y, 0, -(x - y).abs()).exp().log1p()
 )
+
+
+@traces("softplus")
+def softplus(x: Traced, beta: float = 1, threshold: float = 20) -> Any:
+    @_formula(floats=True)
+    def formula(x: Traced) -> Any:
+        scaled = x if beta == 1 else x * beta
+        smooth = maximum(scaled, 0) + (-scaled.abs()).exp().log1p()
+        smooth = smooth if beta == 1 else smooth / beta
+        # From 17 on, the two agree in f32.
+        return smooth if threshold >= 17 else where(scaled > threshold, x, smooth)
+
+    return formula(x)
 
 
 @_formula("xlogy", floats=True)

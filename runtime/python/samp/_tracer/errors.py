@@ -17,9 +17,13 @@ class Line(NamedTuple):
         return f"{self.file}:{self.number}"
 
 
+def is_users(frame: FrameType) -> bool:
+    return (frame.f_globals.get("__name__") or "").partition(".")[0] not in _LIBRARIES
+
+
 def current_line() -> Line:
     frame: FrameType = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
+    while frame.f_back and not is_users(frame):
         frame = frame.f_back
     return Line(frame.f_code.co_filename, frame.f_lineno)
 

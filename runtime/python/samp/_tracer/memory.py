@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from samp import _torch
 from samp._tracer import graph
-from samp._tracer.errors import unsupported
+from samp._tracer.errors import Line, current_line, unsupported, wrong
 from samp._tracer.traced import Traced
 
 # From a tensor, its view.
@@ -19,6 +19,7 @@ class Memory:
     def __init__(self, argument: str = "") -> None:
         self.argument = argument
         self.writes = 0
+        self.written_at: Line | None = None
 
 
 class Cell:
@@ -56,9 +57,10 @@ class Cell:
 
     def _refresh(self) -> None:
         if self._writes_seen != self.memory.writes:
-            unsupported(
-                "this value may share its memory with another that was changed in place; clone() "
-                "one of them first, or compute a new one, as in x = x.masked_fill(mask, value)"
+            wrong(
+                "this changes a value in place, and another that may share its memory is used "
+                "later; clone() one of them first, or compute a new one, as in x = x + y",
+                self.memory.written_at,
             )
 
     def check_writable(self) -> None:
@@ -78,6 +80,7 @@ class Cell:
             # Autograd has not seen the write, so the gradient goes where it went before.
             self._hold(new.like(graph.differentiated_as(new.value, self._content.value)), False)
         self.memory.writes += 1
+        self.memory.written_at = current_line()
         self._writes_seen = self.memory.writes
 
 

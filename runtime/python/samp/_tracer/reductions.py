@@ -101,12 +101,21 @@ _LONGEST_CUMSUM = 64
 
 
 @traces("cumsum")
-def cumsum(x: Traced, dim: int) -> Any:
+def cumsum(x: Traced, dim: int, *, dtype: Any = None) -> Any:
     inner_axis(x, dim, "cumsum")
-    if x.ndim != 2 or not 0 < x.inner[0] <= _LONGEST_CUMSUM:
-        unsupported(f"cumsum takes a matrix of 1 to {_LONGEST_CUMSUM} columns, got {x}; {FILTERS}")
-    column = columns(x.inner[0])
-    return where(column[:, None] <= column[:, :, None], x[:, None], x.new_zeros(())).sum(-1)
+    if not 0 < x.value.cols <= _LONGEST_CUMSUM:
+        unsupported(f"cumsum takes rows of 1 to {_LONGEST_CUMSUM} entries, got {x}; {FILTERS}")
+    if dtype is not None:
+        return cumsum(x.to(dtype), dim).to(dtype)
+    return along(x, dim, "cumsum", _running_sum)
+
+
+def _running_sum(x: Traced) -> Traced:
+    column, row = columns(x.value.cols), Traced(x.value)
+    is_added = column[:, None] <= column[:, :, None]
+    if x.groups > 1:
+        is_added = is_added & (column[:, None] >= (column - column % x.inner[-1])[:, :, None])
+    return x.like(where(is_added, row[:, None], x.new_zeros(())).sum(-1).value)
 
 
 def _select(x: Traced, k: Any, largest: bool = True) -> Selection:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from samp import _torch
 from samp._arguments import as_number
-from samp._tracer import batches, dtypes, indexing, modes, numbers, unsigned, views
+from samp._tracer import batches, dtypes, identity, indexing, modes, numbers, unsigned, views
 from samp._tracer.batches import Batch, Leading
 from samp._tracer.errors import advice_on, current_line, located, unsupported, wrong
 from samp._tracer.host import Formula
@@ -325,6 +325,12 @@ def call_op(function: Callable[..., tuple[Traced, ...]], *arguments: Any) -> tup
     return tuple(TensorStandIn(Cell(each), operands.span_of(each)) for each in results)
 
 
+def _class_of(value: Any) -> type | None:
+    if type(value) is NumberStandIn:
+        return value.__class__
+    return _torch.Tensor if type(value) is TensorStandIn else None
+
+
 def _for_argument(x: Traced) -> StandIn:
     node = x.value.node
     kind = node.attributes["kind"]
@@ -344,7 +350,7 @@ def run_on_stand_ins(
     Only plain `Traced` values, whose rows are one dimension, go in and come out.
     """
     given = _mapped(_for_argument, Traced, list(arguments))
-    with modes.watching():
+    with modes.watching(), identity.guarded(_class_of):
         returned = function(*given, **statics)
     batch = [v._cell.peek() for v in given if type(v) is TensorStandIn and v._span > 1]
 
@@ -355,6 +361,8 @@ def run_on_stand_ins(
         line = content.value.node.line
         if x._is_unsigned:
             wrong(f"{x} is returned, but results cannot be unsigned; use .long()", line)
+        if content.ndim == 3:
+            wrong(f"{x} is returned, but results have no groups; use .flatten({x._span})", line)
         if x._span == 1 and any(views.has_same_rows(content, each) for each in batch):
             wrong(
                 f"{x} is returned, but a batch's results have its leading dimensions; use "

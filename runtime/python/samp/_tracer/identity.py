@@ -1,0 +1,121 @@
+"""Refuses `flag is True` and `type(t) is float`, which Python answers without asking a stand-in."""
+
+import contextlib
+import dis
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+from samp._tracer.errors import is_users
+
+# The class that a stand-in stands for, and None for any other value.
+ClassOf = Callable[[Any], type | None]
+
+_COMPARISONS = ("IS_OP", "COMPARE_OP", "CONTAINS_OP")
+_NOISE = ("COPY", "DUP_TOP", "PRECALL", "PUSH_NULL", "EXTENDED_ARG", "NOP")
+
+
+class _Path(NamedTuple):
+    """A variable, and then attributes or constant items."""
+
+    name: str
+    steps: tuple[tuple[str, Any], ...] = ()
+
+    def value_in(self, frame: FrameType) -> Any:
+        value = frame.f_locals.get(self.name, frame.f_globals.get(self.name))
+        for kind, key in self.steps:
+            if kind == "item":
+                is_plain = isinstance(value, (tuple, list, dict))
+                value = value[key] if is_plain else None
+            elif isinstance(value, tuple):
+                value = getattr(value, key, None)
+            else:
+                value = inspect.getattr_static(value, key, None)
+        return value
+
+
+class _Question(NamedTuple):
+    path: _Path
+    # For one about the type: the names of all that the line mentions. None for `is True`.
+    names: frozenset[str] | None
+
+
+def _tokens(code: CodeType) -> dict[int, list[Any]]:
+    """For each line its paths, its constants in lists, and the names of its other instructions."""
+    lines: dict[int, list[Any]] = {}
+    numbers = {at: line for start, end, line in code.co_lines() for at in range(start, end, 2)}
+    for each in dis.get_instructions(code):
+        tokens, name, given = lines.setdefault(numbers[each.offset] or 0, []), each.opname, each.argval
+        last = [type(token) for token in tokens[-2:]]
+        if name in ("LOAD_CONST", "LOAD_SMALL_INT"):
+            tokens.append([given])
+        elif name == "LOAD_ATTR" and last[-1:] == [_Path]:
+            tokens[-1] = _Path(tokens[-1].name, (*tokens[-1].steps, ("attribute", given)))
+        elif (name == "BINARY_SUBSCR" or each.argrepr == "[]") and last == [_Path, list]:
+            path, [key] = tokens[-2:]
+            tokens[-2:] = [_Path(path.name, (*path.steps, ("item", key)))]
+        elif name.startswith(("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL", "STORE_FAST_LOAD")):
+            tokens += map(_Path, given if isinstance(given, tuple) else [given])
+        elif name not in _NOISE:
+            tokens.append(name)
+    return lines
+
+
+@functools.lru_cache(maxsize=1024)
+def _questions(code: CodeType) -> dict[int, list[_Question]]:
+    found: dict[int, list[_Question]] = {}
+    for line, tokens in _tokens(code).items():
+        paths = [each for each in tokens if isinstance(each, _Path)]
+        names = frozenset([v.steps[-1][1] if v.steps else v.name for v in paths])
+        compares = any(each in _COMPARISONS for each in tokens)
+        for first, second, third in zip(tokens, tokens[1:], tokens[2:], strict=False):
+            for path, other in (first, second), (second, first):
+                is_flag = isinstance(other, list) and isinstance(other[0], bool)
+                if third == "IS_OP" and isinstance(path, _Path) and is_flag:
+                    found.setdefault(line, []).append(_Question(path, None))
+            if compares and first == _Path("type") and isinstance(second, _Path):
+                found.setdefault(line, []).append(_Question(second, names))
+    return found
+
+
+def _check(frame: FrameType, question: _Question, class_of: ClassOf) -> None:
+    try:
+        kind = class_of(question.path.value_in(frame))
+    except (LookupError, TypeError):
+        return
+    where = f"{frame.f_code.co_filename}:{frame.f_lineno}"
+    if question.names is None and kind is bool:
+        raise TypeError(
+            f"{where}: `is` cannot see a positional bool, which only the kernel gets; make the "
+            "parameter keyword-only, or choose with samp.where(flag, a, b)"
+        )
+    if question.names is not None and kind is not None and kind.__name__ in question.names:
+        raise TypeError(f"{where}: type() cannot see through a traced value; use isinstance")
+
+
+@contextlib.contextmanager
+def guarded(class_of: ClassOf) -> Iterator[None]:
+    """Follows, line by line, only those of the user's functions that ask such a question."""
+    before = sys.gettrace()
+
+    def on_line(frame: FrameType, event: str, _: Any) -> Any:
+        if event == "line":
+            for each in _questions(frame.f_code).get(frame.f_lineno, ()):
+                _check(frame, each, class_of)
+        return on_line
+
+    def on_call(frame: FrameType, event: str, argument: Any) -> Any:
+        if is_users(frame) and _questions(frame.f_code):
+            return on_line
+        return before and before(frame, event, argument)
+
+    sys.settrace(on_call)
+    try:
+        yield
+    finally:
+        # A debugger that started meanwhile stays.
+        if sys.gettrace() in (on_call, None):
+            sys.settrace(before)
