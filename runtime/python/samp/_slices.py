@@ -107,7 +107,15 @@ def run_in_pieces(
         if is_tensor(each)
     )
     if not batch or whole.mixes_rows or not can_split:
-        run(tuple(_with_one_stride(each, batch) for each in operands), results)
+        operands = tuple(_with_one_stride(each, batch) for each in operands)
+        if batch and whole.is_program:
+            # Its binding would refuse a batch in inputs that no op ties to the others.
+            operands = tuple(folded(each, batch) for each in operands)
+            results = tuple(
+                folded(v, batch) if is_in_batch(v, batch) and has_one_stride(v, batch) else v
+                for v in results
+            )
+        run(operands, results)
         return
     values = [
         _as_batch(each, batch) if is_split else each
