@@ -2,7 +2,6 @@
 
 import math
 import runpy
-import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -31,8 +30,7 @@ def plain(logits, tokens, temperature=None, entropy=False):
         temperature = torch.as_tensor(temperature, dtype=logits.dtype, device=logits.device)
         logits = logits / temperature[..., None]
     ids = tokens if tokens.ndim == logits.ndim else tokens[..., None]
-    inside = (ids >= 0) & (ids < logits.shape[-1])
-    picked = logits.log_softmax(-1).gather(-1, ids * inside).where(inside, 0).view(tokens.shape)
+    picked = logits.log_softmax(-1).gather(-1, ids.clamp(0)).where(ids >= 0, 0).view(tokens.shape)
     return (picked, entropy_of(logits)) if entropy else picked
 
 
@@ -85,7 +83,7 @@ def test_masks_ignored_tokens_and_rows_far_from_zero(device, dtype, cols):
     x[3] += 3000
     x[4] -= 60000
     tokens[:3] = torch.tensor([1, cols - 1, 3])
-    tokens[5:] = torch.tensor([-100, cols, 2**32 + 1])
+    tokens[5:] = torch.tensor([-100, -1, 1 - 2**32])
     [found] = assert_same_gradients(*both(entropy=True), x, tokens)
     assert not found[x == -math.inf].any()
 
@@ -100,6 +98,43 @@ def test_an_ignored_row_may_hold_anything(device):
     # A loss scaler must see an overflow in a row that counts.
     assert found[3].isnan().all()
     assert found[4].isfinite().all()
+
+
+def test_a_label_past_the_vocabulary_is_nan(device):
+    x, _ = batch(device, 4, 50)
+    logprobs, entropies = samp.token_logprobs(
+        x, torch.tensor([50, 2**32 + 1, -100, 49], device=device), entropy=True
+    )
+    assert logprobs.isnan().tolist() == [True, True, False, False]
+    torch.testing.assert_close(entropies, entropy_of(x))
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_a_nearly_certain_token_keeps_its_digits(device, listed):
+    x, tokens = batch(device, 8, 50)
+    x[:2] = -math.inf
+    x[0, 0], x[3] = 0, x[3] + 3000
+    rows, leads = torch.arange(8), torch.tensor([20, 5, 12, 25, 40, 60, 1, -30], device=device)
+    x[rows, tokens] = x.amax(-1).nan_to_num(neginf=0) + leads
+    if listed:
+        tokens = torch.stack([tokens * 0, tokens, tokens * 0 - 100], -1)
+    # Even float64 loses them in a sum with the best token's mass.
+    below = x.double() - x.amax(-1, keepdim=True)
+    exact = below - below.exp().where(below < 0, 0).sum(-1, keepdim=True).log1p()
+    ids = tokens.view(8, -1)
+    expected = exact.gather(-1, ids.clamp(0)).where(ids >= 0, 0).view(tokens.shape)
+    entropies = -(exact.exp() * exact.nan_to_num(neginf=0)).sum(-1)
+    got = [each.double() for each in samp.token_logprobs(x, tokens, entropy=True)]
+    torch.testing.assert_close(got, [expected, entropies], rtol=2e-5, atol=0)
+    assert got[0][0].view(-1)[int(listed)].item() == pytest.approx(-2.0612e-9, rel=1e-4)
+
+
+def test_rows_without_a_softmax(device):
+    inf, nan = math.inf, math.nan
+    rows = [[inf, 0], [0, inf], [nan, 0], [0, nan], [-inf, -inf], [-inf, 0], [0, -inf]]
+    x = torch.tensor(rows, device=device)
+    got = samp.token_logprobs(x, x.new_zeros(7).long(), entropy=True)
+    torch.testing.assert_close(got, (x.log_softmax(-1)[:, 0], entropy_of(x)), equal_nan=True)
 
 
 def test_temperatures(device):
@@ -147,8 +182,9 @@ def test_numpy_needs_no_autograd():
 @pytest.mark.parametrize("temperature", [None, 0.7])
 def test_each_way_is_one_launch_and_one_read(temperature):
     x, tokens = batch("cpu", 2, 151936, dtype=torch.bfloat16)
-    given, statics = (x, tokens, temperature), {"entropy": True, "_wanted": (0,)}
-    forward, backward = traced_token_logprobs._forward, traced_token_logprobs._backward
+    given, statics = (x, tokens, temperature), {"_wanted": (0,)}
+    traced = traced_token_logprobs._specialize(given, {"entropy": True})
+    forward, backward = traced.forward, traced.backward
     _, saved = forward(x.to("meta"), tokens.to("meta"), temperature, **statics)
     assert [each.shape for each in saved] == [(2,)] * 3
     given_back = (*given, *saved, torch.ones(2), torch.ones(2))
@@ -158,6 +194,9 @@ def test_each_way_is_one_launch_and_one_read(temperature):
     ):
         assert report.partition("\n")[0].endswith(": 1 launch, 1 read of logits")
         assert "phase 2" not in report
+        # Each would take an exponential of every column.
+        phase = report.splitlines()[2]
+        assert sum(map(phase.count, ("log-sum", "entropy (", "softmax mean"))) <= 1
 
 
 X, TOKENS = torch.zeros(2, 3, 50), torch.zeros(2, 3, dtype=torch.int64)
@@ -190,6 +229,8 @@ def test_tracers_that_keep_no_backward():
     x, tokens = batch("cpu", 4, 50)
     traced = torch.jit.trace(lambda x: samp.token_logprobs(x, tokens), x.flip(0).requires_grad_())
     torch.testing.assert_close(traced(x), plain(x, tokens))
+    with pytest.raises(RuntimeError, match="record no gradient"):
+        traced(x.clone().requires_grad_()).sum().backward()
     with pytest.raises(TypeError, match=r"use torch\.autograd"):
         torch.func.grad(lambda x: samp.token_logprobs(x, tokens).sum())(x)
 
@@ -348,7 +389,8 @@ def test_a_sum_under_the_softmax_needs_no_second_read():
     def tempered(x, tokens, t):
         return samp.gather(samp.log_softmax(x / t[:, None]), tokens)
 
-    report = tempered._forward.explain(*batch("cpu", 2, 5000), torch.ones(2), _wanted=(0, 2))
+    given = *batch("cpu", 2, 5000), torch.ones(2)
+    report = tempered._specialize(given, {}).forward.explain(*given, _wanted=(0, 2))
     assert report.startswith("tempered: 1 launch, 1 read of x")
 
 
@@ -360,17 +402,11 @@ def test_a_sampler_takes_logits_that_require_a_gradient():
         return tokens, samp.gather_logprobs(x, tokens, 2), filtered
 
     x = batch("cpu", 4, 50)[0].requires_grad_()
-    with warnings.catch_warnings(record=True) as said:
-        warnings.simplefilter("always")
-        tokens, top, filtered = step(x, 7)
-        step(x, 8)
-    [warning] = said
-    assert "no gradient if they pass through this truncate" in str(warning.message)
-    assert warning.filename == __file__
-    assert not filtered.requires_grad
+    tokens, top, filtered = step(x, 7)
     assert torch.equal(tokens, samp.sample(x, 7, 0).tokens)
-    [found] = torch.autograd.grad(top.logprobs.sum(), x)
-    torch.testing.assert_close(found, torch.autograd.grad(plain(x, top.ids).sum(), x)[0])
+    [found] = torch.autograd.grad(top.logprobs.sum() + filtered.sum(), x)
+    loss = plain(x, top.ids).sum() + x.topk(3).values.logsumexp(-1).sum()
+    torch.testing.assert_close(found, torch.autograd.grad(loss, x)[0])
 
 
 # torch.compile
@@ -479,3 +515,12 @@ def test_the_manual_runs():
     assert page.hidden.grad[:, :-1].all()
     assert not page.hidden.grad[:, -1].any()
     assert page.student.grad.sum(-1).abs().max() < 1e-5
+
+    student, teacher = torch.randn(2, 4, 900)
+    assert_same_gradients(
+        lambda *given: page.distillation(
+            *[F.pad(v, (0, 100), value=-math.inf) for v in given], 2.0
+        ),
+        lambda s, t: -((t / 2).softmax(-1) * (s / 2).log_softmax(-1)).sum(-1),
+        *(student, teacher),
+    )

@@ -142,6 +142,24 @@ def test_out_may_be_a_slice(device):
         samp.log_softmax(x[:, :-1], out=x.new_empty(3, 2, 8))
 
 
+@pytest.mark.parametrize("count", [2, 3])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, each: samp.sample(x, each, 0),
+        lambda x, each: samp.gather(x, each[:, None].repeat(2, 1)),
+        lambda x, each: samp.compile(TEXT, function="scaled")(x, each, x[0, 0]),
+        samp.jit(lambda x, each: samp.sample(x, each, 0)),
+    ],
+    ids=["sample", "gather", "program", "jit"],
+)
+def test_an_operand_with_the_rows_of_one_piece_is_refused(call, count):
+    x = LOGITS[:, :-1]
+    for logits in x, x.copy(), x.transpose(1, 0, 2):
+        with pytest.raises(ValueError, match="rows"):
+            call(logits, np.arange(count))
+
+
 def test_requests_may_span_the_pieces():
     x, bonus, offsets = LOGITS[:, :-1], np.array([5, 6]), np.array([2, 6])
     draft = LOGITS.argmax(-1)[:, :-1]

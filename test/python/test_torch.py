@@ -55,45 +55,6 @@ def test_a_warm_up_on_one_row_keeps_its_stride(device):
     assert_same(samp.argmax(x), x.argmax(1))
 
 
-@pytest.mark.filterwarnings("ignore:samp.s results carry no gradient")
-def test_results_carry_no_gradient(device):
-    x = torch.nn.Parameter(torch.randn(2, 30, device=device))
-    for tensor in x, x * 2:
-        y = samp.logsumexp(tensor)
-        assert not y.requires_grad
-        assert_close(y, tensor.logsumexp(1))
-
-
-@pytest.fixture
-def not_yet_warned(monkeypatch):
-    monkeypatch.setattr("samp._torch._has_warned", False)
-
-
-@pytest.mark.usefixtures("not_yet_warned")
-@pytest.mark.parametrize("way", ["eager", "out", "program", "compiled"])
-def test_a_lost_gradient_is_said_once(way, split_program, recwarn):
-    call = {
-        "eager": lambda x: samp.logsumexp(x),
-        "out": lambda x: samp.logsumexp(x, out=torch.empty(2)),
-        "program": lambda x: samp.compile(split_program)(x),
-        "compiled": torch.compile(lambda x: samp.logsumexp(x), fullgraph=True, backend="eager"),
-    }[way]
-
-    def said():
-        return [each for each in recwarn if "carry no gradient" in str(each.message)]
-
-    x = torch.randn(2, 50, requires_grad=True)
-    samp.argmax(x)
-    call(x.detach())
-    with torch.no_grad():
-        call(x)
-    assert not said()
-    call(x)
-    samp.log_softmax(x)
-    assert len(said()) == 1
-    assert way == "compiled" or said()[0].filename == __file__
-
-
 @pytest.mark.parametrize("way", ["op", "program", "operator", "numpy first"])
 def test_autograd_notices_a_write_to_out(way, split_program):
     x, out, weight = torch.randn(3, 50), torch.ones(3), torch.ones(3, requires_grad=True)

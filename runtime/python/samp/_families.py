@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from samp import _program
 from samp._arguments import Values, first_tensor
 from samp._native import library
 from samp._serving import is_warming_up
@@ -69,6 +70,12 @@ class Family:
         if not is_of_batch and all(type(each) is int for each in new.sources):
             self._add(number, expected, new.sources, new.function._launcher)
         self.by_kinds.setdefault(kinds, []).append(new)
+
+    def release(self) -> None:
+        for each in list(self.by_id.values()):
+            _program.release(each.program)
+            for derived in filter(None, (each.forward, each.backward)):
+                derived._families.release()
 
     @contextlib.contextmanager
     def tracing(self) -> Iterator[None]:
@@ -168,6 +175,13 @@ class Families:
             oldest = self._oldest_first.popleft()
             # Not by its key, since a static object may have a new hash by now.
             self._latest = {k: v for k, v in self._latest.copy().items() if v is not oldest}
+            # Strict mode counts on the kernels of a warm-up.
+            if not is_warming_up():
+                oldest.release()
+
+    def release(self) -> None:
+        for family in list(self._oldest_first):
+            family.release()
 
 
 def _differences(new: Statics, old: Statics) -> str:

@@ -39,13 +39,9 @@ class Function:
         is_users = not (getattr(function, "__module__", None) or "").startswith("samp.")
         self._is_eager = is_users and _eager.is_asked_for()
         self._families = Families(self._name, warns=is_users)
-        self._methods = _methods.Methods()
+        self._methods = _methods.Methods(functools.partial(Function, fuse=fuse))
         self._key = _dynamo.register(self)
         self._in_graphs = _torch.Attributes()
-
-    def __get__(self, instance: Any, _: Any = None) -> Any:
-        is_method = instance is not None and self._names[:1] == ("self",)
-        return _methods.Bound(self, instance) if is_method else self
 
     def __call__(
         self, /, *arguments: Any, out: Any = None, shard: Any = None, **keywords: Any
@@ -212,6 +208,13 @@ class Function:
         return new
 
 
+class _Method(Function):
+    """A class of its own, since Dynamo calls `__get__` even on an object's own attributes."""
+
+    def __get__(self, instance: Any, _: Any = None) -> Any:
+        return self if instance is None else _methods.Bound(self, instance)
+
+
 class _Derived(Function):
     """The forward or the backward of one trace. It takes that one's arguments first."""
 
@@ -244,4 +247,7 @@ def jit(function: Callable[..., Any] | None = None, /, *, fuse: bool = True) -> 
     Positional parameters take tensors, numbers or None. Keyword-only ones are static. With
     `fuse=False` every op is a launch of its own. docs/fusion.md says what can be traced.
     """
-    return functools.partial(jit, fuse=fuse) if function is None else Function(function, fuse)
+    if function is None:
+        return functools.partial(jit, fuse=fuse)
+    is_method = next(iter(inspect.signature(function).parameters), None) == "self"
+    return (_Method if is_method else Function)(function, fuse)

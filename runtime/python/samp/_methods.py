@@ -24,6 +24,9 @@ def has_owner(names: Values, arguments: Values) -> bool:
 class Bound:
     """What a method is to a plain function."""
 
+    __func__: Any = None
+    __self__: Any = None
+
     def __init__(self, function: Any, owner: Any) -> None:
         self.__func__, self.__self__ = function, owner
 
@@ -74,7 +77,8 @@ def unwrapped(function: Any) -> tuple[Any, Callable[[], Any] | None]:
 
 
 class Methods:
-    def __init__(self) -> None:
+    def __init__(self, traced: Callable[[Any], Any]) -> None:
+        self._traced = traced
         self._by_id: dict[int, Any] = {}
 
     def of(self, function: Any, owner: Any) -> Any:
@@ -89,7 +93,7 @@ class Methods:
         # Some owners never go: they take no weak reference, or what the function reads holds them.
         for oldest in list(self._by_id)[: -4 * MOST_TRACES]:
             self._by_id.pop(oldest, None)
-        own = type(function)(_WeaklyBound(function._function, reference), function._fuse)
+        own = self._traced(_WeaklyBound(function._function, reference))
         own._is_eager = function._is_eager
         return self._by_id.setdefault(key, own)
 

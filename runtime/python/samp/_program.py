@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import re
+import weakref
 from typing import Any
 
 from samp import _torch
@@ -12,7 +13,9 @@ from samp._native import library
 from samp._slices import WholeInputs
 
 # By the hash of their text, which is how a traced graph names them in any process.
-_programs: dict[str, "Program"] = {}
+_programs: weakref.WeakValueDictionary[str, "Program"] = weakref.WeakValueDictionary()
+_kept: dict[str, "Program"] = {}
+_in_graphs: dict[str, "Program"] = {}
 
 
 class _Function(Callee):
@@ -23,9 +26,11 @@ class _Function(Callee):
         self._key = key
 
     def call_operator(self, inputs: list[Any], attributes: Values, index_type: str | None) -> Any:
+        _keep_outside_graph(self._key)
         return _operator(self._key, inputs, *attributes)
 
     def call_operator_into(self, inputs: list[Any], attributes: Values, out: Values) -> None:
+        _keep_outside_graph(self._key)
         _writer.write((self._key, inputs), out)
 
 
@@ -86,12 +91,22 @@ def compile(mlir: str, *, function: str | None = None, fuse: bool = True) -> Pro
     if not isinstance(mlir, str):
         raise TypeError(f"expected MLIR text, got {type(mlir).__name__}")
     key = hashlib.sha256(repr((mlir, function, fuse)).encode()).hexdigest()
-    if key not in _programs:
+    if (program := _programs.get(key)) is None:
         program = Program(key, mlir, function or "", fuse)
         if not program.input_names:
             raise ValueError("the program has no input, so nothing gives its device")
-        _programs.setdefault(key, program)
-    return _programs[key]
+    program = _programs[key] = _kept.setdefault(key, program)
+    return program
+
+
+def release(program: Program) -> None:
+    """From here on it stays in memory only while something uses it."""
+    _kept.pop(program._function._key, None)
+
+
+@_torch.runs_outside_graph
+def _keep_outside_graph(key: str) -> None:
+    _in_graphs[key] = _programs[key]
 
 
 _operator = _torch.define(

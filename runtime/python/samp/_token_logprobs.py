@@ -3,19 +3,19 @@
 import math
 from typing import Any
 
-from samp import _ops
 from samp._arguments import Values, is_tensor
-from samp._functions import arange, where
+from samp._functions import where
+from samp._gradients.saved import in_place_of
+from samp._gradients.values import softmax_parts, widened
 from samp._jit import jit
 from samp._shards import Shard
 from samp._shards.lookup import checked_together
 from samp._torch import is_compiling
 from samp._tracer import graph
+from samp._tracer.elementwise import where as select
+from samp._tracer.shapes import columns
 from samp._tracer.stand_ins import call_op
 from samp._tracer.traced import Traced, is_tracing
-
-# At most one token of a row lies above it.
-_NEAR_ZERO = -0.25
 
 
 def _formula(logits: Any, tokens: Any, temperature: Any, *, entropy: bool) -> Any:
@@ -27,32 +27,53 @@ def _formula(logits: Any, tokens: Any, temperature: Any, *, entropy: bool) -> An
     if temperature is not None:
         scale = 1 / temperature.float()
         logits = logits.float() * (scale[..., None] if scale.ndim == logits.ndim - 1 else scale)
-    logprobs = _ops.gather(_ops.log_softmax(logits), tokens)
-    logprobs = where(tokens >= 0, _refined(logprobs, logits, tokens), 0.0)
-    return (logprobs, _ops.entropy(logits)) if entropy else logprobs
+    logprobs, *entropies = call_op(_exactly, logits, tokens, entropy)
+    logprobs = where(tokens >= 0, logprobs, 0.0)
+    return (logprobs, *entropies) if entropy else logprobs
 
 
-def _refined(logprobs: Any, logits: Any, tokens: Any) -> Any:
-    """Near 0 they follow from the mass of the other tokens, which a sum with the token's loses."""
-    cols, has_lists = logits.shape[-1], tokens.ndim == logits.ndim
-    if cols == 0 or (has_lists and tokens.shape[-1] == 0):
-        return logprobs
-    likeliest = tokens[..., 0] if has_lists else tokens
-    if has_lists and tokens.shape[-1] > 1:
-        listed = _ops.gather(logits, tokens).nan_to_num(-math.inf)
-        likeliest = _ops.gather(tokens, _ops.argmax(listed))
+def _exactly(_: Any, x: Traced, tokens: Traced, with_entropy: bool) -> tuple[Traced, ...]:
+    """The log-probabilities and the entropy, with all their digits even near 0.
+
+    A sum that has the likeliest token in it would lose those. So the row's one pass leaves that
+    token out, and it joins afterwards. Gradients are those of the plain formulas.
+    """
+    plain = _op("gather", x=_op("log_softmax", x=x), ids=tokens)
+    entropies = [_op("entropy", x=x)] if with_entropy else []
+    if 0 in (*x.inner, *tokens.inner):
+        return plain, *entropies
+    picked, likeliest = _op("gather", x=x, ids=tokens).float(), tokens
+    if tokens.ndim == 2:
+        place = _op("argmax", x=select(picked.isnan(), -math.inf, picked))
+        likeliest = _op("gather", x=tokens, ids=place)
+    is_inside = (likeliest >= 0) & (likeliest < x.inner[0])
+    own = select(is_inside, _op("gather", x=x, ids=likeliest).float(), -math.inf)
     # Narrowed once a row, so that no column compares 64 bits.
-    is_other = arange(cols).int() != likeliest.int()[..., None]
-    [rest] = call_op(_mean_under_softmax, logits, is_other.float())
-    exact = (-rest[..., None] if has_lists else -rest).log1p()
-    is_near = logprobs > _NEAR_ZERO
-    # The first two cancel exactly, and leave the gradient.
-    return logprobs - where(is_near, logprobs, 0.0).detach() + where(is_near, exact, 0.0).detach()
+    column = select(is_inside, likeliest, -1).int()[:, None]
+    others = select(columns(x.inner[0]) == column, -math.inf, x)
+
+    second, its_logprob = (widened(each) for each in softmax_parts(others.value))
+    best = second.maximum(own)
+    own, rest = own - best, select(second == -math.inf, -math.inf, second - best - its_logprob)
+    log_sum = own.logaddexp(rest)
+    parts = zip((best, -log_sum), softmax_parts(x.value), strict=True)
+    best, best_logprob = (in_place_of(ours.value, theirs) for ours, theirs in parts)
+    if tokens.ndim == 2:
+        best, best_logprob = best[:, None], best_logprob[:, None]
+    results = [in_place_of((picked - best + best_logprob).value, plain.value)]
+    for each in entropies:
+        total = _share(own - log_sum, 0.0) + _share(rest - log_sum, _op("entropy", x=others))
+        results.append(in_place_of(total.value, each.value))
+    return tuple(results)
 
 
-def _mean_under_softmax(_: Any, logits: Traced, values: Traced) -> tuple[Traced]:
-    """It shares the log-sum's read and exponentials."""
-    return (Traced(graph.apply("softmax_mean", x=logits.value, values=values.value)),)
+def _share(logprob: Any, inner_entropy: Any) -> Any:
+    """What some tokens add to a row's entropy."""
+    return select(logprob == -math.inf, 0.0, logprob.exp() * (inner_entropy - logprob))
+
+
+def _op(name: str, **operands: Traced) -> Any:
+    return Traced(graph.apply(name, **{label: each.value for label, each in operands.items()}))
 
 
 _formula.__name__ = "token_logprobs"

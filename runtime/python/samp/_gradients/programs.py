@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from samp._arguments import Values
 from samp._gradients.reverse import Reversal, Share
-from samp._gradients.saved import from_saved, to_save
+from samp._gradients.saved import as_computed, from_saved, to_save
 from samp._gradients.values import identity
 from samp._tracer.graph import Node, Value
 from samp._tracer.record import Record
@@ -94,7 +94,7 @@ def forward_of(record: Record, name: str) -> Body:
         """The function's results, and what the backward needs."""
         derivation = _Derivation(record, arguments, _wanted)
         results = mapped(functools.partial(derivation.marked, name), derivation.returned)
-        return results, tuple(map(Traced, derivation.saved))
+        return results, tuple(map(Traced, as_computed(derivation.saved, derivation.results)))
 
     forward.__name__ = name
     return forward

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from samp._gradients.values import identity, needed_by, softmax_parts, widened, with_operands
+from samp._tracer import dtypes, graph
 from samp._tracer.graph import Value
 from samp._tracer.traced import Traced
 
@@ -41,6 +42,24 @@ def to_save(roots: Sequence[Value], gradients: Collection[Value]) -> list[Value]
 
     needed_by(roots, inputs)
     return list(saved.values())
+
+
+def in_place_of(value: Value, plain: Value) -> Traced:
+    """A better way to compute `plain`. It has that one's gradient, and is saved for it."""
+    result = graph.differentiated_as(value, dtypes.cast(plain, value.dtype))
+    result.node.attributes["is_equal"] = True
+    return Traced(result)
+
+
+def as_computed(saved: Sequence[Value], results: Sequence[Value]) -> list[Value]:
+    """What a forward returns for each, so as not to reduce a row in two ways."""
+    better = {}
+    for each in needed_by(results):
+        if each.node.attributes.get("is_equal"):
+            value, plain = each.node.operands
+            plain = plain.node.operands[0] if plain.node.name == "arith.extf" else plain
+            better[identity(plain)] = dtypes.cast(value, plain.dtype)
+    return [better.get(identity(each), each) for each in saved]
 
 
 def from_saved(roots: Sequence[Value], saved: Mapping[bytes, Value]) -> list[Value]:

@@ -35,9 +35,14 @@ def attempt(read: Callable[[], Any]) -> Any:
         return ABSENT
 
 
+def is_method(value: Any) -> bool:
+    """Python's own, or that of a traced function."""
+    return hasattr(type(value), "__func__") and hasattr(type(value), "__self__")
+
+
 def function_of(method: Any, owner: Any) -> Any:
     """Each look-up makes a new method, which would also keep its owner alive."""
-    return method.__func__ if type(method) is MethodType and method.__self__ is owner else method
+    return method.__func__ if is_method(method) and method.__self__ is owner else method
 
 
 def contents(holder: Any) -> tuple[Any, ...]:

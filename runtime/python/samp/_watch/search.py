@@ -24,7 +24,7 @@ from typing import Any
 
 from samp._torch import Tensor, torch
 from samp._watch.paths import Path, Step, reading_of
-from samp._watch.reads import ABSENT, HELPERS, Read, attempt
+from samp._watch.reads import ABSENT, HELPERS, Read, attempt, is_method
 
 _MOST_READS = 20_000
 # Objects such as mocks make up a new attribute for every name.
@@ -103,7 +103,7 @@ class Search:
             # The look-up of a trace has compared their values and their own types.
             if not isinstance(value, (_CONSTANTS, enum.Enum)) or repr(value) in ("0.0", "-0.0"):
                 self.reads.append(Read(name, "statics[{0}]", (name,), value))
-        if isinstance(function, MethodType):
+        if is_method(function):
             self._scan(function.__func__, "self", function.__self__, statics)
         elif isinstance(function, FunctionType):
             self._scan(function, function.__name__, ABSENT, statics)
@@ -149,6 +149,10 @@ class Search:
 
     def _scan(self, function: Any, label: str, owner: Any, statics: Mapping[str, Any]) -> None:
         """`owner` is the first argument, if that is known."""
+        while "__wrapped__" in _own(function) and not (
+            isinstance(function, FunctionType) or _own_classes(function)
+        ):
+            function = function.__wrapped__
         if not isinstance(function, FunctionType):
             for name, value in (label, function), (label, owner), *statics.items():
                 self._escape(value, name)
@@ -244,7 +248,7 @@ class Search:
         if inspect.ismethoddescriptor(defined) and callable(defined) and _is_built_in(defined):
             return attempt(lambda: getattr(owner, name))
         value = attempt(lambda: getattr(owner, name))
-        if isinstance(value, MethodType) and value.__self__ is owner:
+        if is_method(value) and value.__self__ is owner:
             self._read(label, "function_of(getattr({0}, {1}), {0})", owner, name)
             return value
         plain = f"{{0}}.{name}" if name.isidentifier() else "getattr({0}, {1})"
@@ -270,7 +274,7 @@ class Search:
             self._read(f"{label}()", "{0}()", value)
         elif value is os.getenv:
             self._escape(os.environ, "os.environ")
-        elif isinstance(value, MethodType):
+        elif is_method(value):
             self._scan(value.__func__, label.rpartition(".")[0] or label, value.__self__, {})
         elif isinstance(value, BuiltinFunctionType):
             self._escape(value.__self__, label.rpartition(".")[0] or label)
@@ -297,11 +301,11 @@ class Search:
                 self._escape(each, f"{label}[...]", depth)
         if type(value) in (tuple, list, dict, set, frozenset):
             return
-        wrapped = attempt(lambda: vars(value)["__wrapped__"])
-        if wrapped is not ABSENT:
+        if "__wrapped__" in _own(value):
+            self._escape(value.__wrapped__, label)
             # A cache, or another traced function.
-            self._escape(wrapped, label)
-            return
+            if not _own_classes(value):
+                return
         self._escaped[id(value)] = value, label, depth
         is_class = isinstance(value, type)
         for name, each in _definitions(value if is_class else type(value)):
@@ -313,13 +317,13 @@ class Search:
         if not self._is_reflective:
             return list(self._names)
         holders = [] if isinstance(value, ModuleType) else [value, *_own_classes(value)]
-        public = [n for each in holders for n in getattr(each, "__dict__", ()) if n[:1] != "_"]
+        public = [n for each in holders for n in _own(each) if n[:1] != "_"]
         return [*self._names, *sorted(self._words), *public]
 
     def _read_loosely(self, value: Any, label: str, name: str, depth: int) -> None:
         kind = value if isinstance(value, type) else type(value)
         definitions = [vars(each)[name] for each in kind.__mro__ if name in vars(each)]
-        is_own = name in getattr(value, "__dict__", ())
+        is_own = name in _own(value)
         if name.startswith("__") and not is_own and not definitions:
             return
         is_users = is_own or any(name in vars(each) for each in _own_classes(value))
@@ -363,6 +367,11 @@ def _is_array(value: Any) -> bool:
 def _is_built_in(definition: Any) -> bool:
     """A method of a class that is written in C."""
     return hasattr(definition, "__objclass__") and callable(definition)
+
+
+def _own(value: Any) -> Any:
+    """The names of the attributes that it does not get from its class."""
+    return getattr(value, "__dict__", ())
 
 
 def _own_classes(value: Any) -> list[type]:
