@@ -35,7 +35,11 @@ func.func @grouped_router(%logits: tensor<?x256xbf16> {samp.name = "logits"},
 
   %picked = samp.gather %scores, %top#1 : (!all, !ids) -> !chosen
   %total = samp.sum %picked : (!chosen) -> tensor<?xf32>
-  %totals = samp.per_row %total : (tensor<?xf32>) -> !chosen
+  // Very low logits leave scores of 0, and their weights are then 0 too.
+  %tiny = arith.constant 1.0e-20 : f32
+  %tinies = samp.splat %tiny : (f32) -> tensor<?xf32>
+  %positive = arith.addf %total, %tinies : tensor<?xf32>
+  %totals = samp.per_row %positive : (tensor<?xf32>) -> !chosen
   %shares = arith.divf %picked, %totals : !chosen
   %scale = arith.constant 2.5 : f32
   %scales = samp.splat %scale : (f32) -> !chosen

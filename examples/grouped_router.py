@@ -17,4 +17,5 @@ def route(
     is_kept = samp.occurrences(best_groups, groups) > 0
     experts = samp.where(is_kept[:, :, None], biased, -math.inf).flatten(1).topk(k).indices
     weights = scores.gather(-1, experts)
-    return weights / weights.sum(-1, keepdim=True) * scale, experts.int()
+    # Very low logits leave scores of 0, and their weights are then 0 too.
+    return weights / (weights.sum(-1, keepdim=True) + 1e-20) * scale, experts.int()

@@ -7,6 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
+import samp
+
 torch = pytest.importorskip("torch")
 
 import plain  # noqa: E402
@@ -129,6 +131,12 @@ def test_the_grouped_router(device, shift):
     experts = biased.flatten(1).topk(8).indices
     weights = 2.5 * torch.nn.functional.normalize(scores.gather(1, experts), p=1)
     assert_agree(in_one_launch(router.route, (logits, bias), device), (weights, experts.int()))
+
+
+def test_the_grouped_router_gives_weights_of_zero_where_every_score_is_zero(device):
+    logits, bias = moved((torch.full((2, 256), -120.0).bfloat16(), torch.randn(256)), device)
+    for route in router.route, samp.compile((EXAMPLES / "grouped_router.mlir").read_text()):
+        assert route(logits, bias)[0].tolist() == [[0] * 8] * 2
 
 
 def test_the_draft_step(device):

@@ -8,7 +8,6 @@ from typing import Any
 from samp._tracer import dtypes, graph
 from samp._tracer.dtypes import FLOATS, HALVES
 from samp._tracer.errors import unsupported, wrong
-from samp._tracer.graph import Value
 from samp._tracer.shapes import broadcast, held_by
 from samp._tracer.traced import FUNCTIONS, Traced, lift, traces
 
@@ -33,7 +32,7 @@ def result_type(*operands: Traced) -> str:
     return result
 
 
-def _raw(op: str, *operands: Traced, dtype: str = "", predicate: str = "") -> Traced:
+def raw(op: str, *operands: Traced, dtype: str = "", predicate: str = "") -> Traced:
     alike = broadcast(*operands)
     values = [each.value for each in alike]
     return alike[0].like(graph.elementwise(op, *values, dtype=dtype, predicate=predicate))
@@ -46,7 +45,7 @@ def differentiated_as(x: Traced, formula: Traced) -> Traced:
     return result
 
 
-def _formula(*names: str, floats: bool = False) -> Callable[[Callable[..., Traced]], Any]:
+def formula_of(*names: str, floats: bool = False) -> Callable[[Callable[..., Traced]], Any]:
     """The function gets operands of one type. Halves are computed in f32, and rounded once."""
 
     def decorate(function: Callable[..., Traced]) -> Any:
@@ -68,18 +67,18 @@ def _formula(*names: str, floats: bool = False) -> Callable[[Callable[..., Trace
     return decorate
 
 
-def _by_type(
+def by_type(
     name: str, *operands: Traced, real: str = "", whole: str = "", flag: str = ""
 ) -> Traced:
     op = (flag, whole, real)[dtypes.category(operands[0].value.dtype)]
     if not op:
         wrong(f"{name} is not defined for {operands[0].dtype}; convert it with .to(dtype)")
-    return _raw(op, *operands)
+    return raw(op, *operands)
 
 
 def _binary(name: str, **ops: str) -> Any:
     ops = {kind: f"arith.{op}" for kind, op in ops.items()}
-    return _formula()(lambda x, other: _by_type(name, x, other, **ops))
+    return formula_of()(lambda x, other: by_type(name, x, other, **ops))
 
 
 def _define_binary(*names: str, **ops: str) -> Any:
@@ -96,8 +95,7 @@ _define_binary("fmin", real="minnumf", whole="minsi", flag="andi")
 _define_binary("bitwise_and", whole="andi", flag="andi")
 _define_binary("bitwise_or", whole="ori", flag="ori")
 _define_binary("bitwise_xor", whole="xori", flag="xori")
-_formula("copysign", floats=True)(lambda x, other: _raw("math.copysign", x, other))
-_true_divide = _formula("true_divide", floats=True)(lambda x, other: _raw("arith.divf", x, other))
+formula_of("copysign", floats=True)(lambda x, other: raw("math.copysign", x, other))
 
 
 def _scaled(x: Any, other: Any, alpha: Any) -> Any:
@@ -121,115 +119,17 @@ def sub(x: Any, other: Any, *, alpha: Any = None) -> Any:
     return _sub(x, _scaled(x, other, alpha))
 
 
-def _bound_of(x: Value) -> float:
-    """A number that the integers of x cannot pass, if none can be negative."""
-    node = x.node
-    if x.number is not None:
-        return x.number if x.number >= 0 else math.inf
-    if node.kind == "arange" and x.rows is not None:
-        return (x.rows.static() or math.inf) - 1
-    if node.name == "arith.andi":
-        return min(each.number if (each.number or -1) >= 0 else math.inf for each in node.operands)
-    if node.name in ("per_row", "per_column", "arith.extsi", "arith.trunci"):
-        return _bound_of(node.operands[0])
-    return math.inf
-
-
-def _define_shift(side: str, op: str) -> None:
-    @_formula(f"bitwise_{side}_shift", f"{side}_shift")
-    def shift(x: Traced, other: Traced) -> Traced:
-        shifted = _by_type("a shift", x, other, whole=op)
-        bits = dtypes.BITS[x.value.dtype]
-        if _bound_of(other.value) < bits:
-            return shifted
-        # The kernel's shift takes its amount modulo the width.
-        return where(
-            (other >= 0) & (other < bits), shifted, x >> bits - 1 if side == "right" else 0
-        )
-
-
-_define_shift("left", "arith.shli")
-_define_shift("right", "arith.shrsi")
-
-# A quotient of so many bits is exact in f32, and one of f32 has at most 12 such digits more.
-_DIGIT = 2.0**23
-_MOST_DIGITS = 13
-
-
-def _exact_rest(x: Traced, y: Traced) -> Traced:
-    """x less a multiple of y, and smaller than y in size. It is long division, so nothing rounds."""
-    divisors = [y]
-    while len(divisors) < _MOST_DIGITS:
-        known = divisors[-1].value.number
-        if known is not None and not 0 < abs(known) * _DIGIT < 2.0**128:
-            break
-        divisors.append(divisors[-1] * _DIGIT if known is None else lift(known * _DIGIT))
-    for each in reversed(divisors):
-        digit = (x / each).trunc()
-        x = where(digit == 0, x, _raw("math.fma", -digit, each, x))
-    return x
-
-
-def _has_other_sign(rest: Traced, y: Traced) -> Any:
-    return (rest != 0) & ((rest < 0) != (y < 0)) & (rest == rest)
-
-
-@_formula("floor_divide")
-def _floor_divide(x: Traced, other: Traced) -> Traced:
-    if x.value.dtype not in FLOATS:
-        quotient = _by_type("division", x, other, whole="arith.divsi")
-        return where(_has_other_sign(_raw("arith.remsi", x, other), other), quotient - 1, quotient)
-    # The quotient may have been rounded up to a whole number. The exact remainder shows it.
-    quotient = _raw("math.floor", x / other)
-    rest = where(quotient == 0, x, _raw("math.fma", -quotient, other, x))
-    floored = where(_has_other_sign(rest, other), quotient - 1, quotient)
-    return where(x.isinf() & (other != 0), math.nan, floored)
-
-
-@_formula()
-def _remainder(x: Traced, y: Traced) -> Traced:
-    """It has the sign of y."""
-    is_float = x.value.dtype in FLOATS
-    rest = _exact_rest(x, y) if is_float else _by_type("remainder", x, y, whole="arith.remsi")
-    result = where(_has_other_sign(rest, y), rest + y, rest)
-    return differentiated_as(result, x - (x // y).detach() * y) if is_float else result
-
-
-@traces("remainder")
-def remainder(x: Any, other: Any) -> Any:
-    """Here alone a number is rounded to a half, which a large quotient would show."""
-    operands = lift(x), lift(other)
-    dtype = result_type(*operands)
-    return _remainder(*[as_type(each, dtype) if dtype in HALVES else each for each in operands])
-
-
-_quotient = _formula()(lambda x, other: _by_type("division", x, other, whole="arith.divsi"))
-
-
-def _truncating_divide(x: Any, other: Any) -> Any:
-    is_float = result_type(lift(x), lift(other)) in FLOATS
-    return _true_divide(x, other).trunc() if is_float else _quotient(x, other)
-
-
-@traces("div", "divide")
-def div(x: Any, other: Any, *, rounding_mode: str | None = None) -> Any:
-    ways = {None: _true_divide, "floor": _floor_divide, "trunc": _truncating_divide}
-    if rounding_mode not in ways:
-        wrong(f"div: expected the rounding_mode None, 'floor' or 'trunc', got {rounding_mode!r}")
-    return ways[rounding_mode](x, other)
-
-
-@_formula("pow")
+@formula_of("pow")
 def power(x: Traced, exponent: Traced) -> Traced:
     count, is_float = exponent.value.number, x.value.dtype in FLOATS
     if exponent.ndim == 0 and count == 0.5:
-        return _raw("math.sqrt", x)
+        return raw("math.sqrt", x)
     if exponent.ndim == 0 and count in range(5 if is_float else 64):
         factors = [x] * int(count or 0) or [x.new_ones(x.shape)]
         return functools.reduce(lambda a, b: a * b, factors)
     if not is_float:
         unsupported("a power of integers needs a constant exponent from 0 to 63; use .float()")
-    return _raw("math.powf", x, exponent)
+    return raw("math.powf", x, exponent)
 
 
 # Comparisons and logic
@@ -243,7 +143,7 @@ def _define_comparison(name: str, alias: str, real: str, whole: str) -> None:
             dtype = "i32"
         op, predicate = ("arith.cmpf", real) if dtype in FLOATS else ("arith.cmpi", whole)
         typed = [as_type(each, dtype) for each in operands]
-        result = _raw(op, *typed, dtype="bool", predicate=predicate)
+        result = raw(op, *typed, dtype="bool", predicate=predicate)
         result.is_number = all(each.is_number for each in operands)
         return result
 
@@ -261,7 +161,7 @@ traces("logical_and")(lambda x, other: lift(x).bool() & lift(other).bool())
 traces("logical_or")(lambda x, other: lift(x).bool() | lift(other).bool())
 traces("logical_xor")(lambda x, other: lift(x).bool() ^ lift(other).bool())
 traces("logical_not")(lambda x: ~x.bool())
-_formula("bitwise_not")(lambda x: x ^ (True if x.value.dtype == "bool" else -1))
+formula_of("bitwise_not")(lambda x: x ^ (True if x.value.dtype == "bool" else -1))
 
 
 @traces("where")
@@ -270,7 +170,7 @@ def where(condition: Any, input: Any, other: Any) -> Traced:
     if condition.value.dtype != "bool":
         wrong(f"expected a condition of bools, got {condition.dtype}; compare it, as in mask != 0")
     dtype = result_type(first, second)
-    return _raw("arith.select", condition, as_type(first, dtype), as_type(second, dtype))
+    return raw("arith.select", condition, as_type(first, dtype), as_type(second, dtype))
 
 
 @traces("masked_fill")
@@ -322,17 +222,17 @@ traces("relu")(lambda x: differentiated_as(maximum(x, 0), where(x <= 0, 0, x)))
 
 
 def _define_math(name: str, op: str) -> None:
-    _formula(name, floats=True)(lambda x: _raw(f"math.{op}", x))
+    formula_of(name, floats=True)(lambda x: raw(f"math.{op}", x))
 
 
 def _define_rounding(name: str, op: str) -> None:
-    _formula(name)(lambda x: _raw(f"math.{op}", x) if x.value.dtype in FLOATS else x)
+    formula_of(name)(lambda x: raw(f"math.{op}", x) if x.value.dtype in FLOATS else x)
 
 
 def _define_test(name: str, of_integers: bool) -> None:
     def test(x: Traced) -> Any:
         if x.value.dtype in FLOATS:
-            return _raw(f"math.{name}", x, dtype="bool")
+            return raw(f"math.{name}", x, dtype="bool")
         return x.new_full(x.shape, of_integers, dtype=bool)
 
     traces(name)(test)
@@ -360,26 +260,26 @@ for _name in "isnan", "isinf", "isfinite":
 
 traces("isposinf")(lambda x: x == math.inf)
 traces("isneginf")(lambda x: x == -math.inf)
-_formula("neg", "negative")(
-    lambda x: _raw("arith.negf", x) if x.value.dtype in FLOATS else x.new_zeros(()) - x
+formula_of("neg", "negative")(
+    lambda x: raw("arith.negf", x) if x.value.dtype in FLOATS else x.new_zeros(()) - x
 )
-_formula("abs")(lambda x: _by_type("abs", x, real="math.absf", whole="math.absi"))
-_square = _formula()(lambda x: x * x)
+formula_of("abs")(lambda x: by_type("abs", x, real="math.absf", whole="math.absi"))
+_square = formula_of()(lambda x: x * x)
 traces("square")(lambda x: _square(x.long() if x.value.dtype == "bool" else x))
 traces("positive")(lambda x: x)
-_formula("sign")(lambda x: (x > 0).int() - (x < 0).int())
-_formula("reciprocal", floats=True)(lambda x: 1 / x)
-_formula("sigmoid", "expit", floats=True)(lambda x: 1 / (1 + (-x).exp()))
-_formula("log_sigmoid", "logsigmoid", floats=True)(lambda x: -(-x).softplus())
-_formula("entr", floats=True)(lambda x: where(x < 0, -math.inf, -x.xlogy(x)))
-_formula("logaddexp", floats=True)(
+formula_of("sign")(lambda x: (x > 0).int() - (x < 0).int())
+formula_of("reciprocal", floats=True)(lambda x: 1 / x)
+formula_of("sigmoid", "expit", floats=True)(lambda x: 1 / (1 + (-x).exp()))
+formula_of("log_sigmoid", "logsigmoid", floats=True)(lambda x: -(-x).softplus())
+formula_of("entr", floats=True)(lambda x: where(x < 0, -math.inf, -x.xlogy(x)))
+formula_of("logaddexp", floats=True)(
     lambda x, y: maximum(x, y) + where(x == y, 0, -(x - y).abs()).exp().log1p()
 )
 
 
 @traces("softplus")
 def softplus(x: Traced, beta: float = 1, threshold: float = 20) -> Any:
-    @_formula(floats=True)
+    @formula_of(floats=True)
     def formula(x: Traced) -> Any:
         scaled = x if beta == 1 else x * beta
         smooth = maximum(scaled, 0) + (-scaled.abs()).exp().log1p()
@@ -390,7 +290,7 @@ def softplus(x: Traced, beta: float = 1, threshold: float = 20) -> Any:
     return formula(x)
 
 
-@_formula("xlogy", floats=True)
+@formula_of("xlogy", floats=True)
 def xlogy(x: Traced, other: Traced) -> Traced:
     is_zero = (x == 0) & (other == other)
     product = x * other.log()

@@ -20,7 +20,7 @@ next_order = itertools.count().__next__
 
 @dataclass(eq=False)
 class Node:
-    # "argument", "number" for one that the host computes, "constant", "arange", "rows", "elementwise" or "op".
+    # "argument", "constant", "arange", "rows", "elementwise", "op", or a "number" from the host.
     kind: str
     name: str = ""
     operands: Sequence["Value"] = ()

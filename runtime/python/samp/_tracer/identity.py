@@ -48,7 +48,11 @@ def _tokens(code: CodeType) -> dict[int, list[Any]]:
     lines: dict[int, list[Any]] = {}
     numbers = {at: line for start, end, line in code.co_lines() for at in range(start, end, 2)}
     for each in dis.get_instructions(code):
-        tokens, name, given = lines.setdefault(numbers[each.offset] or 0, []), each.opname, each.argval
+        tokens, name, given = (
+            lines.setdefault(numbers[each.offset] or 0, []),
+            each.opname,
+            each.argval,
+        )
         last = [type(token) for token in tokens[-2:]]
         if name in ("LOAD_CONST", "LOAD_SMALL_INT"):
             tokens.append([given])

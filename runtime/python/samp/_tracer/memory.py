@@ -36,17 +36,28 @@ class Cell:
         # Whether it is sure to be contiguous, so that `reshape` gives a view.
         self.is_dense = True
         self._writes_seen = self.memory.writes
+        self._in_doubt_at: Line | None = None
         self._hold(content, _torch.is_under_no_grad() if is_constant is None else is_constant)
 
     def _hold(self, content: Traced, is_constant: bool) -> None:
         self._content, self._is_constant = content, is_constant
         self._detached: Traced | None = None
 
+    def may_be(self, other: "Cell") -> None:
+        """Notes that PyTorch gives either the other tensor itself, or a copy of it."""
+        if self._is_constant and not other._is_constant and self._content.is_floating_point():
+            self._in_doubt_at = current_line()
+
     def read(self, with_gradient: bool) -> Traced:
         """Only a reader that wants a gradient sees `no_grad`, so it changes no other program."""
         self._refresh()
         if not (with_gradient and self._is_constant):
             return self._content
+        if self._in_doubt_at:
+            wrong(
+                "under no_grad, strides decide whether contiguous() keeps a gradient; use clone()",
+                self._in_doubt_at,
+            )
         if self._detached is None:
             self._detached = self._content.detach()
         return self._detached

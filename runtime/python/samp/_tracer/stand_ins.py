@@ -4,9 +4,8 @@ A stand-in adds to a `Traced` all that has no place in a kernel: identity, alias
 dimensions of a batch and unsigned types.
 """
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from samp import _torch
@@ -16,6 +15,7 @@ from samp._tracer.batches import Batch, Leading
 from samp._tracer.errors import advice_on, current_line, located, unsupported, wrong
 from samp._tracer.host import Formula
 from samp._tracer.memory import Cell, Memory
+from samp._tracer.sizes import common_rows
 from samp._tracer.traced import (
     ARITHMETIC,
     FUNCTIONS,
@@ -167,6 +167,9 @@ def _operate(operation: str, *operands: Any) -> Any:
     ):
         if operation in ("eq", "ne") and any(v is None or type(v) is str for v in operands):
             return operation == "ne"
+        if operation == "truediv" and kinds[0] is not TensorStandIn and modes.is_autocasting():
+            # PyTorch takes the reciprocal, which autocast widens.
+            operands = operands[0], operands[1].float()
         return call((ARITHMETIC | OTHER_OPERATORS)[operation], *operands)
     given = [each._number if type(each) is NumberStandIn else each for each in operands]
     return NumberStandIn(numbers.combined(operation, given))
@@ -264,10 +267,12 @@ def _apply(name: str, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any
         if first is None:
             return TensorStandIn(Cell(x), span, is_unsigned)
         is_alike = (span, is_unsigned) == (first._span, first._is_unsigned)
-        if is_alike and views.returns_its_operand(name, first._cell, x, keywords):
+        # A batch's leading dimensions may be permuted, and PyTorch's results then are too.
+        needs_dense_rows = span != first._span or (name == "contiguous" and span > 1)
+        is_dense = first._cell.is_dense and not needs_dense_rows
+        if is_alike and views.returns_its_operand(name, first._cell, x, keywords, is_dense):
             return first
-        merges_rows = span != first._span
-        return TensorStandIn(views.cell_for(name, first._cell, x, merges_rows), span, is_unsigned)
+        return TensorStandIn(views.cell_for(name, first._cell, x, is_dense), span, is_unsigned)
 
     return _mapped(stand_in, Traced, result)
 
@@ -353,6 +358,7 @@ def run_on_stand_ins(
     with modes.watching(), identity.guarded(_class_of):
         returned = function(*given, **statics)
     batch = [v._cell.peek() for v in given if type(v) is TensorStandIn and v._span > 1]
+    common_rows([each.value.rows for each in batch])
 
     def result(x: Any) -> Traced:
         if type(x) is NumberStandIn:

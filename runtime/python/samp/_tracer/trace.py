@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from samp import _torch
-from samp._tracer import dtypes, elementwise, indexing, reductions, shapes  # noqa: F401  They fill FUNCTIONS.
+from samp._tracer import division, dtypes, indexing, reductions  # noqa: F401  They fill FUNCTIONS.
 from samp._tracer.emit import Text, emit
 from samp._tracer.errors import Line, advice_on, current_line, unsupported, wrong
 from samp._tracer.graph import Node, Value

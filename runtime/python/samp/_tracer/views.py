@@ -23,29 +23,31 @@ def has_same_rows(x: Traced, y: Traced) -> bool:
     return first is second
 
 
-def returns_its_operand(name: str, cell: Cell, result: Traced, keywords: dict[str, Any]) -> bool:
+def returns_its_operand(
+    name: str, cell: Cell, result: Traced, keywords: dict[str, Any], is_dense: bool
+) -> bool:
     if name in _CASTS:
         return result.value.dtype == cell.peek().value.dtype and not keywords.get("copy")
     if name == "flatten":
         return _has_one_shape(cell.peek(), result)
-    return name == "positive" or (name == "contiguous" and cell.is_dense)
+    return name == "positive" or (name == "contiguous" and is_dense)
 
 
-def cell_for(name: str, cell: Cell, result: Traced, merges_rows: bool) -> Cell:
+def cell_for(name: str, cell: Cell, result: Traced, is_dense: bool) -> Cell:
     """For the result of a function whose first operand is in `cell`."""
     source, key = cell.peek(), result.key
-    is_part, is_reshaped = key is not None, name in _VIEWS + _VIEWS_IF_DENSE
     if name in ("expand", "broadcast_to"):
         return _expanded(cell, result)
-    if not is_part and not is_reshaped and name != "detach":
+    if key is None and name not in (*_VIEWS, *_VIEWS_IF_DENSE, "detach"):
         return Cell(result)
-    # A batch's leading dimensions may be permuted, and PyTorch's results then are too.
-    is_view = name not in _VIEWS_IF_DENSE or (cell.is_dense and not merges_rows)
-    if name == "detach" or not is_view or source.ndim == 0 or not has_same_rows(source, result):
+    is_view = name != "detach" and (is_dense or name not in _VIEWS_IF_DENSE)
+    if not is_view or source.ndim == 0 or not has_same_rows(source, result):
         alias = Cell(result, cell.memory)
         alias.is_dense = cell.is_dense or name == "contiguous"
+        if name == "contiguous":
+            alias.may_be(cell)
         return alias
-    if is_part:
+    if key is not None:
         return Part(result, cell, key)
     view = View(
         result,
