@@ -129,6 +129,7 @@ AGREE = {
     ),
     "bools add as Python's do": lambda x, flag: (x * (flag + flag), x * ~flag, x * (flag & flag)),
     "floats subtract as Python's do": lambda x, keep: (x / (1 - keep), x * (keep < 1)),
+    "a float that fills integers": lambda i, keep: i.masked_fill(i > 0, keep * 2**24 + 1.5),
     "integers do not wrap": lambda i, most: i + most * 4 % 1000003,
     "a batch's dimensions": lambda batch, labels, weights, bias: (
         *(batch.softmax(2), batch.sum(dim=2), batch[..., -1], batch[:, :, 1:], batch + batch.ndim),
@@ -169,6 +170,13 @@ class Options(NamedTuple):
 def negated(x, options): return -x if options.flip is not False else x  # fmt: skip
 
 
+def matched(x, flag):
+    match flag:
+        case True:
+            return -x
+    return x
+
+
 def written_twice(x):
     y = x * 1
     y[:, :2].contiguous().add_(1)
@@ -185,6 +193,8 @@ def maybe_a_copy(x):
 REFUSED = {
     "is True": (lambda x, flag: -x if flag is True else x, "is True", "keyword-only"),
     "in a helper": (lambda x, flag: negated(x, Options(flag)), "is not False", "keyword-only"),
+    "a match": (matched, "case True", "keyword-only"),
+    "Python's float as a type": (lambda i: i.to(float), "float", "float64"),
     "the type of a number": (lambda x, keep: x + (type(keep) is float), "type(", "isinstance"),
     "the type of a tensor": (lambda x: x + (type(x) is torch.Tensor), "type(", "isinstance"),
     "requires_grad": (lambda x: x + getattr(x, "requires_grad", 0), "getattr", "cannot be traced"),
@@ -250,6 +260,28 @@ def test_a_batch_and_a_matrix_do_not_share_a_trace():
         assert function(torch.ones(2, 4)).tolist() == [4, 4]
         with pytest.raises(TypeError, match="across the rows of a batch"):
             function(torch.ones(2, 3, 4))
+
+
+def test_another_default_type_is_refused_where_it_would_count():
+    x = torch.ones(2, 4)
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert samp.jit(lambda x: x / 2 + x.int().float())(x).dtype == torch.float32
+        with pytest.raises(TypeError, match=f"{__file__}:.*div would give PyTorch's default type"):
+            samp.jit(lambda x: x.int() / 2)(x)
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_unsigned_seeds_draw_as_their_bits_do(device):
+    @samp.jit
+    def draw(x, seeds, slot):
+        return samp.sample(x, samp.take_rows(seeds, slot), seeds[slot] + 1).tokens
+
+    x, slot = torch.randn(6, 50, device=device), torch.arange(6, device=device) % 2
+    seeds = torch.tensor([-5, 7], device=device)
+    expected = samp.sample(x, seeds[slot], seeds[slot] + 1).tokens
+    assert draw(x, seeds.view(torch.uint64), slot).equal(expected)
 
 
 def test_an_id_in_a_tensor_still_pads(device):

@@ -208,7 +208,10 @@ def test_a_name(device, name, counts):
                 own[check(info, function, sample, dtype, device)] += 1
             except Exception as error:
                 raise AssertionError(f"{info.name}, by {function}, on {sample}") from error
-            if not RUNS_ALL and own["equal"] - before == ENOUGH[dtype]:
+            if not RUNS_ALL and own["equal"] - before == (ENOUGH[dtype] if device == "cpu" else 1):
                 break
+        # A GPU's kernels take far longer to compile.
+        if device == "cuda" and own["equal"] and not RUNS_ALL:
+            break
     counts.update({"names": 1, "equal": own["equal"], "refused": own["refused"]})
     assert own["equal"], f"no sample checks {name}: {own['refused']} were refused"

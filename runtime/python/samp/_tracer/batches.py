@@ -8,7 +8,7 @@ from samp._tracer.errors import unsupported, wrong
 from samp._tracer.indexing import drops, is_all, is_mask, spelled_out
 from samp._tracer.shapes import shaped
 from samp._tracer.sizes import Dynamic, Size
-from samp._tracer.traced import Traced
+from samp._tracer.traced import Traced, among
 
 _DIMENSIONS = ("dim", "dims", "start_dim", "end_dim")
 _SHAPES = ("shape", "size", "counts")
@@ -87,7 +87,7 @@ class Batch:
             if given.get(key) is not None:
                 return self._rewrite_shape(name, given, key)
         operands = {key: each for key, each in given.items() if key != _TYPE_ONLY.get(name)}
-        members = [each for each in _among(list(operands.values())) if self._has(each)]
+        members = [v for each in operands.values() for v in among(each) if self._has(v)]
         if not members:
             return False
         for key, each in operands.items():
@@ -199,7 +199,3 @@ class Batch:
         key = self.plain_key(x, key)
         ndim = 1 if is_mask(key) else sum(each is None or not drops(each) for each in key)
         return key, self.aligned(new, ndim)
-
-
-def _among(values: Sequence[Any]) -> list[Any]:
-    return [v for each in values for v in (each if isinstance(each, (tuple, list)) else [each])]

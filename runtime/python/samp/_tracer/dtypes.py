@@ -18,6 +18,8 @@ BY_NAME = {name: short for short, name in TYPE_NAMES.items()} | {"bool_": "bool"
 
 def named(dtype: Any) -> str:
     """Takes PyTorch's, NumPy's and Python's types, and their names."""
+    if dtype is float:
+        wrong("Python's float means float64, which kernels lack; use torch.float32 or 'float32'")
     if isinstance(dtype, type) and dtype in OF_NUMBERS:
         return OF_NUMBERS[dtype]
     name = str(getattr(dtype, "__name__", dtype)).rpartition(".")[2]

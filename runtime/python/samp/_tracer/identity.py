@@ -27,9 +27,11 @@ class _Path(NamedTuple):
     def value_in(self, frame: FrameType) -> Any:
         value = frame.f_locals.get(self.name, frame.f_globals.get(self.name))
         for kind, key in self.steps:
-            if kind == "item":
-                is_plain = isinstance(value, (tuple, list, dict))
-                value = value[key] if is_plain else None
+            if kind == "item" and isinstance(value, dict):
+                value = value.get(key)
+            elif kind == "item":
+                is_listed = isinstance(value, (tuple, list)) and isinstance(key, int)
+                value = value[key] if is_listed and -len(value) <= key < len(value) else None
             elif isinstance(value, tuple):
                 value = getattr(value, key, None)
             else:
@@ -38,9 +40,11 @@ class _Path(NamedTuple):
 
 
 class _Question(NamedTuple):
-    path: _Path
-    # For one about the type: the names of all that the line mentions. None for `is True`.
-    names: frozenset[str] | None
+    # None for a result that no path leads to, as in `match flag` or `(t > 0) is True`.
+    path: _Path | None
+    is_about_type: bool
+    # All those of its line.
+    paths: tuple[_Path, ...]
 
 
 def _tokens(code: CodeType) -> dict[int, list[Any]]:
@@ -68,35 +72,40 @@ def _tokens(code: CodeType) -> dict[int, list[Any]]:
     return lines
 
 
+def _is_flag(token: Any) -> bool:
+    return isinstance(token, list) and isinstance(token[0], bool)
+
+
 @functools.lru_cache(maxsize=1024)
 def _questions(code: CodeType) -> dict[int, list[_Question]]:
     found: dict[int, list[_Question]] = {}
     for line, tokens in _tokens(code).items():
-        paths = [each for each in tokens if isinstance(each, _Path)]
-        names = frozenset([v.steps[-1][1] if v.steps else v.name for v in paths])
+        paths = tuple(each for each in tokens if isinstance(each, _Path))
         compares = any(each in _COMPARISONS for each in tokens)
-        for first, second, third in zip(tokens, tokens[1:], tokens[2:], strict=False):
-            for path, other in (first, second), (second, first):
-                is_flag = isinstance(other, list) and isinstance(other[0], bool)
-                if third == "IS_OP" and isinstance(path, _Path) and is_flag:
-                    found.setdefault(line, []).append(_Question(path, None))
-            if compares and first == _Path("type") and isinstance(second, _Path):
-                found.setdefault(line, []).append(_Question(second, names))
+        for first, second, third in zip([None, *tokens], tokens, tokens[1:], strict=False):
+            if third == "IS_OP" and (_is_flag(first) or _is_flag(second)):
+                path = next((each for each in (first, second) if isinstance(each, _Path)), None)
+                found.setdefault(line, []).append(_Question(path, False, paths))
+            if compares and second == _Path("type") and isinstance(third, _Path):
+                found.setdefault(line, []).append(_Question(third, True, paths))
     return found
 
 
 def _check(frame: FrameType, question: _Question, class_of: ClassOf) -> None:
-    try:
-        kind = class_of(question.path.value_in(frame))
-    except (LookupError, TypeError):
-        return
     where = f"{frame.f_code.co_filename}:{frame.f_lineno}"
-    if question.names is None and kind is bool:
+    if question.path is not None:
+        kinds = {class_of(question.path.value_in(frame))}
+    elif {class_of(each.value_in(frame)) for each in question.paths} & {int, float}:
+        kinds = {bool}
+    else:
+        kinds = set(map(class_of, frame.f_locals.values()))
+    if not question.is_about_type and bool in kinds:
         raise TypeError(
             f"{where}: `is` cannot see a positional bool, which only the kernel gets; make the "
             "parameter keyword-only, or choose with samp.where(flag, a, b)"
         )
-    if question.names is not None and kind is not None and kind.__name__ in question.names:
+    names = {str(each.steps[-1][1]) if each.steps else each.name for each in question.paths}
+    if question.is_about_type and any(each and each.__name__ in names for each in kinds):
         raise TypeError(f"{where}: type() cannot see through a traced value; use isinstance")
 
 

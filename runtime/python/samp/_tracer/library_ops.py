@@ -12,8 +12,8 @@ from samp._tracer.sizes import Dynamic, Size
 from samp._tracer.stand_ins import call_op
 from samp._tracer.traced import Traced, lift
 
-# An unsigned tensor stands here for the signed values with its bits.
-_TAKE_BITS = ("seed", "position", "bitmask", "words")
+# An unsigned tensor stands here for the signed values with its bits. A large id is outside anyway.
+_TAKE_BITS = ("seed", "position", "bitmask", "words", "ids", "slot", "tokens", "x", "table")
 
 
 def trace_op(
@@ -31,14 +31,13 @@ def _trace_op(
     inputs: Sequence[tuple[Input, Any]],
     attributes: Sequence[tuple[Attribute, Any]],
     index_type: str | None,
-) -> tuple[Traced, ...]:
+) -> tuple[list[Traced], bool]:
+    """The results, and whether they are unsigned."""
     if index_type not in (None, "i32", "i64"):
         wrong(f"{op}: index_type: expected 'i32' or 'i64', got {index_type!r}")
     operands: list[tuple[str, Value]] = []
     for slot, given in inputs:
         if is_unsigned(given) and slot.name not in _TAKE_BITS:
-            if slot.name in ("x", "table"):
-                unsigned.refuse(op)
             given = unsigned.widened(given)
         if given is not None:
             first = operands[0][1].dtype if operands else "f32"
@@ -58,7 +57,10 @@ def _trace_op(
             given = int(given) if isinstance(given, Dynamic) else given
             numbers[attribute.name] = checked_attribute(op, attribute, given)
     results = graph.apply_all(op, operands, numbers, index_type)
-    return tuple(Traced(each if rows is None else graph.with_rows(each, rows)) for each in results)
+    moves_unsigned = any(is_unsigned(v) for slot, v in inputs if slot.name in ("x", "table"))
+    return [
+        Traced(v if rows is None else graph.with_rows(v, rows)) for v in results
+    ], moves_unsigned
 
 
 def _operand(op: str, slot: Input, given: Any, first_type: str) -> Value:

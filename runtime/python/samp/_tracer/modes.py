@@ -1,14 +1,15 @@
-"""PyTorch's modes that change what a call means: autocast, and a custom autograd function."""
+"""What changes the meaning of a call in PyTorch: autocast, the default type, a custom backward."""
 
 import contextlib
 import inspect
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from samp._torch import torch
-from samp._tracer.dtypes import HALVES
+from samp._tracer.dtypes import FLOATS, HALVES
 from samp._tracer.errors import unsupported
-from samp._tracer.traced import Traced
+from samp._tracer.traced import Traced, among
 
 # Of what can be traced, CUDA's autocast gives these f32 operands. The host's changes nothing.
 _IN_F32 = (
@@ -19,19 +20,22 @@ _IN_F32 = (
 
 class _State(threading.local):
     has_gradients = False
+    # An engine's own programs mean f32, whatever the default is.
+    is_users = False
 
 
 _state = _State()
 
 
 @contextlib.contextmanager
-def watching() -> Iterator[None]:
-    """Around the user's function."""
-    before, _state.has_gradients = _state.has_gradients, bool(torch and torch.is_grad_enabled())
+def watching(function: Callable[..., Any]) -> Iterator[None]:
+    before = _state.has_gradients, _state.is_users
+    _state.has_gradients = bool(torch and torch.is_grad_enabled())
+    _state.is_users = not (getattr(function, "__module__", None) or "").startswith("samp.")
     try:
         yield
     finally:
-        _state.has_gradients = before
+        _state.has_gradients, _state.is_users = before
 
 
 def check_outside_custom_function() -> None:
@@ -44,6 +48,21 @@ def check_outside_custom_function() -> None:
         unsupported(
             "the backward of a torch.autograd.Function cannot be traced; apply it outside, or "
             "write its gradient with detach(), as in x + (y - x).detach()"
+        )
+
+
+def check_default_type(name: str, bound: inspect.BoundArguments, result: Traced) -> None:
+    """Where no operand says which float a result is, PyTorch takes its default type."""
+    if not (_state.is_users and torch) or torch.get_default_dtype() == torch.float32:
+        return
+    given = [v for each in bound.arguments.values() for v in among(each)]
+    tensors = [each for each in given if isinstance(each, Traced) and not each.is_number]
+    is_named = name == "float" or any(isinstance(each, (torch.dtype, str)) for each in given)
+    has_floats = any(each.value.dtype in FLOATS for each in tensors)
+    if result.value.dtype == "f32" and not is_named and not has_floats:
+        unsupported(
+            f"{name} would give PyTorch's default type, {torch.get_default_dtype()}, but is traced "
+            "for float32 only; give dtype=, or convert an operand with .float()"
         )
 
 

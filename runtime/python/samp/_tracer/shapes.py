@@ -256,9 +256,13 @@ FUNCTIONS["dim"] = lambda x: x.ndim
 
 def held_by(x: Traced, dtype: str) -> Traced:
     """Has the call refuse a run-time number that the type cannot hold, as PyTorch does."""
-    if dtype == "i32" and x.formula is not None and x.formula.kind is int:
-        return from_host(x.formula.then(host.within, 32))
-    return x
+    if dtype not in dtypes.BITS or (formula := x.formula) is None:
+        return x
+    if formula.kind is float:
+        formula = host.Formula(formula.name, int, int, formula)
+    elif formula.kind is bool or dtype == "i64":
+        return x
+    return from_host(formula.then(host.within, dtypes.BITS[dtype]))
 
 
 @traces("full")
@@ -317,7 +321,7 @@ def tensor(data: Any, *, dtype: Any = None, device: Any = None) -> Any:
 
 @traces("scalar_tensor")
 def scalar_tensor(s: Any, *, dtype: Any = None, device: Any = None) -> Traced:
-    return full((), s, dtype=float if dtype is None else dtype)
+    return full((), s, dtype="float32" if dtype is None else dtype)
 
 
 @traces("arange")

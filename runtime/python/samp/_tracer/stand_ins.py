@@ -264,6 +264,7 @@ def _apply(name: str, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any
     first = arguments[0] if arguments and type(arguments[0]) is TensorStandIn else None
 
     def stand_in(x: Traced) -> TensorStandIn:
+        modes.check_default_type(name, bound, x)
         if first is None:
             return TensorStandIn(Cell(x), span, is_unsigned)
         is_alike = (span, is_unsigned) == (first._span, first._is_unsigned)
@@ -322,12 +323,12 @@ def _assign(x: TensorStandIn, key: Any, new: Any) -> None:
         cell.write(indexing.assigned(old, key, new))
 
 
-def call_op(function: Callable[..., tuple[Traced, ...]], *arguments: Any) -> tuple[Any, ...]:
+def call_op(function: Callable[..., tuple[list[Traced], bool]], *arguments: Any) -> tuple[Any, ...]:
     """For an op of the library, which takes a batch as its rows. `function` gets plain values."""
     modes.check_outside_custom_function()
     operands = _Operands()
-    results = function(operands.is_unsigned, *operands.read(arguments))
-    return tuple(TensorStandIn(Cell(each), operands.span_of(each)) for each in results)
+    results, is_unsigned = function(operands.is_unsigned, *operands.read(arguments))
+    return tuple(TensorStandIn(Cell(each), operands.span_of(each), is_unsigned) for each in results)
 
 
 def _class_of(value: Any) -> type | None:
@@ -355,7 +356,7 @@ def run_on_stand_ins(
     Only plain `Traced` values, whose rows are one dimension, go in and come out.
     """
     given = _mapped(_for_argument, Traced, list(arguments))
-    with modes.watching(), identity.guarded(_class_of):
+    with modes.watching(function), identity.guarded(_class_of):
         returned = function(*given, **statics)
     batch = [v._cell.peek() for v in given if type(v) is TensorStandIn and v._span > 1]
     common_rows([each.value.rows for each in batch])

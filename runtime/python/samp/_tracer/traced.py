@@ -8,7 +8,7 @@ import functools
 import inspect
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from samp._arguments import as_number
@@ -147,6 +147,11 @@ for _operator, _name in (ARITHMETIC | OTHER_OPERATORS).items():
     setattr(Traced, f"__{_operator}__", lambda *given, name=_name: FUNCTIONS[name](*given))
 for _operator, _name in ARITHMETIC.items():
     setattr(Traced, f"__r{_operator}__", lambda a, b, name=_name: FUNCTIONS[name](b, a))
+
+
+def among(operand: Any) -> Sequence[Any]:
+    """An operand may be a list of them, as for `cat`."""
+    return operand if isinstance(operand, (tuple, list)) else [operand]
 
 
 def public_type(name: str) -> Any:
