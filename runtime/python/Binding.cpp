@@ -3,6 +3,7 @@
 #include "runtime/ops/Numbers.h"
 #include "runtime/ops/OpTable.h"
 #include "runtime/python/Callee.h"
+#include "runtime/python/Interruptions.h"
 #include "samp/serving.h"
 
 #include <tvm/ffi/container/tensor.h>
@@ -174,11 +175,15 @@ private:
 
 /// The callee, and a function that explains it.
 List compileProgram(const std::string &mlir, const std::string &function, bool fuse) {
+  const Visit visit;
   const CompileOptions options{.function = function, .fuse = fuse};
   const Program program = check(Program::compile(mlir, options));
   // Only the plan says which row counts are equal, and tracing needs that with no tensors at hand.
   const auto module = check(compiler::Module::parse(mlir, {options.sourceName, function, fuse}));
-  const auto explain = [program] { return ffi::String(check(program.explain(defaultDevice()))); };
+  const auto explain = [program] {
+    const Visit visit;
+    return ffi::String(check(program.explain(defaultDevice())));
+  };
   const auto callee = std::make_shared<ProgramCallee>(program, module->plan());
   return {describe(callee), ffi::Function::FromTyped(explain)};
 }

@@ -15,8 +15,8 @@ find_package(tvm_ffi CONFIG REQUIRED)
 
 set(package "${PROJECT_BINARY_DIR}/python/samp")
 
-add_library(samp_python MODULE Binding.cpp Callee.cpp DirectCall.cpp Operands.cpp Overloads.cpp
-                              Tracing.cpp)
+add_library(samp_python MODULE Binding.cpp Callee.cpp DirectCall.cpp Interruptions.cpp Operands.cpp
+                              Overloads.cpp Tracing.cpp)
 target_include_directories(samp_python PRIVATE "${PROJECT_SOURCE_DIR}")
 target_compile_definitions(samp_python PRIVATE SAMP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(samp_python PRIVATE samp tvm_ffi::header tvm_ffi::shared)

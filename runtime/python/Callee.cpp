@@ -1,5 +1,7 @@
 #include "runtime/python/Callee.h"
 
+#include "runtime/python/Interruptions.h"
+
 #include <tvm/ffi/container/tensor.h>
 #include <tvm/ffi/dtype.h>
 #include <tvm/ffi/extra/c_env_api.h>
@@ -24,6 +26,7 @@ ffi::Any orNone(const std::optional<Number> &number) {
 /// Takes a stream, or None for the current one; scratch or None; and then the inputs, attributes
 /// and outputs, with None for what is absent. Returns what `Callee::run` does.
 int64_t launch(const Callee &callee, Values arguments) {
+  const Visit visit;
   const Slots &slots = callee.slots;
   const Values inputs = arguments.subspan(2, slots.inputs.size());
   const Values attributes = arguments.subspan(2 + inputs.size(), callee.attributes.size());
@@ -43,7 +46,9 @@ int64_t launch(const Callee &callee, Values arguments) {
                static_cast<size_t>(bytes.shape[0])};
   }
   if (warmUpRows)
-    callee.run(operands, attributes, Launch::warmUp(warmUpRows->first, warmUpRows->last), {});
+    warmUpInParts(*warmUpRows, [&](RowRange part) {
+      callee.run(operands, attributes, Launch::warmUp(part.first, part.last), {});
+    });
   Launch how(stream);
   how.schedule = schedule;
   return static_cast<int64_t>(callee.run(operands, attributes, how, scratch));
@@ -95,6 +100,7 @@ int64_t findStatedRows(const Callee &callee, Values attributes, const Slot &resu
 /// Takes the inputs and attributes, with a list for each tensor. Returns the fields of `Result` in
 /// _results.py for each result, and the inputs whose last dimension is static columns.
 List planResults(const Callee &callee, const List &given, const ffi::Optional<bool> &wideIndices) {
+  const Visit visit;
   const Slots &slots = callee.slots;
   const std::vector<ffi::Any> owned(given.begin(), given.end());
   std::vector<ffi::AnyView> arguments(owned.begin(), owned.end());

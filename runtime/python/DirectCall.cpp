@@ -140,8 +140,9 @@ PyObject *call(PyObject * /*self*/, PyObject *const *given, ptrdiff_t /*count*/)
   const int failed =
       TVMFFIFunctionCall(launcher, arguments.data(), static_cast<int>(arguments.count()), &result);
   PyEval_RestoreThread(thread);
+  // A signal's handler may have raised the error.
   if (failed)
-    return PyObject_CallNoArgs(objects.rethrow);
+    return PyErr_Occurred() ? nullptr : PyObject_CallNoArgs(objects.rethrow);
   PyObject *marked = PyObject_CallFunctionObjArgs(objects.markWritten, given[3], nullptr);
   Py_DecRef(marked);
   return marked ? PyLong_FromLongLong(result.v_int64) : nullptr;

@@ -19,7 +19,9 @@ struct PyMethodDef {
 
 void Py_IncRef(PyObject *);
 void Py_DecRef(PyObject *);
+int Py_AtExit(void (*)());
 void PyErr_Clear();
+PyObject *PyErr_Occurred();
 PyObject *PyObject_Type(PyObject *);
 PyObject *PyObject_GetAttr(PyObject *, PyObject *name);
 PyObject *PyObject_CallNoArgs(PyObject *);

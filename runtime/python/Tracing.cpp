@@ -4,6 +4,7 @@
 #include "compiler/Split.h"
 #include "runtime/jit/ForkGuard.h"
 #include "runtime/python/Callee.h"
+#include "runtime/python/Interruptions.h"
 
 #include <tvm/ffi/string.h>
 
@@ -57,6 +58,7 @@ List describeInputs(const std::string &op) {
 /// and the group of rows of each result.
 List inferResults(const std::string &op, const Lists &operands, const Lists &attributes,
                   const ffi::Any &indexType) {
+  const Visit visit;
   ops::Request request(opNamed(op));
   for (const List &each : operands)
     check(request.addInput(each[0].cast<std::string>(), rowTypeOf(each[1])));
@@ -138,6 +140,7 @@ private:
 
 /// The text with the user's lines, and without.
 List buildProgram(const std::string &function, const Lists &listed) {
+  const Visit visit;
   const jit::ForkGuard guard;
   Steps steps(function);
   for (const List &step : listed)
@@ -151,6 +154,7 @@ List listOf(const auto &items) { return List(items.begin(), items.end()); }
 List splitProgram(const std::string &mlir, const ffi::Array<int> &arguments,
                   const ffi::Array<int64_t> &widths, int index, int64_t maxTopK) {
   constexpr std::array kExchanges{"states", "rows", "columns"};
+  const Visit visit;
   const jit::ForkGuard guard;
   const compiler::Split split = check(compiler::split(
       mlir, {},

@@ -1,6 +1,6 @@
 """GPU kernels for LLM sampling, compiled on first use. docs/python.md is the manual."""
 
-from samp import _ops
+from samp import _exit, _ops  # noqa: F401  The first sets up a handler.
 from samp._functions import arange, cat, exp, log, maximum, minimum, sigmoid, sqrt, tanh, where
 from samp._jit import jit
 from samp._native import NotCompiledError, ProgramError, __version__
