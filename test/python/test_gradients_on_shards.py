@@ -49,6 +49,13 @@ def test_a_result_as_wide_as_a_shard_is_whole(ranks, widths, function):
     assert not any(compare(ranks, widths, samp.jit(function), [x], torch.tensor(0.5)))
 
 
+def test_an_op_called_directly(ranks):
+    def call(x, **shard):
+        return samp.topk(x, 8, **shard).values, samp.logsumexp(x, **shard)
+
+    assert not any(compare(ranks, [8, 8], call, [randn(3, 16)]))
+
+
 def test_a_slice_of_the_columns_gives_each_rank_its_own(ranks):
     sliced = samp.jit(lambda x, table, slot: (x + table[slot])[:, 2:12].logsumexp(-1))
     assert not any(compare(ranks, [9, 0, 9], sliced, [randn(3, 16), randn(2, 16, seed=1)], SLOTS))

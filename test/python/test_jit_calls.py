@@ -75,6 +75,13 @@ def test_each_trace_keeps_its_own_kernel(device):
         assert_agree(add(left, right), left + right)
 
 
+def test_numbers_that_python_computes_are_new_in_each_call(device):
+    scaled, x = samp.jit(lambda x, keep: x * (1 - keep)), torch.ones(2, 4, device=device)
+    for keep in 0.5, 0.25, 3.0:
+        assert_agree(scaled(x, keep, out=torch.empty_like(x)), x * (1 - keep))
+        assert_agree(scaled(x, keep / 2), x * (1 - keep / 2))
+
+
 def test_arguments_may_be_named():
     x, slot, table = batch(3)
     assert_agree(best(x, shift=1.0, table=table, slot=slot), formula(x, slot, table, 1.0))

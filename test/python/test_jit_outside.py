@@ -63,6 +63,12 @@ class Layer(torch.nn.Module):
         return x * (self.scale if self.training else 5.0)
 
 
+@dataclasses.dataclass
+class State:
+    scale: float = 2.0
+    step: int = 0
+
+
 def field_of(holder):
     return holder.scale
 
@@ -101,6 +107,7 @@ def closing_over(v):
         "helper": lambda: field_of(v),
         "partial": functools.partial(field_of, v),
         "default": lambda holder=v: holder.scale,
+        "comparison": lambda: 1 + (v == State()),
         "choice": lambda: (v if name else None).scale,
         "getattr": lambda: getattr(v, "later", 2.0),
         "computed name": lambda: getattr(v, name),
@@ -124,6 +131,7 @@ READS = [
     *[(way, Settings, rescale) for way in ("attribute", "property", "method", "call", "helper")],
     *[(way, Settings, rescale) for way in ("partial", "default", "choice", "computed name")],
     *[(way, Settings, rescale) for way in ("vars", "cached", "decorated")],
+    ("comparison", State, rescale),
     ("method", Inherited, rescale),
     (
         "class attribute",
@@ -198,7 +206,7 @@ def test_warm_calls_follow_too(device):
 
 def test_what_it_does_not_read_may_change():
     layer, calls, counts = Layer(), 0, {"calls": 0}
-    layer.step = layer.calls = 0
+    layer.step, layer.calls, state = 0, 0, State()
 
     @samp.jit
     def scaled(x):
@@ -206,11 +214,12 @@ def test_what_it_does_not_read_may_change():
         calls += 1
         counts["calls"] += 1
         layer.calls += 1
+        x = x * field_of(state)
         return layer(x.float()).to(next(layer.parameters()).dtype) * layer.weight.shape[0]
 
     for _ in range(3):
         scaled.mlir(X)
-        layer.step += 1
+        layer.step = state.step = state.step + 1
         layer.scale = float("2")
         torch.nn.init.normal_(layer.weight)
     assert (calls, counts["calls"], layer.calls) == (1, 1, 1)

@@ -1,10 +1,12 @@
 """`shard=` with real processes over Gloo."""
 
+import datetime
+
 import pytest
 
 torch = pytest.importorskip("torch")
 
-from ranks import Processes, Spread, assert_close, check, firsts_of, piece  # noqa: E402
+from ranks import Processes, Spread, assert_close, check, firsts_of, outcome, piece  # noqa: E402
 from shard_cases import (  # noqa: E402
     awkward_logits,
     bitmask,
@@ -175,6 +177,66 @@ def test_every_rank_hears_of_a_disagreement(ranks, changes, message):
         assert message in str(each)
     # The group is still in step.
     assert [each.ranks[0] for each in ranks.run(attempt, [({},), ({},)])] == [50, 50]
+
+
+def after_a_first_call(group, mine, changes):
+    """Three calls on different rows. `changes` are to the second."""
+    shard = samp.Shard(group, firsts_of(TWO)[torch.distributed.get_rank(group)], 50)
+
+    def call(_, x, changes):
+        given = {"logits": x, "tokens": torch.zeros(10).long(), "k": 5} | changes
+        return samp.gather_logprobs(**given, shard=shard).ids
+
+    turns = zip(mine, ({}, changes, {}), strict=True)
+    return [outcome(call, group, each) for each in turns]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"tokens": "three"},
+        {"tokens": torch.zeros(3).long()},
+        {"tokens": torch.zeros(10)},
+        {"tokens": torch.zeros(10).int()},
+        {"logits": torch.zeros(10, 38).bfloat16()[:, ::2]},
+        {"logits": torch.zeros(9, 19).bfloat16(), "tokens": torch.zeros(9).long()},
+        {"out": (torch.zeros(10, 6).long(),)},
+    ],
+)
+def test_a_bad_operand_on_one_rank_after_the_first_call(ranks, changes):
+    x = randn(3, 10, 50).bfloat16()
+    jobs = [(piece(x, 0, 31), {}), (piece(x, 31, 19), changes)]
+    for first, second, third in ranks.run(after_a_first_call, jobs):
+        assert isinstance(second, (ValueError, TypeError))
+        expected = samp.gather_logprobs(x[::2], torch.zeros(2, 10).long(), 5).ids
+        assert_close([first, third], expected.unbind())
+
+
+def as_over_nccl(_, mine, is_bad):
+    """Later calls compare nothing. The group is new, since it cannot be used afterwards."""
+    distributed, rank = torch.distributed, int(is_bad)
+    store = distributed.PrefixStore("apart", distributed.group.WORLD.get_group_store())
+    group = distributed.ProcessGroup(store, rank, 2)
+    backend = distributed.ProcessGroupGloo(store, rank, 2)
+    group._register_backend(torch.device("cpu"), group.BackendType.CUSTOM, backend)
+    group._set_default_backend(group.BackendType.CUSTOM)
+    shard = samp.Shard(group, firsts_of(TWO)[rank], 50)
+
+    def call(_, x, rows):
+        return samp.gather_logprobs(x, torch.zeros(rows).long(), 5, shard=shard).ids
+
+    call(group, mine[0], 10)
+    for each in store, backend:
+        each.set_timeout(datetime.timedelta(seconds=1))
+    return [outcome(call, group, each) for each in ((mine[1], 10 - rank), (mine[2], 10))]
+
+
+def test_where_later_calls_compare_nothing_no_rank_gets_another_calls_ids(ranks):
+    x = randn(3, 10, 50).bfloat16()
+    jobs = [(piece(x, 0, 31), False), (piece(x, 31, 19), True)]
+    good, bad = ranks.run(as_over_nccl, jobs)
+    assert [type(each) for each in (*good, *bad)] == [RuntimeError] * 2 + [ValueError, RuntimeError]
+    assert "out of step" in str(bad[1])
 
 
 def test_shards_that_end_too_soon(ranks):

@@ -119,6 +119,74 @@ def test_a_row_beyond_the_bound_is_invalid(ranks):
     assert by_rank[0].valid.tolist() == [True, True, False, False, True]
 
 
+@pytest.mark.parametrize("way", ["op", "constant", "computed"])
+def test_a_number_beyond_the_bound_takes_whole_rows(cpu_ranks, way):
+    x, seeds = randn(8, 50) / 9, torch.arange(8)
+    constant = samp.jit(lambda x, seeds, *, k: samp.sample(x, seeds, 0, top_k=k))
+    computed = samp.jit(lambda x, seeds, k: samp.sample(x, seeds, 0, top_k=k * 2 - k))
+
+    def draw(x, k, **shard):
+        if way == "op":
+            return samp.sample(x, seeds, 0, top_k=k, **shard)
+        return (
+            constant(x, seeds, k=k, **shard)
+            if way == "constant"
+            else computed(x, seeds, k, **shard)
+        )
+
+    ks = (4, 5, 0, 3) if way == "op" else (5,)
+
+    def work(group, mine, first):
+        shard, results = samp.Shard(group, first, 50, max_top_k=4), []
+        for k in ks:
+            group.log.clear()
+            results.append(draw(mine, k, shard=shard))
+            assert ("all_to_all" in dict(group.log)) == (k in (0, 5))
+        return results
+
+    for results in on_two(cpu_ranks, work, x):
+        assert_close(results, [draw(x, k) for k in ks])
+
+
+def test_a_whole_matrix_that_is_as_wide_as_the_shard(cpu_ranks):
+    x, other = randn(4, 50), randn(4, 50, seed=1)
+    apart = samp.jit(lambda x, other: (x.argmax(-1), other.argmax(-1)))
+    draft, _, *rest, _ = drafts([2, 4], 4, 50)
+
+    def work(group, first):
+        shard, mine, whole = samp.Shard(group, first, 50), piece(x, first, 25), other[:, :25]
+        # Placeholders tell nothing either way.
+        apart(mine * 0 + 1, whole * 0 + 1, shard=shard)
+        with pytest.raises(ValueError, match="other is as wide as the shard, but is the same"):
+            apart(mine, whole, shard=shard)
+        with pytest.raises(ValueError, match="draft_probs is as wide as the shard"):
+            samp.reject_random(draft, mine, *rest, draft_probs=whole, max_draft=2, shard=shard)
+        return apart(mine, piece(other, first, 25), shard=shard)
+
+    for results in cpu_ranks.run(work, [(0,), (25,)]):
+        assert_close(results, apart(x, other))
+    # What meets the logits column by column can only be a shard.
+    added = samp.jit(lambda x, bias: (x + bias).argmax(-1))
+    check(cpu_ranks, [25, 25], added, Spread(x), Spread(torch.zeros(4, 50)))
+
+
+def test_the_ranks_follow_an_outside_value(cpu_ranks):
+    x = randn(4, 50)
+
+    def work(group, mine, first):
+        shard, sign, unused = samp.Shard(group, first, 50), 1, 0
+        best = samp.jit(lambda x, *, extra=False: (x * (unused if extra else sign)).argmax(-1))
+        results = [best(mine, shard=shard)]
+        # One rank alone traces again, and finds the same program.
+        unused += first
+        results.append(best(mine, shard=shard))
+        sign = -1
+        return [*results, best(mine, shard=shard)]
+
+    for results in on_two(cpu_ranks, work, x):
+        assert_close(results, [x.argmax(-1), x.argmax(-1), x.argmin(-1)])
+
+
 def test_reject_greedy(ranks):
     draft, x, bonus, offsets, *_ = drafts([3, 3, 4, 7, 12, 13], 13, 50)
     draft[5] += 1

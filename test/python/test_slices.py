@@ -147,7 +147,7 @@ def test_out_may_be_a_slice(device):
     "call",
     [
         lambda x, each: samp.sample(x, each, 0),
-        lambda x, each: samp.gather(x, each[:, None].repeat(2, 1)),
+        lambda x, each: samp.gather(x, each[:, None].repeat(5, 1)),
         lambda x, each: samp.compile(TEXT, function="scaled")(x, each, x[0, 0]),
         samp.jit(lambda x, each: samp.sample(x, each, 0)),
     ],

@@ -54,7 +54,9 @@ class Family:
         self.cause: str | None = None
         self._ids = itertools.count()
         self._add, self._launcher = library.make_overloads()
-        self.handle = self._launcher.__chandle__()
+        # For programs that take numbers which Python computes. It only finds them.
+        self._add_to_finder, self._finder = library.make_overloads()
+        self.launcher, self.finder = self._launcher.__chandle__(), self._finder.__chandle__()
 
     def add(self, kinds: Values, new: Specialization) -> None:
         expected = [
@@ -69,6 +71,8 @@ class Family:
         is_of_batch = any(kind[2] > 1 for kind in kinds if isinstance(kind, tuple))
         if not is_of_batch and all(type(each) is int for each in new.sources):
             self._add(number, expected, new.sources, new.function._launcher)
+        elif not is_of_batch:
+            self._add_to_finder(number, expected, (), new.function._launcher)
         self.by_kinds.setdefault(kinds, []).append(new)
 
     def release(self) -> None:

@@ -25,7 +25,9 @@ class Function:
     _is_derived = False
 
     def __init__(self, function: Callable[..., Any], fuse: bool) -> None:
-        functools.update_wrapper(self, function, updated=())
+        # A callable object's attributes would hide this one's.
+        copied = ("__dict__",) if inspect.isfunction(function) else ()
+        functools.update_wrapper(self, function, updated=copied)
         self._function, self._fuse = function, fuse
         self._name = getattr(function, "__name__", type(function).__name__)
         parameters = inspect.signature(function).parameters
@@ -58,7 +60,9 @@ class Function:
         elif not (is_compiling() or self._is_eager) and (
             family := self._families.latest(keywords, arguments)
         ):
-            found = call_directly(family.handle, len(arguments), arguments, flat or ())
+            found = call_directly(family.launcher, len(arguments), arguments, flat or ())
+            if found == -1:
+                found = call_directly(family.finder, len(arguments), arguments, ())
             if found is not None and found >= 0:
                 known, is_launched = family.by_id[found >> 1], found & 1
                 if flat is None:

@@ -15,9 +15,13 @@ def refusing(result: Any, sources: list[Any], why: str) -> Any:
 
 def refusing_all(owner: str, inputs: Values, results: Values, is_out: bool) -> Values:
     """For a call that has computed no gradients. Ids and counts have none to lose."""
-    if not torch.is_grad_enabled():
+    # TorchScript records no grad mode, and checks its graph against one made without gradients.
+    if not torch.is_grad_enabled() and (is_compiling() or not torch.jit.is_tracing()):
         return results
-    sources = [each for each in inputs if isinstance(each, Tensor) and each.requires_grad]
+    # A recorded graph may later be given any input that requires one.
+    is_recording = _torch.is_recording_forward_only()
+    floats = [each for each in _torch.tensors_among(inputs) if each.is_floating_point()]
+    sources = [each for each in floats if is_recording or each.requires_grad]
     why = f"{owner}: {_why(is_out)}. Detach its operands, or its results."
     kept = []
     for each in results:
@@ -40,7 +44,8 @@ def _why(is_out: bool) -> str:
 
 def _replace_history(out: Any, sources: list[Any], why: str) -> None:
     """What it held before must get no gradient either."""
-    if not is_compiling() and out.grad_fn is not None and out._base is None:
+    is_eager = not is_compiling() and not _torch.is_recording_forward_only()
+    if is_eager and out.grad_fn is not None and out._base is None:
         # Or else a buffer would keep the graphs of all the calls that have written to it.
         out.detach_()
     if sources:

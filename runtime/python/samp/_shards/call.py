@@ -180,7 +180,8 @@ def digest(value: Any) -> str:
 
 
 def _identity(trace: Any) -> Values:
-    return trace.text, trace.layout, trace.fixed, repr(trace.sources)
+    # By name, since a function may make its named tuple anew in each run.
+    return trace.text, trace.fixed, repr((trace.layout, trace.sources))
 
 
 # The calls that graphs name. A key also tells what the results are, since PyTorch keeps compiled

@@ -38,16 +38,16 @@ _WRITERS = ("add", "append", "appendleft", "clear", "extend", "insert", "update"
 _CLOCKS = (time.time, time.time_ns, time.monotonic, time.perf_counter)
 _GRAD_MODES = (torch.is_grad_enabled, torch.is_inference_mode_enabled) if torch else ()
 # With one of these in use, no name tells which attributes are read.
-_REFLECTIVE = ("getattr", "hasattr", "vars", "__dict__", "asdict", "astuple", "replace")
-_REFLECTIVE += ("attrgetter", "methodcaller", "copy", "deepcopy", "eval", "globals")
+_REFLECTIVE_BUILT_INS = ("getattr", "hasattr", "vars", "eval", "globals")
+_REFLECTIVE = ("__dict__", "asdict", "astuple", "attrgetter", "methodcaller")
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
-# The special methods that a formula has no use for, or that following a path calls anyway.
+# The special methods that a formula has no use for, or that a path names if it uses them.
 _UNUSED = {
     f"__{each}__"
     for each in (
         *("repr", "hash", "dir", "del", "copy", "deepcopy", "getstate", "setstate", "reduce"),
         *("reduce_ex", "getattr", "getattribute", "setattr", "delattr", "setitem", "delitem"),
-        *("init_subclass", "class_getitem", "replace"),
+        *("init_subclass", "class_getitem", "replace", "eq", "ne", "lt", "le", "gt", "ge"),
     )
 }
 
@@ -74,9 +74,14 @@ def _is_getter(function: Any, owner: Any) -> bool:
     name = getattr(function, "__name__", "")
     if isinstance(owner, (Mapping, contextvars.ContextVar)):
         return name == "get"
-    is_torch = (getattr(function, "__module__", None) or "").partition(".")[0] == "torch"
-    is_setting = name.startswith(("is_", "get_")) and name != "is_available"
-    return function is os.getenv or (is_torch and is_setting and not hasattr(owner, "shape"))
+    is_torch = getattr(function, "__module__", None) in ("torch", "torch._C")
+    return function is os.getenv or (is_torch and name.startswith(("is_", "get_")))
+
+
+def _is_reflective(path: Path) -> bool:
+    names = [path.name, *[each.key for each in path.steps if each.kind == "attribute"]]
+    is_built_in = path.scope == "global" and len(names) == 1 and path.name in _REFLECTIVE_BUILT_INS
+    return is_built_in or names[-1] in _REFLECTIVE
 
 
 def _never_repeats(value: Any) -> bool:
@@ -178,10 +183,9 @@ class Search:
             defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
             self._escape(defaults, f"the defaults of {function.__name__}")
         for path in reading.paths:
-            last = [path.name, *[each.key for each in path.steps if each.kind == "attribute"]][-1]
-            if not is_theirs and last in _REFLECTIVE:
+            if not is_theirs and _is_reflective(path):
                 self._is_reflective = True
-                if last in ("eval", "globals"):
+                if path.name in ("eval", "globals"):
                     self._escape(function.__globals__, "the globals")
             if path.scope == "local" and path.name in bound:
                 self._follow(*bound[path.name], path)
@@ -206,7 +210,7 @@ class Search:
 
     def _use_names(self, steps: tuple[Step, ...], name: str | None = None) -> None:
         names = [name, *[each.key for each in steps if each.kind == "attribute"]]
-        self._names.update(dict.fromkeys(filter(None, names)))
+        self._names.update({each: None for each in names if each and each not in _UNUSED})
 
     # Objects
 
