@@ -45,12 +45,15 @@ int64_t launch(const Callee &callee, Values arguments) {
     scratch = {static_cast<char *>(bytes.data) + bytes.byte_offset,
                static_cast<size_t>(bytes.shape[0])};
   }
-  if (warmUpRows)
-    warmUpInParts(*warmUpRows, [&](RowRange part) {
-      callee.run(operands, attributes, Launch::warmUp(part.first, part.last), {});
-    });
   Launch how(stream);
   how.schedule = schedule;
+  if (warmUpRows) {
+    warmUpInParts(*warmUpRows, [&](RowRange part) {
+      Launch loading = Launch::warmUp(part.first, part.last);
+      loading.schedule = schedule;
+      callee.run(operands, attributes, loading, {});
+    });
+  }
   return static_cast<int64_t>(callee.run(operands, attributes, how, scratch));
 }
 

@@ -114,6 +114,25 @@ def test_a_loss_that_has_no_gradient_raises(without_gradient, compiled):
         sum(step(x)).sum().backward()
 
 
+class Scores(torch.nn.Module):
+    def forward(self, x):
+        return samp.logsumexp(x)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["export", "jit.trace"])
+def test_a_graph_of_the_forward_alone_raises(name):
+    x = torch.randn(2, 50)
+    if name == "export":
+        graph = torch.export.export(Scores(), (x,), strict=False).module()
+    elif hasattr(torch.jit, "trace"):
+        graph = torch.jit.trace(Scores(), x)
+    else:
+        pytest.skip("this PyTorch has no TorchScript")
+    with pytest.raises(RuntimeError, match="record no gradient"):
+        graph(x.requires_grad_()).sum().backward()
+
+
 def test_what_out_held_before_gets_no_gradient():
     weight, x = torch.ones(2, 2, requires_grad=True), torch.randn(2, 50)
     whole, parts = weight[0] * 2, weight * 3

@@ -16,7 +16,7 @@ def refusing(result: Any, sources: list[Any], why: str) -> Any:
 def refusing_all(owner: str, inputs: Values, results: Values, is_out: bool) -> Values:
     """For a call that has computed no gradients. Ids and counts have none to lose."""
     # TorchScript records no grad mode, and checks its graph against one made without gradients.
-    if not torch.is_grad_enabled() and (is_compiling() or not torch.jit.is_tracing()):
+    if not torch.is_grad_enabled() and (is_compiling() or not torch._C._is_tracing()):
         return results
     # A recorded graph may later be given any input that requires one.
     is_recording = _torch.is_recording_forward_only()

@@ -27,12 +27,14 @@ def _formula(logits: Any, tokens: Any, temperature: Any, *, entropy: bool) -> An
     if temperature is not None:
         scale = 1 / temperature.float()
         logits = logits.float() * (scale[..., None] if scale.ndim == logits.ndim - 1 else scale)
-    logprobs, *entropies = call_op(_exactly, logits, tokens, entropy)
+    logprobs, *entropies = call_op(
+        lambda _, *given: (_exactly(*given), False), logits, tokens, entropy
+    )
     logprobs = where(tokens >= 0, logprobs, 0.0)
     return (logprobs, *entropies) if entropy else logprobs
 
 
-def _exactly(_: Any, x: Traced, tokens: Traced, with_entropy: bool) -> tuple[Traced, ...]:
+def _exactly(x: Traced, tokens: Traced, with_entropy: bool) -> list[Traced]:
     """The log-probabilities and the entropy, with all their digits even near 0.
 
     A sum that has the likeliest token in it would lose those. So the row's one pass leaves that
@@ -41,7 +43,7 @@ def _exactly(_: Any, x: Traced, tokens: Traced, with_entropy: bool) -> tuple[Tra
     plain = _op("gather", x=_op("log_softmax", x=x), ids=tokens)
     entropies = [_op("entropy", x=x)] if with_entropy else []
     if 0 in (*x.inner, *tokens.inner):
-        return plain, *entropies
+        return [plain, *entropies]
     picked, likeliest = _op("gather", x=x, ids=tokens).float(), tokens
     if tokens.ndim == 2:
         place = _op("argmax", x=select(picked.isnan(), -math.inf, picked))
@@ -64,7 +66,7 @@ def _exactly(_: Any, x: Traced, tokens: Traced, with_entropy: bool) -> tuple[Tra
     for each in entropies:
         total = _share(own - log_sum, 0.0) + _share(rest - log_sum, _op("entropy", x=others))
         results.append(in_place_of(total.value, each.value))
-    return tuple(results)
+    return results
 
 
 def _share(logprob: Any, inner_entropy: Any) -> Any:
