@@ -262,6 +262,19 @@ def test_a_batch_and_a_matrix_do_not_share_a_trace():
             function(torch.ones(2, 3, 4))
 
 
+@pytest.mark.parametrize("leading", [(2, 1), (1, 1), (2, 1, 1)], ids=str)
+def test_a_batch_of_one_position_keeps_that_dimension(device, leading):
+    def formula(x, t):
+        return x.logsumexp(-1), t * 2, torch.ones_like(x[..., :1])
+
+    function, arguments = samp.jit(formula), (torch.randn(*leading, 4), torch.randn(leading))
+    expected = eager.outcome(formula, arguments)
+    eager.assert_same(eager.outcome(function, arguments, device), expected)
+    out = [torch.empty_like(each, device=device) for each in expected[0]]
+    function(*[each.to(device) for each in arguments], out=out)
+    torch.testing.assert_close(out, expected[0], check_device=False)
+
+
 def test_another_default_type_is_refused_where_it_would_count():
     x = torch.ones(2, 4)
     torch.set_default_dtype(torch.float64)

@@ -38,7 +38,7 @@ def assign(x, key):
 
 def numpy_or_torch(ours, theirs):
     """For NumPy's names, which a real tensor lacks."""
-    return lambda x, *rest: (theirs if type(x) is torch.Tensor else ours)(x, *rest)
+    return lambda x, *rest: (ours if hasattr(x, "astype") else theirs)(x, *rest)
 
 
 # These have no samples under their own names, and take another's.
@@ -90,7 +90,7 @@ def spellings(name):
         yield from ((info, function) for info in op_db if info.name == source)
     for info in op_db:
         if REFLECTED.get(info.name) == name:
-            yield info, method(info.name)
+            yield info, method(info.name.replace("rdiv", "rtruediv"))
         for each in info, *info.aliases:
             if each.name.removeprefix("nn.functional.").removeprefix("special.") != name:
                 continue
@@ -111,6 +111,11 @@ def samples_of(name, dtype):
                 ids, *dim = sample.args
                 count = sample.input.shape[dim[0]] if dim else sample.input.numel()
                 sample.args = ids % count, *dim
+            if name == "remainder" and dtype.is_floating_point:
+                # Where the quotient overflows, PyTorch's vector loop gives NaN and its scalar one
+                # the remainder.
+                for each in filter(torch.is_tensor, (sample.input, *sample.args)):
+                    each[each == torch.finfo(dtype).tiny] = 1e-3
             yield info, function, sample
             if name in ON_EACH_ROW and function is info.op:
                 rows = torch.stack([sample.input, sample.input * 0])

@@ -52,6 +52,7 @@ class Specialization:
                 "row counts; return them from separate functions"
             )
         self.rows_like = loose.pop() if loose else None
+        self._rows_of_results = traced.rows_like
         self._plan: list[Values] = []
 
     def run(self, arguments: Values, out: Values | None) -> Any:
@@ -59,13 +60,35 @@ class Specialization:
 
     def run_batch(self, arguments: Values, out: Values | None, batch: Values) -> Any:
         """For arguments whose rows span the dimensions `batch`."""
+        return nested(self.layout, self._on_batch(arguments, out, batch))
+
+    def _on_batch(self, arguments: Values, out: Values | None, batch: Values) -> Values:
+        if len(batch) > 1 and batch[-1] == 1:
+            return self._without_last_dimension(arguments, out, batch)
+        operands = self._operands(arguments)
         if out is not None or self.rows_like is None or len(arguments[self.rows_like].shape) < 2:
-            return self.run(arguments, out)
-        inputs = self._operands(arguments)[:-1]
-        flat = list(self.function.call(None, None, *inputs, _slices.rows_in(batch)))
+            return self.function.call(None, out, *operands)
+        flat = list(self.function.call(None, None, *operands[:-1], _slices.rows_in(batch)))
         for index in self._loose:
             flat[index] = flat[index].reshape(*batch, *flat[index].shape[1:])
-        return nested(self.layout, tuple(flat))
+        return tuple(flat)
+
+    def _without_last_dimension(
+        self, arguments: Values, out: Values | None, batch: Values
+    ) -> Values:
+        """The binding cannot tell a batch of [B, 1] from B rows of one column."""
+        before = (slice(None),) * (len(batch) - 1)
+
+        def cut(values: Values) -> Values:
+            return tuple([v[(*before, 0)] if _slices.is_in_batch(v, batch) else v for v in values])
+
+        flat = list(self._on_batch(cut(arguments), None if out is None else cut(out), batch[:-1]))
+        for index, source in enumerate(self._rows_of_results if out is None else ()):
+            if source is not None and _slices.is_in_batch(arguments[source], batch):
+                # Autograd would forbid changing a view in place.
+                view = flat[index][(*before, None)]
+                flat[index] = view.detach() if isinstance(view, Tensor) else view
+        return tuple(flat) if out is None else out
 
     def run_plain(self, arguments: Values) -> Any:
         """Allocates by a plan that is made once, since only the rows differ between calls."""
