@@ -8,12 +8,14 @@ must agree. A line that the tracer refuses is taken out, and the rest still runs
 
 import argparse
 import collections
+import math
 import multiprocessing
 import os
 import random
 import re
 import sys
 import tempfile
+import time
 import traceback
 import types
 import warnings
@@ -352,11 +354,12 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--seconds", type=float, default=math.inf, help="when to stop early")
     options = parser.parse_args()
     numbers = range(options.first // GROUP, -(-(options.first + options.programs) // GROUP))
     total = collections.Counter({"failures": 0})
-    torch.set_num_threads(1)
-    with tempfile.TemporaryDirectory() as cache:
+    end = time.monotonic() + options.seconds
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache:
         os.environ["SAMP_CACHE_DIR"] = cache
         with multiprocessing.get_context("spawn").Pool(
             options.processes, torch.set_num_threads, [1]
@@ -365,6 +368,8 @@ def main():
             for counts, failures in (job.get() for job in jobs):
                 total.update({**counts, "failures": len(failures)})
                 print(*failures, sep="\n", end="", flush=True)
+                if time.monotonic() > end:
+                    break
     print(", ".join(f"{count} {name}" for name, count in total.items()))
     return total["failures"] > 0
 

@@ -203,6 +203,7 @@ REFUSED = {
     "a gradient that strides decide": (maybe_a_copy, "x.contiguous()", r"clone\(\)"),
     "a write to an argument's view": (lambda x: x[:, 0].add_(1), "add_", r"x\.clone\(\)"),
     "a write to an expansion": (lambda x: (x * 1)[:, :1].expand(-1, 4).mul_(2), "mul_", "clone"),
+    "a flag where dim is": (lambda x: x.var(True), "var", "one dimension"),
     "squeeze of all": (lambda x: x[:, :1].squeeze(), "squeeze", r"squeeze\(-1\)"),
     "a bool as an index": (lambda x: x[:, True], "True", "adds a dimension"),
     "lists in step": (lambda x: x.view(-1, 2, 2)[:, [0, 1], [1, 0]], "[1, 0]", "one dimension at"),

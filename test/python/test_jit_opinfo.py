@@ -176,7 +176,7 @@ def check(info, function, sample, dtype, device):
                 raise
             verdict = verdict or "refused"
         else:
-            if dtype in HALVES and with_gradients:
+            if dtype in HALVES and with_gradients and "dtype" not in sample.kwargs:
                 # PyTorch's own backward rounds to a half at every step.
                 wide = [each.float() if each.dtype == dtype else each for each in arguments]
                 exact = eager.outcome(program, wide)[1]

@@ -109,7 +109,7 @@ class Batch:
 
     def _in_range(self, dim: int, ndim: int) -> int:
         rank = ndim + self._span - 1
-        if not -rank <= dim < rank:
+        if isinstance(dim, bool) or not -rank <= dim < rank:
             wrong(f"expected one dimension from {-rank} to {rank - 1}, got {dim}")
         return dim % rank
 

@@ -17,13 +17,19 @@ class Line(NamedTuple):
         return f"{self.file}:{self.number}"
 
 
-def is_users(frame: FrameType) -> bool:
-    return (frame.f_globals.get("__name__") or "").partition(".")[0] not in _LIBRARIES
+class _Modules(dict[str | None, bool]):
+    """Whether each is the user's. Every node of a trace asks, for each frame above it."""
+
+    def __missing__(self, name: str | None) -> bool:
+        return self.setdefault(name, (name or "").partition(".")[0] not in _LIBRARIES)
+
+
+IS_USERS = _Modules()
 
 
 def current_line() -> Line:
     frame: FrameType = sys._getframe(1)
-    while frame.f_back and not is_users(frame):
+    while frame.f_back and not IS_USERS[frame.f_globals.get("__name__")]:
         frame = frame.f_back
     return Line(frame.f_code.co_filename, frame.f_lineno)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from samp._tracer.errors import is_users
+from samp._tracer.errors import IS_USERS
 
 # The class that a stand-in stands for, and None for any other value.
 ClassOf = Callable[[Any], type | None]
@@ -121,7 +121,7 @@ def guarded(class_of: ClassOf) -> Iterator[None]:
         return on_line
 
     def on_call(frame: FrameType, event: str, argument: Any) -> Any:
-        if is_users(frame) and _questions(frame.f_code):
+        if IS_USERS[frame.f_globals.get("__name__")] and _questions(frame.f_code):
             return on_line
         return before and before(frame, event, argument)
 
@@ -132,3 +132,21 @@ def guarded(class_of: ClassOf) -> Iterator[None]:
         # A debugger that started meanwhile stays.
         if sys.gettrace() in (on_call, None):
             sys.settrace(before)
+
+
+@contextlib.contextmanager
+def hooks_resting() -> Iterator[None]:
+    """Around samp's own code, which its hooks on calls would make twice as slow."""
+    tracer, profiler = sys.gettrace(), sys.getprofile()
+    are_ours = all(getattr(v, "__module__", "").startswith("samp.") for v in (tracer, profiler))
+    # From Python 3.12 on, to change a hook costs more than it saves.
+    if not are_ours or sys.version_info >= (3, 12):
+        yield
+        return
+    sys.settrace(None)
+    sys.setprofile(None)
+    try:
+        yield
+    finally:
+        sys.settrace(tracer)
+        sys.setprofile(profiler)

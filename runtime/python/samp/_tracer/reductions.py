@@ -210,6 +210,8 @@ _reduction("logsumexp")(lambda x: as_type(_log_sum(x), _float_type(x)))
 
 def _log_softmax(x: Traced) -> Any:
     """In f32."""
+    if x.value.cols == 0:
+        return x.float()
     if x.groups == 1:
         return x.like(graph.apply("log_softmax", x=x.value))
     shifted = x.float() - _amax(x)

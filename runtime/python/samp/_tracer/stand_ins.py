@@ -135,7 +135,7 @@ class TensorStandIn(StandIn, _Tensor):
         unsupported("a kernel handles all rows at once; loop over columns only, with x.unbind(-1)")
 
     def __setitem__(self, key: Any, new: Any) -> None:
-        with located("an assignment"):
+        with identity.hooks_resting(), located("an assignment"):
             _assign(self, key, new)
 
     @classmethod
@@ -234,7 +234,7 @@ def call(name: str, /, *arguments: Any, **keywords: Any) -> Any:
         arguments = (keywords.pop("input"), *arguments)
     keywords = {_KEYWORDS.get(key, key): value for key, value in keywords.items()}
     modes.check_outside_custom_function()
-    with located(name):
+    with identity.hooks_resting(), located(name):
         if name not in FUNCTIONS or keywords.pop("inplace", False):
             return _in_place(name.removesuffix("_"), *arguments, **keywords)
         if name in _SHAPED_LIKE:
