@@ -4,6 +4,7 @@ import argparse
 import collections
 import contextvars
 import copy
+import cProfile
 import dataclasses
 import functools
 import gc
@@ -225,6 +226,19 @@ def test_what_it_does_not_read_may_change():
     assert (calls, counts["calls"], layer.calls) == (1, 1, 1)
 
 
+def test_a_model_may_be_handed_to_a_helper():
+    transformers = pytest.importorskip("transformers")
+    config = transformers.GPT2Config(vocab_size=8, n_embd=2, n_layer=2, n_head=1, scale=2.0)
+    model = transformers.GPT2LMHeadModel(config)
+    assert_follows(lambda: (lambda v: field_of(v.config))(model), lambda: rescale(model.config))
+
+
+def test_a_profiler_keeps_its_hook():
+    profiler = cProfile.Profile()
+    profiler.runcall(lambda: (samp.jit(lambda x: x * scale).mlir(X), by_global()))
+    assert by_global.__code__ in [each.code for each in profiler.getstats()]
+
+
 def test_what_is_new_in_each_call_is_traced_in_each_call():
     def formulas():
         step, counter, draws = 0, itertools.count(), random.Random(0)
@@ -289,8 +303,11 @@ def test_the_backward_is_that_of_the_forward_that_ran(device):
 
 
 def test_grad_mode():
-    traced = samp.jit(lambda x: x * (2 if torch.is_grad_enabled() else 3))
-    for is_on in True, False, True:
+    def factor():
+        return 2 if torch.is_grad_enabled() else 3
+
+    traced = samp.jit(lambda x: x * factor())
+    for is_on in False, True, False:
         with torch.set_grad_enabled(is_on):
             assert_close(traced(X), X * (2 if is_on else 3))
 

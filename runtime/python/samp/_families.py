@@ -14,7 +14,8 @@ from samp._serving import is_warming_up
 from samp._specialization import EXAMPLES, Specialization
 from samp._torch import Tensor, torch
 from samp._tracer.errors import current_line
-from samp._watch import Watch
+from samp._tracer.trace import Trace
+from samp._watch import Watch, recorded, with_gradients
 
 Statics = dict[str, Any]
 
@@ -81,30 +82,34 @@ class Family:
             for derived in filter(None, (each.forward, each.backward)):
                 derived._families.release()
 
-    @contextlib.contextmanager
-    def tracing(self) -> Iterator[None]:
-        """Around the user's function."""
-        with self._modes(), self.watch.noting_tensors():
-            yield
+    def traced(self, run: Callable[[], Trace], watched: Any) -> Trace:
+        """`run` traces a function, which is `watched` unless it is samp's own."""
+
+        def in_own_autocast() -> Trace:
+            with _autocast(self.autocast):
+                return run()
+
+        if watched is None:
+            with with_gradients():
+                return in_own_autocast()
+        trace, reads = recorded(in_own_autocast, watched, self.statics)
+        self.watch.add(reads)
         # A later call must make the same change, even if the value is by then as it was.
         if label := self.watch.changed(self.statics):
             self.watch.end(label)
+        return trace
 
-    @contextlib.contextmanager
-    def _modes(self) -> Iterator[None]:
-        """Gradients are on, so that one trace serves calls with and without them."""
-        if torch is None:
-            yield
-            return
-        was_autocast = torch.is_autocast_enabled("cuda")
-        torch.set_autocast_enabled("cuda", self.autocast)
-        try:
-            with contextlib.ExitStack() as modes:
-                if not self.watch.asks_for_grad_mode:
-                    modes.enter_context(torch.inference_mode(False))
-                yield
-        finally:
-            torch.set_autocast_enabled("cuda", was_autocast)
+
+@contextlib.contextmanager
+def _autocast(is_on: bool) -> Iterator[None]:
+    if torch is None or torch.is_autocast_enabled("cuda") == is_on:
+        yield
+        return
+    torch.set_autocast_enabled("cuda", is_on)
+    try:
+        yield
+    finally:
+        torch.set_autocast_enabled("cuda", not is_on)
 
 
 class Families:
@@ -129,7 +134,8 @@ class Families:
         holds = family.watch.holds
         return family if holds is None or holds(statics) else None
 
-    def find(self, statics: Statics, autocast: bool, watch: Callable[[], Watch]) -> Family:
+    def find(self, statics: Statics, autocast: bool, owner: Any) -> Family:
+        """`owner` is as for a Watch."""
         key = _key_of(statics, autocast)
         latest = self._latest.get(key)
         cause = latest and latest.watch.changed(statics)
@@ -140,7 +146,7 @@ class Families:
             if family.key == key and family.watch.holds and family.watch.holds(statics):
                 self._latest[key] = family
                 return family
-        family = Family(statics, autocast, watch())
+        family = Family(statics, autocast, Watch(statics, owner))
         if cause:
             family.cause = f"{cause} has changed"
         elif kept and (names := _differences(statics, kept[-1].statics)):

@@ -16,7 +16,6 @@ from samp._tracer.errors import unsupported
 from samp._tracer.sizes import Source, UnknownSize
 from samp._tracer.trace import trace
 from samp._tracer.traced import is_tracing
-from samp._watch import Watch
 
 
 class Function:
@@ -37,10 +36,10 @@ class Function:
         self._names = tuple(each.name for each in positional)
         self._defaults = {p.name: p.default for p in positional if p.default is not p.empty}
         self._rest = next((p.name for p in parameters.values() if p.kind == p.VAR_POSITIONAL), None)
-        # samp's own count as its ops.
-        is_users = not (getattr(function, "__module__", None) or "").startswith("samp.")
-        self._is_eager = is_users and _eager.is_asked_for()
-        self._families = Families(self._name, warns=is_users)
+        # samp's own functions read only constants, and count as its ops.
+        self._is_own = inspect.isfunction(function) and str(function.__module__).startswith("samp.")
+        self._is_eager = not self._is_own and _eager.is_asked_for()
+        self._families = Families(self._name, warns=not self._is_own)
         self._methods = _methods.Methods(functools.partial(Function, fuse=fuse))
         self._key = _dynamo.register(self)
         self._in_graphs = _torch.Attributes()
@@ -151,8 +150,7 @@ class Function:
     def _family(self, statics: Statics, autocast: bool) -> Family:
         for name, value in statics.items():
             self._check_static(name, value)
-        function, owner = _methods.unwrapped(self._function)
-        return self._families.find(statics, autocast, lambda: Watch(function, statics, owner))
+        return self._families.find(statics, autocast, _methods.unwrapped(self._function)[1])
 
     def _check_static(self, name: str, value: Any) -> None:
         # Dynamo cannot trace `hash`. The trace's own look-up comes here again.
@@ -201,8 +199,10 @@ class Function:
                     raise UnknownSize(at)
                 return known
         names = [self._name_of(each) for each in range(len(kinds))]
-        with family.tracing():
-            traced = trace(self._function, names, kinds, sizes, family.statics, self._is_derived)
+        traced = family.traced(
+            lambda: trace(self._function, names, kinds, sizes, family.statics, self._is_derived),
+            None if self._is_own else _methods.unwrapped(self._function)[0],
+        )
         new = Specialization(traced, kinds, self._fuse)
         if not self._is_derived:
             # Made now, since nothing may be added while Dynamo traces a call.

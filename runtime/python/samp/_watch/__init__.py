@@ -1,5 +1,6 @@
 """What a traced function reads from outside, and whether that is still as it was."""
 
+from samp._watch.recording import recorded, with_gradients
 from samp._watch.watch import Watch
 
-__all__ = ["Watch"]
+__all__ = ["Watch", "recorded", "with_gradients"]

@@ -40,8 +40,6 @@ class _Token(NamedTuple):
 
 
 _SCOPES = ("global", "closure", "local", "import")
-_COMPARISONS = {"==": "__eq__", "!=": "__eq__", "<": "__lt__", ">": "__gt__"}
-_COMPARISONS |= {"<=": "__le__", ">=": "__ge__"}
 _SILENT = ("EXTENDED_ARG", "NOP", "NOT_TAKEN", "PRECALL", "PUSH_NULL")
 _KINDS = {
     **dict.fromkeys(["LOAD_GLOBAL", "LOAD_NAME"], "global"),
@@ -67,8 +65,9 @@ def _tokens_of(instruction: dis.Instruction, code: CodeType) -> Iterator[_Token]
         # One instruction may store a variable and load another, or load two.
         verbs = [each for each in name.split("_") if each in ("LOAD", "STORE")]
         for verb, each in zip(verbs, value if isinstance(value, tuple) else [value], strict=True):
-            scope = "closure" if each in code.co_freevars else "local"
-            yield _Token(scope if verb == "LOAD" else "assign", each)
+            # A cell that is loaded this way goes to an inner function, whose paths count.
+            kind = "cell" if each in code.co_freevars + code.co_cellvars else "local"
+            yield _Token(kind if verb == "LOAD" else "assign", each)
     elif name == "BINARY_OP" or name.startswith("INPLACE_"):
         is_update = name != "BINARY_OP" or instruction.argrepr.endswith("=")
         yield _Token("item" if instruction.argrepr == "[]" else "update" if is_update else name)
@@ -131,19 +130,8 @@ def _paths(tokens: list[_Token]) -> Iterator[Path]:
         else:
             is_written = _is_written(root, padded[at : at + 8])
             yield Path(root.kind, root.value, tuple(steps), is_written)
-            if method := _comparison(padded, at):
-                yield Path(root.kind, root.value, (*steps, Step("attribute", method)))
             if is_written and padded[at].kind == "copy":
                 at += 2
-
-
-def _comparison(tokens: list[_Token], at: int) -> str | None:
-    """The method that is called on a path which ends here, if it is compared with another."""
-    if tokens[at].kind in _SCOPES:
-        at += 1
-        while found := _next_step(tokens, at):
-            at = found[1]
-    return _COMPARISONS.get(tokens[at].value) if tokens[at].kind == "COMPARE_OP" else None
 
 
 def _is_last_of_call(tokens: list[_Token], at: int) -> bool:

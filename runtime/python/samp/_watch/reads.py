@@ -1,6 +1,7 @@
 """A value that a function reads from outside, as an expression that reads it again."""
 
 import dataclasses
+import functools
 import operator
 from collections.abc import Callable, Mapping
 from types import BuiltinMethodType, MethodType
@@ -93,3 +94,16 @@ HELPERS = {
     "function_of": function_of,
     "is_same": is_same,
 }
+
+
+def read_now(label: str, expression: str, *operands: Any) -> Read:
+    value = attempt(lambda: _reader(expression, len(operands))(*operands))
+    if value is ABSENT:
+        expression = f"attempt(lambda: {expression})"
+    return Read(label, expression, operands, value)
+
+
+@functools.lru_cache(1024)
+def _reader(expression: str, count: int) -> Any:
+    names = [f"operand{i}" for i in range(count)]
+    return eval(f"lambda {', '.join(names)}: {expression.format(*names)}", dict(HELPERS))

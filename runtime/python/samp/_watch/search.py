@@ -1,132 +1,93 @@
-"""Finds all that a function can reach outside itself, before it runs.
+"""Finds what a function reads outside itself, as each piece of its code is about to run.
 
-It follows the paths of the function's bytecode through the real objects. Where a path ends at an
-object, that *escapes*: any code may be handed it. Its items then count as read, as does each of its
+It follows the paths of that bytecode through the real objects. Where a path ends at an object, the
+object *escapes*: any code may be handed it. Its items then count as read, as does each of its
 attributes whose name some code uses on a value that no path leads to.
 """
 
 import contextvars
-import enum
 import functools
 import inspect
-import io
-import logging
-import numbers
 import os
-import random
 import sys
-import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path as File
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
-from typing import Any
+from collections.abc import Callable, Mapping
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from typing import Any, NamedTuple
 
-from samp._torch import Tensor, torch
+from samp._torch import Tensor
+from samp._watch import kinds
+from samp._watch.kinds import CONSTANTS, CONTAINERS, is_library, own_attributes
 from samp._watch.paths import Path, Step, reading_of
-from samp._watch.reads import ABSENT, HELPERS, Read, attempt, is_method
+from samp._watch.reads import ABSENT, Read, attempt, is_method, read_now
 
-_MOST_READS = 20_000
+_MOST_OBJECTS = 5000
 # Objects such as mocks make up a new attribute for every name.
-_DEEPEST_MADE_UP = 4
+_DEEPEST_MADE_UP = 3
 
-_LIBRARIES = ("samp", "torch", "numpy")
-_STANDARD_FOLDER = str(File(os.__file__).parent)
-_CONSTANTS = (type(None), numbers.Number, str, bytes, range, slice, io.IOBase, logging.Logger)
-_CONTAINERS = (list, set, deque, bytearray, Mapping)
 _WRITERS = ("add", "append", "appendleft", "clear", "extend", "insert", "update")
-_CLOCKS = (time.time, time.time_ns, time.monotonic, time.perf_counter)
-_GRAD_MODES = (torch.is_grad_enabled, torch.is_inference_mode_enabled) if torch else ()
 # With one of these in use, no name tells which attributes are read.
 _REFLECTIVE_BUILT_INS = ("getattr", "hasattr", "vars", "eval", "globals")
 _REFLECTIVE = ("__dict__", "asdict", "astuple", "attrgetter", "methodcaller")
-_CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
-# The special methods that a formula has no use for, or that a path names if it uses them.
-_UNUSED = {
-    f"__{each}__"
-    for each in (
-        *("repr", "hash", "dir", "del", "copy", "deepcopy", "getstate", "setstate", "reduce"),
-        *("reduce_ex", "getattr", "getattribute", "setattr", "delattr", "setitem", "delitem"),
-        *("init_subclass", "class_getitem", "replace", "eq", "ne", "lt", "le", "gt", "ge"),
-    )
-}
+# A read of an attribute calls them again.
+_LOOK_UPS = ("__getattr__", "__getattribute__")
 
 
-@functools.cache
-def is_library(module: str | None) -> bool:
-    """Whether its globals are taken to be constants."""
-    package = (module or "").partition(".")[0]
-    if package not in sys.stdlib_module_names:
-        return package in _LIBRARIES
-    file = getattr(sys.modules.get(package), "__file__", None)
-    return file is None or str(file).startswith(_STANDARD_FOLDER)
-
-
-def _is_of_library(value: Any) -> bool:
-    """For a module or a class. Any other object may be the user's own."""
-    if isinstance(value, ModuleType):
-        return is_library(value.__name__)
-    return isinstance(value, type) and is_library(value.__module__)
-
-
-def _is_getter(function: Any, owner: Any) -> bool:
-    """Whether it only tells a setting, and so can be called again."""
-    name = getattr(function, "__name__", "")
-    if isinstance(owner, (Mapping, contextvars.ContextVar)):
-        return name == "get"
-    is_torch = getattr(function, "__module__", None) in ("torch", "torch._C")
-    return function is os.getenv or (is_torch and name.startswith(("is_", "get_")))
-
-
-def _is_reflective(path: Path) -> bool:
-    names = [path.name, *[each.key for each in path.steps if each.kind == "attribute"]]
-    is_built_in = path.scope == "global" and len(names) == 1 and path.name in _REFLECTIVE_BUILT_INS
-    return is_built_in or names[-1] in _REFLECTIVE
-
-
-def _never_repeats(value: Any) -> bool:
-    """A clock, an iterator, or a source of random numbers."""
-    owner = value.__self__ if isinstance(value, (MethodType, BuiltinFunctionType)) else value
-    is_numpys = type(owner).__module__.startswith("numpy.random")
-    is_clock = any(value is each for each in _CLOCKS)
-    return is_clock or is_numpys or isinstance(owner, (random.Random, Iterator))
+class _Escaped(NamedTuple):
+    value: Any
+    label: str
+    # The number of made-up attributes on the way to it.
+    depth: int
 
 
 class Search:
-    def __init__(self, function: Any, statics: Mapping[str, Any]) -> None:
+    def __init__(self) -> None:
         self.reads: list[Read] = []
-        self.asks_for_grad_mode = False
+        # PyTorch's getters, with their labels and arguments. A trace changes what they tell.
+        self.settings: dict[tuple[Any, tuple[Any, ...]], str] = {}
         self._known: dict[Any, Any] = {}
-        # By their ids. Each has its label, and the number of made-up attributes on the way to it.
-        self._escaped: dict[int, tuple[Any, str, int]] = {}
+        self._escaped: list[_Escaped] = []
         self._names: dict[str, None] = {}
-        self._words: set[str] = set()
         self._is_reflective = False
         self._pending: deque[Callable[[], object]] = deque()
+        self._has_run: set[CodeType] = set()
+        self._waiting: dict[CodeType, list[Callable[[], object]]] = {}
+        self._methods_of = functools.cache(kinds.methods_of)
 
-        for name, value in statics.items():
-            # The look-up of a trace has compared their values and their own types.
-            if not isinstance(value, (_CONSTANTS, enum.Enum)) or repr(value) in ("0.0", "-0.0"):
-                self.reads.append(Read(name, "statics[{0}]", (name,), value))
+    def start(self, function: Any, statics: Mapping[str, Any]) -> None:
         if is_method(function):
-            self._scan(function.__func__, "self", function.__self__, statics)
-        elif isinstance(function, FunctionType):
-            self._scan(function, function.__name__, ABSENT, statics)
+            self._expect(function.__func__, "self", function.__self__, statics)
         else:
-            for name, value in ("self", function), *statics.items():
-                self._escape(value, name)
+            self._expect(function, getattr(function, "__name__", "self"), ABSENT, statics)
         self._finish()
+
+    def enter(self, code: CodeType, its_globals: dict[str, Any]) -> None:
+        """Some code is about to run for the first time."""
+        self._has_run.add(code)
+        scans = self._waiting.pop(code, [])
+        if code.co_name in _LOOK_UPS:
+            return
+        if not scans and not is_library(its_globals.get("__name__")):
+            # It was made during the trace, or only a library knows it.
+            scans = [lambda: self._scan(code, its_globals, {}, {})]
+        if scans:
+            self._pending += scans
+            self._finish()
+
+    def assume_all_run(self) -> None:
+        while self._waiting:
+            self.enter(next(iter(self._waiting)), {})
 
     def _finish(self) -> None:
         done = -1
-        while done != len(self._known):
+        while done != len(self._known) or self._pending:
             done = len(self._known)
             while self._pending:
                 self._pending.popleft()()
-            for value, label, depth in list(self._escaped.values()):
-                for name in self._names_for(value):
-                    if self._is_new("loose", value, name):
-                        self._read_loosely(value, label, name, depth)
+            for each in list(self._escaped):
+                for name in self._names_for(each.value):
+                    if self._is_new("loose", each.value, name):
+                        self._read_loosely(each, name)
 
     def _is_new(self, what: str, *objects: Any) -> bool:
         key = what, *[each if isinstance(each, str) else id(each) for each in objects]
@@ -138,101 +99,107 @@ class Search:
     def _read(self, label: str, expression: str, *operands: Any) -> Any:
         key = expression, id(operands[0]), repr(operands[1:])
         if key not in self._known:
-            value = attempt(lambda: _reader(expression, len(operands))(*operands))
-            if value is ABSENT:
-                expression = f"attempt(lambda: {expression})"
-            self._known[key] = value
-            self.reads.append(Read(label, expression, operands, value))
-            if len(self.reads) > _MOST_READS:
-                raise TypeError(
-                    f"{label} is one of over {_MOST_READS} values from outside that the function "
-                    "may read, which are too many to watch; pass what it needs as arguments"
-                )
+            self.reads.append(read_now(label, expression, *operands))
+            self._known[key] = self.reads[-1].value
         return self._known[key]
 
     # Code
 
-    def _scan(self, function: Any, label: str, owner: Any, statics: Mapping[str, Any]) -> None:
-        """`owner` is the first argument, if that is known."""
-        while "__wrapped__" in _own(function) and not (
-            isinstance(function, FunctionType) or _own_classes(function)
-        ):
-            function = function.__wrapped__
+    def _expect(self, function: Any, label: str, owner: Any, statics: Mapping[str, Any]) -> None:
+        """It is scanned if it runs. `owner` is its first argument, if that is known."""
+        if "__wrapped__" in own_attributes(function):
+            self._expect(function.__wrapped__, label, owner, statics)
         if not isinstance(function, FunctionType):
-            for name, value in (label, function), (label, owner), *statics.items():
-                self._escape(value, name)
-            return
-        if not self._is_new("scan", function, owner):
-            return
+            if "__wrapped__" not in own_attributes(function) or kinds.users_classes_of(function):
+                for name, value in (label, function), (label, owner), *statics.items():
+                    self._escape(value, name)
+        elif self._is_new("function", function, owner):
+            scan = functools.partial(self._scan_function, function, label, owner, statics)
+            if function.__code__ in self._has_run:
+                self._pending.append(scan)
+            else:
+                self._waiting.setdefault(function.__code__, []).append(scan)
+
+    def _scan_function(
+        self, function: FunctionType, label: str, owner: Any, statics: Mapping[str, Any]
+    ) -> None:
         code, is_theirs = function.__code__, is_library(function.__globals__.get("__name__"))
-        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        if hasattr(function, "__wrapped__"):
-            self._pending.append(lambda: self._scan(function.__wrapped__, label, owner, statics))
-        if is_theirs and owner is ABSENT:
+        if is_theirs and (owner is ABSENT or "__wrapped__" in vars(function)):
             return
+        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         bound = {name: (value, name) for name, value in statics.items()}
         if owner is not ABSENT:
             bound[code.co_varnames[0] if code.co_argcount else "*"] = owner, label
-        reading = reading_of(code)
         parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         for name in list(bound):
-            if name in reading.assigned or name not in parameters or "__class__" in cells:
+            # `super()` takes the first argument without naming it.
+            if name in reading_of(code).assigned or name not in parameters or "__class__" in cells:
                 self._escape(*bound.pop(name))
         if not is_theirs:
-            self._words |= reading.words
             defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
             self._escape(defaults, f"the defaults of {function.__name__}")
-        for path in reading.paths:
+        self._scan(code, function.__globals__, cells, bound)
+
+    def _scan(
+        self,
+        code: CodeType,
+        its_globals: dict[str, Any],
+        cells: dict[str, Any],
+        bound: dict[str, tuple[Any, str]],
+    ) -> None:
+        is_theirs = is_library(its_globals.get("__name__"))
+        for path in reading_of(code).paths:
             if not is_theirs and _is_reflective(path):
                 self._is_reflective = True
+                self._use_names(tuple(Step("attribute", v) for v in sorted(reading_of(code).words)))
                 if path.name in ("eval", "globals"):
-                    self._escape(function.__globals__, "the globals")
+                    self._escape(its_globals, "the globals")
             if path.scope == "local" and path.name in bound:
                 self._follow(*bound[path.name], path)
-            elif path.scope in ("", "local"):
+            elif path.scope in ("", "local") or (path.scope == "closure" and not cells):
                 self._use_names(path.steps, path.name if path.scope == "" else None)
             elif not is_theirs and (path.steps or not path.is_written):
-                self._follow(self._root(path, function, cells), path.name, path)
+                self._follow(self._root(path, its_globals, cells), path.name, path)
 
-    def _root(self, path: Path, function: FunctionType, cells: dict[str, Any]) -> Any:
+    def _root(self, path: Path, its_globals: dict[str, Any], cells: dict[str, Any]) -> Any:
         if path.scope == "closure":
             return self._read(path.name, "{0}.cell_contents", cells[path.name])
         if path.scope == "import":
-            names = [path.name.partition(".")[0], path.name]
-            names += [f"{function.__globals__.get('__package__')}.{path.name}".rstrip(".")]
-            for each in names:
+            relative = f"{its_globals.get('__package__')}.{path.name}".rstrip(".")
+            for each in path.name.partition(".")[0], path.name, relative:
                 if not is_library(each):
                     self._escape(self._read(each, "{0}.get({1})", sys.modules, each), each)
             return ABSENT
-        if path.name not in function.__globals__:
+        if path.name not in its_globals:
             return ABSENT
-        return self._read(path.name, "{0}[{1}]", function.__globals__, path.name)
+        return self._read(path.name, "{0}[{1}]", its_globals, path.name)
 
     def _use_names(self, steps: tuple[Step, ...], name: str | None = None) -> None:
         names = [name, *[each.key for each in steps if each.kind == "attribute"]]
-        self._names.update({each: None for each in names if each and each not in _UNUSED})
+        self._names |= {each: None for each in names if each and not each.startswith("__")}
 
     # Objects
 
     def _follow(self, value: Any, label: str, path: Path) -> None:
         owner = None
         for place, (kind, key) in enumerate(path.steps):
-            if value is ABSENT or isinstance(value, _CONSTANTS):
+            if value is ABSENT:
+                # It may be made during the trace, as the result of `super()` is.
+                self._use_names(path.steps[place:])
+            if value is ABSENT or isinstance(value, CONSTANTS):
                 return
-            if kind == "attribute" and key in _WRITERS and isinstance(value, _CONTAINERS):
+            if kind == "attribute" and key in _WRITERS and isinstance(value, CONTAINERS):
                 return
             if kind == "attribute":
                 owner, label = value, f"{label}.{key}"
                 value = self._attribute(value, label, key)
             elif kind == "item" and isinstance(value, (tuple, list, Mapping)):
-                # A look-up must not add to a defaultdict.
-                expression = "{0}.get({1}, ABSENT)" if isinstance(value, dict) else "{0}[{1}]"
-                owner, label, parent = None, f"{label}[{key!r}]", value
-                value = self._read(label, expression, value, key)
-                if value is ABSENT and type(parent) is not dict:
-                    self._escape(type(parent), label)
-            elif kind == "call" and _is_getter(value, owner):
-                self._note_grad_mode(value)
+                owner, label = None, f"{label}[{key!r}]"
+                value = self._read(label, "{0}[{1}]", value, key)
+            elif kind == "call" and kinds.is_setting(value):
+                self.settings[value, key] = f"{label}()"
+                return
+            elif kind == "call" and kinds.is_getter(value, owner):
                 label = f"{label}({', '.join(map(repr, key))})"
                 owner, value = None, self._read(label, "{0}(*{1})", value, key)
             else:
@@ -243,145 +210,104 @@ class Search:
             self._escape(value, label)
 
     def _attribute(self, owner: Any, label: str, name: str) -> Any:
-        if _is_of_library(owner):
-            return attempt(lambda: getattr(owner, name))
-        defined = inspect.getattr_static(type(owner), name, None)
         if isinstance(owner, Tensor) and name not in ("shape", "ndim", "dtype", "device"):
             # The trace tells which tensors' contents it reads.
             return owner
-        if inspect.ismethoddescriptor(defined) and callable(defined) and _is_built_in(defined):
-            return attempt(lambda: getattr(owner, name))
         value = attempt(lambda: getattr(owner, name))
+        defined = inspect.getattr_static(type(owner), name, None)
+        if kinds.is_of_library(owner) or kinds.is_built_in(defined):
+            return value
         if is_method(value) and value.__self__ is owner:
             self._read(label, "function_of(getattr({0}, {1}), {0})", owner, name)
             return value
         plain = f"{{0}}.{name}" if name.isidentifier() else "getattr({0}, {1})"
-        value = self._read(label, plain, owner, name)
-        if isinstance(defined, property) and _is_array(value):
-            # It may make a new one each time, from anything.
-            self._scan(defined.fget, label.rpartition(".")[0], owner, {})
-        return value
-
-    def _note_grad_mode(self, function: Any) -> None:
-        self.asks_for_grad_mode |= any(function is each for each in _GRAD_MODES)
+        return self._read(label, plain, owner, name)
 
     def _escape(self, value: Any, label: str, depth: int = 0) -> None:
-        if value is ABSENT or isinstance(value, _CONSTANTS) or not self._is_new("escape", value):
-            return
-        self._pending.append(lambda: self._open(value, label, depth))
+        if value is not ABSENT and not isinstance(value, CONSTANTS) and self._is_new("free", value):
+            self._pending.append(lambda: self._open(value, label, depth))
 
     def _open(self, value: Any, label: str, depth: int) -> None:
-        if _never_repeats(value):
+        if len(self._escaped) > _MOST_OBJECTS:
+            raise TypeError(
+                f"{label} is one of over {_MOST_OBJECTS} objects from outside that the function "
+                "may read, which are too many to watch; pass what it needs as arguments"
+            )
+        if kinds.never_repeats(value):
             self.reads.append(Read(label, "object()", (), None))
-        elif any(value is each for each in _GRAD_MODES):
-            self._note_grad_mode(value)
-            self._read(f"{label}()", "{0}()", value)
+        elif kinds.is_setting(value):
+            self.settings[value, ()] = f"{label}()"
         elif value is os.getenv:
             self._escape(os.environ, "os.environ")
         elif is_method(value):
-            self._scan(value.__func__, label.rpartition(".")[0] or label, value.__self__, {})
+            self._expect(value.__func__, label.rpartition(".")[0] or label, value.__self__, {})
         elif isinstance(value, BuiltinFunctionType):
             self._escape(value.__self__, label.rpartition(".")[0] or label)
         elif isinstance(value, FunctionType):
             if not is_library(value.__globals__.get("__name__")):
                 # Notebooks reload a function by replacing its code.
                 self._read(label, "{0}.__code__", value)
-                self._escaped[id(value)] = value, label, depth
-            self._scan(value, label, ABSENT, {})
+                self._escaped.append(_Escaped(value, label, depth))
+            self._expect(value, label, ABSENT, {})
+        elif isinstance(value, contextvars.ContextVar):
+            self._escape(self._read(label, "{0}.get()", value), label)
         elif isinstance(value, functools.partial):
             self._escape((value.func, *value.args, value.keywords), label)
         elif isinstance(value, Tensor):
             self._read(label, "{0}.shape", value)
-        elif _is_array(value):
+        elif kinds.is_array(value):
             self._read(label, "contents({0})", value)
-        elif not _is_of_library(value):
+        elif not kinds.is_of_library(value):
             self._open_object(value, label, depth)
 
     def _open_object(self, value: Any, label: str, depth: int) -> None:
-        if isinstance(value, (*_CONTAINERS, tuple, frozenset)):
-            is_mutable = isinstance(value, _CONTAINERS)
+        if isinstance(value, (*CONTAINERS, tuple, frozenset)):
+            is_mutable = isinstance(value, CONTAINERS)
             held = self._read(label, "contents({0})", value) if is_mutable else value
             for each in () if held is ABSENT else held:
                 self._escape(each, f"{label}[...]", depth)
         if type(value) in (tuple, list, dict, set, frozenset):
             return
-        if "__wrapped__" in _own(value):
+        if "__wrapped__" in own_attributes(value):
             self._escape(value.__wrapped__, label)
             # A cache, or another traced function.
-            if not _own_classes(value):
+            if not kinds.users_classes_of(value):
                 return
-        self._escaped[id(value)] = value, label, depth
-        is_class = isinstance(value, type)
-        for name, each in _definitions(value if is_class else type(value)):
-            is_special = name.startswith("__") and name not in _UNUSED
-            if is_special and (is_class or name not in _CONSTRUCTORS):
-                self._scan_definition(each, label, ABSENT if is_class else value)
+        self._escaped.append(_Escaped(value, label, depth))
+        for function, takes_instance in self._methods_of(kinds.classes_of(value)):
+            is_owner = takes_instance and not isinstance(value, type)
+            self._expect(function, label, value if is_owner else ABSENT, {})
 
     def _names_for(self, value: Any) -> list[str]:
-        if not self._is_reflective:
-            return list(self._names)
-        holders = [] if isinstance(value, ModuleType) else [value, *_own_classes(value)]
-        public = [n for each in holders for n in _own(each) if n[:1] != "_"]
-        return [*self._names, *sorted(self._words), *public]
+        holders = [value, *kinds.users_classes_of(value)] if self._is_reflective else []
+        return list(self._names) + [
+            name
+            for holder in holders
+            for name, each in list(own_attributes(holder).items())
+            if name[:1] != "_"
+            and not (hasattr(each, "__get__") and not inspect.ismemberdescriptor(each))
+            and not isinstance(each, (type, ModuleType))
+        ]
 
-    def _read_loosely(self, value: Any, label: str, name: str, depth: int) -> None:
-        kind = value if isinstance(value, type) else type(value)
-        definitions = [vars(each)[name] for each in kind.__mro__ if name in vars(each)]
-        is_own = name in _own(value)
-        if name.startswith("__") and not is_own and not definitions:
-            return
-        is_users = is_own or any(name in vars(each) for each in _own_classes(value))
-        # In `x.float()` or `x.to(dtype)`, x is hardly a module.
-        if definitions and not is_users and (hasattr(Tensor, name) or _is_built_in(definitions[0])):
-            return
-        for each in definitions:
-            if isinstance(each, FunctionType) or kind is value:
-                self._scan_definition(each, label, ABSENT if kind is value else value)
-        is_made_up = not is_own and not definitions
-        if is_made_up and hasattr(kind, "__getattr__") and kind is not value:
-            if isinstance(value, ModuleType) or depth >= _DEEPEST_MADE_UP:
-                return
-        elif is_made_up and not (self._is_reflective and name in self._words):
-            return
-        if not is_made_up or name in self._words or hasattr(value, name):
-            label = f"{label}.{name}"
-            self._escape(self._attribute(value, label, name), label, depth + is_made_up)
-
-    def _scan_definition(self, definition: Any, label: str, owner: Any) -> None:
-        for name in "fget", "func", "__func__":
-            if isinstance(inner := getattr(definition, name, None), FunctionType):
-                definition, owner = inner, ABSENT
-        if isinstance(definition, FunctionType):
-            self._pending.append(lambda: self._scan(definition, label, owner, {}))
+    def _read_loosely(self, escaped: _Escaped, name: str) -> None:
+        value, label, depth = escaped
+        defined = [vars(each)[name] for each in kinds.classes_of(value) if name in vars(each)]
+        if name in own_attributes(value):
+            is_read = True
+        elif defined:
+            # Its methods are expected already.
+            is_read = not isinstance(defined[0], FunctionType) and not kinds.is_built_in(defined[0])
+        elif hasattr(type(value), "__getattr__"):
+            depth += 1
+            is_read = depth <= _DEEPEST_MADE_UP and attempt(lambda: hasattr(value, name)) is True
+        else:
+            # Its absence may be what `hasattr` has found.
+            is_read = self._is_reflective and not isinstance(value, (ModuleType, FunctionType))
+        if is_read:
+            self._escape(self._attribute(value, f"{label}.{name}", name), f"{label}.{name}", depth)
 
 
-@functools.cache
-def _reader(expression: str, count: int) -> Callable[..., Any]:
-    names = [f"operand{i}" for i in range(count)]
-    reader: Callable[..., Any] = eval(
-        f"lambda {', '.join(names)}: {expression.format(*names)}", dict(HELPERS)
-    )
-    return reader
-
-
-def _is_array(value: Any) -> bool:
-    return isinstance(value, Tensor) or hasattr(type(value), "__array_interface__")
-
-
-def _is_built_in(definition: Any) -> bool:
-    """A method of a class that is written in C."""
-    return hasattr(definition, "__objclass__") and callable(definition)
-
-
-def _own(value: Any) -> Any:
-    """The names of the attributes that it does not get from its class."""
-    return getattr(value, "__dict__", ())
-
-
-def _own_classes(value: Any) -> list[type]:
-    kind = value if isinstance(value, type) else type(value)
-    return [each for each in kind.__mro__ if not is_library(each.__module__)]
-
-
-def _definitions(kind: type) -> list[tuple[str, Any]]:
-    return [item for each in kind.__mro__ for item in vars(each).items()]
+def _is_reflective(path: Path) -> bool:
+    names = [path.name, *[each.key for each in path.steps if each.kind == "attribute"]]
+    is_built_in = path.scope == "global" and len(names) == 1 and path.name in _REFLECTIVE_BUILT_INS
+    return is_built_in or names[-1] in _REFLECTIVE
