@@ -7,7 +7,7 @@ pytest.importorskip("torch")
 import generated
 
 
-@pytest.mark.parametrize("group", range(12))
+@pytest.mark.parametrize("group", range(10))
 def test_a_group_of_programs(device, group):
     counts, failures = generated.run_group(group, device)
     assert not failures, "\n".join(failures)

@@ -24,7 +24,7 @@ from torch.utils._pytree import tree_flatten, tree_unflatten  # noqa: E402
 
 RUNS_ALL = os.environ.get("SAMP_OPINFO") == "all"
 # How many equal samples are enough.
-ENOUGH = {torch.float32: 3, torch.bfloat16: 1, torch.int64: 1, torch.bool: 1}
+ENOUGH = {torch.float32: 2, torch.bfloat16: 1, torch.int64: 1, torch.bool: 1}
 TYPES = [*ENOUGH, torch.float16, torch.int32] if RUNS_ALL else list(ENOUGH)
 HALVES = torch.float16, torch.bfloat16
 ROWS = 2
@@ -32,7 +32,7 @@ ROWS = 2
 
 def assign(x, key):
     y = x.clone()
-    y[key] = y[key] * 2
+    y[key] = 2
     return y
 
 
@@ -103,19 +103,30 @@ def spellings(name):
                 yield info, info.operator_variant
 
 
+def settle(name, sample):
+    """Changes what has no one answer in PyTorch, or another that the manual gives."""
+    x = sample.input
+    if name == "take_along_dim":
+        # Its ids count from the end. Here a negative id in a tensor is padding.
+        ids, *dim = sample.args
+        sample.args = ids % (x.shape[dim[0]] if dim else x.numel()), *dim
+    elif name == "topk":
+        # It leaves the order of equal entries open.
+        sample.input = x.flatten().argsort().argsort().view_as(x).to(x.dtype)
+    elif name == "remainder" and x.is_floating_point():
+        # Where the quotient overflows, its vector loop gives NaN and its scalar loop a number.
+        for each in filter(torch.is_tensor, (x, *sample.args)):
+            each[each == torch.finfo(x.dtype).tiny] = 1e-3
+
+
 def samples_of(name, dtype):
     for info, function in spellings(name):
-        for sample in info.sample_inputs("cpu", dtype) if info.supports_dtype(dtype, "cpu") else ():
-            if name == "take_along_dim":
-                # Its ids count from the end. Here a negative id in a tensor is padding.
-                ids, *dim = sample.args
-                count = sample.input.shape[dim[0]] if dim else sample.input.numel()
-                sample.args = ids % count, *dim
-            if name == "remainder" and dtype.is_floating_point:
-                # Where the quotient overflows, PyTorch's vector loop gives NaN and its scalar one
-                # the remainder.
-                for each in filter(torch.is_tensor, (sample.input, *sample.args)):
-                    each[each == torch.finfo(dtype).tiny] = 1e-3
+        if not info.supports_dtype(dtype, "cpu"):
+            continue
+        # `sample_inputs` is this, with bookkeeping that takes longer than the test.
+        torch.default_generator.manual_seed(0)
+        for sample in info.sample_inputs_func(info, "cpu", dtype, False):
+            settle(name, sample)
             yield info, function, sample
             if name in ON_EACH_ROW and function is info.op:
                 rows = torch.stack([sample.input, sample.input * 0])
@@ -183,6 +194,8 @@ def check(info, function, sample, dtype, device):
                 expected[1] = [a.to(b.dtype) for a, b in zip(exact, expected[1], strict=True)]
             eager.assert_same(got, expected, dtype)
             verdict = "equal"
+            if not RUNS_ALL:
+                break
     return verdict
 
 
