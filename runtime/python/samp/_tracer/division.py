@@ -28,7 +28,7 @@ def _bound_of(x: Value) -> float:
     if node.kind == "arange" and x.rows is not None:
         return (x.rows.static() or math.inf) - 1
     if node.name == "arith.andi":
-        return min(each.number if (each.number or -1) >= 0 else math.inf for each in node.operands)
+        return min(map(_bound_of, node.operands))
     if node.name in ("per_row", "per_column", "arith.extsi", "arith.trunci"):
         return _bound_of(node.operands[0])
     return math.inf

@@ -202,7 +202,8 @@ def clamp(x: Traced, min: Any = None, max: Any = None) -> Any:
     if dtype not in FLOATS:
         return result
     # At a tie x gets all of the gradient, and at a NaN nothing does.
-    x, low, high = (None if each is None else as_type(lift(each), dtype) for each in (x, low, high))
+    x = as_type(x, dtype)
+    low, high = (None if each is None else as_type(lift(each), dtype) for each in (low, high))
     is_inside, outside = x == x, x.new_zeros(())
     if low is not None:
         is_low = x < low if high is None else (x < low) & (low < high)

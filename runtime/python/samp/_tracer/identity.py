@@ -25,7 +25,7 @@ class _Path(NamedTuple):
     steps: tuple[tuple[str, Any], ...] = ()
 
     def value_in(self, frame: FrameType) -> Any:
-        value = frame.f_locals.get(self.name, frame.f_globals.get(self.name))
+        value: Any = frame.f_locals.get(self.name, frame.f_globals.get(self.name))
         for kind, key in self.steps:
             if kind == "item" and isinstance(value, dict):
                 value = value.get(key)
@@ -120,7 +120,7 @@ def guarded(class_of: ClassOf) -> Iterator[None]:
                 _check(frame, each, class_of)
         return on_line
 
-    def on_call(frame: FrameType, event: str, argument: Any) -> Any:
+    def on_call(frame: FrameType, event: Any, argument: Any) -> Any:
         if IS_USERS[frame.f_globals.get("__name__")] and _questions(frame.f_code):
             return on_line
         return before and before(frame, event, argument)

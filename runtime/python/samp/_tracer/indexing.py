@@ -158,7 +158,7 @@ def _pairs(x: Traced, key: list[Any]) -> Traced:
     if rows.ndim != ids.ndim or any(each != 1 for each in rows.inner):
         unsupported("x[rows, ids] needs one row for each list of ids; use x[rows].gather(-1, ids)")
     table = x if _numbers_rows(rows) else _take_rows(x, shaped(rows.value, ()))
-    return ids.like(pick(table.value, ids))
+    return Traced(pick(table.value, ids), ids.ndim, ids.groups)
 
 
 def _indexed(x: Traced, key: list[Any], indices: list[Any]) -> Traced:

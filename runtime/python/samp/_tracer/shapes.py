@@ -19,7 +19,11 @@ def axis_of(x: Traced, dim: Any, extra: int = 0) -> int:
         dim = dim[0]
     if isinstance(dim, Traced):
         int(dim)
-    if isinstance(dim, bool) or not isinstance(dim, numbers.Integral) or not -rank <= dim < rank:
+    if (
+        isinstance(dim, bool)
+        or not isinstance(dim, numbers.Integral)
+        or int(dim) not in range(-rank, rank)
+    ):
         wrong(f"expected one dimension from {-rank} to {rank - 1}, got {dim}")
     return int(dim) % rank
 
