@@ -105,7 +105,7 @@ def test_a_loss_that_has_no_gradient_raises(without_gradient, compiled):
 
     if compiled:
         torch.compiler.reset()
-        step = torch.compile(step, fullgraph=True, backend="aot_eager")
+        step = torch.compile(step, fullgraph=True, dynamic=True, backend="aot_eager")
     x = torch.randn(2, 50, requires_grad=True)
     lost, kept = step(x)
     torch.testing.assert_close(lost, function(x.detach()))

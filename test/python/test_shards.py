@@ -1,6 +1,7 @@
 """`shard=` with real processes over Gloo."""
 
 import datetime
+from unittest import mock
 
 import pytest
 
@@ -228,7 +229,8 @@ def as_over_nccl(_, mine, is_bad):
     call(group, mine[0], 10)
     for each in store, backend:
         each.set_timeout(datetime.timedelta(seconds=1))
-    return [outcome(call, group, each) for each in ((mine[1], 10 - rank), (mine[2], 10))]
+    second = outcome(call, group, (mine[1], 10 - rank))
+    return second, outcome(call, group, (mine[2], 10))
 
 
 def test_where_later_calls_compare_nothing_no_rank_gets_another_calls_ids(ranks):
@@ -237,6 +239,22 @@ def test_where_later_calls_compare_nothing_no_rank_gets_another_calls_ids(ranks)
     good, bad = ranks.run(as_over_nccl, jobs)
     assert [type(each) for each in (*good, *bad)] == [RuntimeError] * 2 + [ValueError, RuntimeError]
     assert "out of step" in str(bad[1])
+
+
+def one_exchange_ahead(_, rank):
+    """A GPU's host goes on while its exchange waits. This group's returns at once too."""
+    distributed = torch.distributed
+    store = distributed.PrefixStore("ahead", distributed.group.WORLD.get_group_store())
+    group = samp._shards.peers.Group(distributed.ProcessGroup(store, rank, 2))
+    group._distributed = mock.Mock()
+    if rank == 0:
+        group.all_gather(torch.zeros(2), torch.zeros(1))
+    return group.all_gather_object("a new call")
+
+
+def test_a_rank_that_has_missed_an_exchange_cannot_catch_up(ranks):
+    for each in ranks.outcomes(one_exchange_ahead, [(0,), (1,)]):
+        assert "out of step" in str(each)
 
 
 def test_shards_that_end_too_soon(ranks):

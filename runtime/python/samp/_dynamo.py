@@ -54,7 +54,9 @@ class _Check(ModuleType):
         return holds is None or holds(self.family.statics)
 
 
-def keep(holder: Any, family_now: Callable[[], Family], find: Callable[[Family], Any]) -> Any:
+def keep(
+    holder: Any, family_now: Callable[[], Family], find: Callable[[Family], Any]
+) -> str | Source:
     """The name in `holder` of what `find` gives, or else the size that is needed next."""
     # The first trace may fill a cache of the user's.
     for _ in range(2):
@@ -62,8 +64,7 @@ def keep(holder: Any, family_now: Callable[[], Family], find: Callable[[Family],
         try:
             found = find(family)
         except UnknownSize as unknown:
-            source: Source = unknown.source
-            return source
+            return unknown.source
         if not (label := family.watch.changed(family.statics)):
             break
     else:

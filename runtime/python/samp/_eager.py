@@ -8,7 +8,7 @@ from typing import Any
 from samp._arguments import Values, as_number, first_tensor
 from samp._frameworks import framework_of
 from samp._torch import Tensor, is_compiling, torch
-from samp._tracer.record import mapped_leaves
+from samp._tracer.record import leaves_of, mapped_leaves
 
 
 class _State(threading.local):
@@ -62,8 +62,7 @@ def _as_torch(value: Any) -> Any:
 
 
 def _written(owner: str, results: Any, out: Values) -> Any:
-    flat: list[Any] = []
-    mapped_leaves(lambda each: each is None or flat.append(each), results)
+    flat = leaves_of(results)
     if len(flat) != len(out):
         raise ValueError(f"{owner}: out: expected {len(flat)} tensors, got {len(out)}")
     for result, target in zip(flat, map(_as_torch, out), strict=True):

@@ -83,9 +83,10 @@ def differentiable(op: Op, inputs: Values, attributes: Values, index_type: str |
     if op.name == "expand":
         return (_expanded(op, inputs, attributes),)
     batch = batch_of(op, inputs)
-    given = inputs if batch is None else as_traced(op, inputs, batch)
-    results = function_of(op)(*given, **statics)
-    return tuple([each[0] for each in results] if batch == () else results)
+    if batch is None:
+        return tuple(function_of(op)(*inputs, **statics))
+    results = function_of(op)(*as_traced(op, inputs, batch), **statics)
+    return tuple([each[0] for each in results] if len(batch) == 0 else results)
 
 
 def _expanded(op: Op, inputs: Values, attributes: Values) -> Any:

@@ -58,9 +58,7 @@ def differentiable(call: Call, arguments: Values, in_place: bool) -> Any:
     results, saved = call.forward(*detached, shard=call.shard, **statics)
     if any([isinstance(each, Blocked) for each in leaves(results)]):  # noqa: C419  For Dynamo.
         sources = [arguments[each] for each in call.wanted]
-        results = mapped(
-            lambda x: refusing(x.result, sources, x.why) if isinstance(x, Blocked) else x, results
-        )
+        results = mapped(lambda x: _refusing_if_blocked(x, sources), results)
     marked = tuple([each.result for each in leaves(results) if isinstance(each, Differentiable)])
     if not marked:
         return results
@@ -70,6 +68,12 @@ def differentiable(call: Call, arguments: Values, in_place: bool) -> Any:
         call = Call(call.forward, call.backward, call.wanted, call.shard, spread)
     attached = iter(_Attach.apply(call, in_place, marked, saved, *arguments))
     return mapped(lambda x: next(attached) if isinstance(x, Differentiable) else x, results)
+
+
+def _refusing_if_blocked(leaf: Any, sources: list[Any]) -> Any:
+    if not isinstance(leaf, Blocked):
+        return leaf
+    return refusing(leaf.result, sources, leaf.why)  # type: ignore[attr-defined]
 
 
 def _can_overwrite(call: Call, logits: Any) -> bool:

@@ -129,12 +129,11 @@ def _find_outside_graph(
     sizes: Values, statics: Values, key: str, name: str, kinds: Values, autocast: bool
 ) -> str | Source:
     function, shard = _dynamo.functions[key], kept_for_graph(name)
-    found: str | Source = _dynamo.keep(
+    return _dynamo.keep(
         _for_dynamo,
         lambda: _family(function, shard, dict(statics), autocast),
         lambda family: _find(function, family, shard, kinds, dict(sizes)),
     )
-    return found
 
 
 def checked_together(owner: str, shard: Any, check: Callable[[], Any]) -> Any:

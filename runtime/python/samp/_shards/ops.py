@@ -30,7 +30,7 @@ def call_op(op: Op, shard: Shard, index_type: str | None, out: Any, *operands: A
 
     inputs, attributes, outputs, batch = checked_together(op.name, shard, check)
     function, statics = _op_functions.function_of(op), _statics(op, attributes, index_type, outputs)
-    is_one_row = not batch and not _op_functions.has_requests(op)
+    is_one_row = len(batch) == 0 and not _op_functions.has_requests(op)
     if outputs is None and _op_functions.wants_gradient(op, inputs, statics):
         results = tuple(function._call_slowly(inputs, statics, None, shard))
     else:

@@ -1,5 +1,6 @@
 """The other ranks. This is the only file that talks to `torch.distributed`."""
 
+import collections
 import contextlib
 import logging
 import pickle
@@ -16,10 +17,9 @@ _PATIENCE = 5
 
 # The groups in which this rank has waited in vain. Its next exchange would meet an earlier call's.
 _out_of_step: set[Any] = set()
-_OUT_OF_STEP = (
-    "shard: not every rank came to compare a call, so the ranks are out of step, and samp cannot "
-    "use this process group again"
-)
+_OUT_OF_STEP = "shard: the ranks are out of step, so samp cannot use this process group again"
+# How many this rank has begun in each group. A GPU's may still wait for the other ranks.
+_exchanges: collections.Counter[Any] = collections.Counter()
 
 
 def _as_bytes(tensor: Any) -> Any:
@@ -45,10 +45,12 @@ class Group:
 
     def all_gather(self, received: Any, sent: Any) -> None:
         """With the ranks' rows end to end."""
+        _exchanges[self.handle] += 1
         self._distributed.all_gather_into_tensor(received, sent, self.handle)
 
     def all_to_all(self, received: Any, sent: Any, receives: list[int], sends: list[int]) -> None:
         """The lists count elements."""
+        _exchanges[self.handle] += 1
         size = sent.element_size()
         self._distributed.all_to_all_single(
             _as_bytes(received),
@@ -66,15 +68,19 @@ class Group:
         # Also an interrupt leaves it so.
         _out_of_step.add(self.handle)
         turn = store.add(f"samp/turn/{self.rank}", 1)
-        store.set(f"samp/{turn}/{self.rank}", pickle.dumps(sent))
+        store.set(f"samp/{turn}/{self.rank}", pickle.dumps((_exchanges[self.handle], sent)))
         try:
             received = [pickle.loads(store.get(f"samp/{turn}/{i}")) for i in range(self.size)]
         except RuntimeError as error:
-            raise RuntimeError(f"{_OUT_OF_STEP}: {error}") from error
+            raise RuntimeError(f"{_OUT_OF_STEP}: not all came: {error}") from error
         # Every rank has read the turn before, since it has written this one.
         store.delete_key(f"samp/{turn - 1}/{self.rank}")
+        counts, notes = zip(*received, strict=True)
+        if len(set(counts)) > 1:
+            causes = [each.message for each in notes if isinstance(each, _Failure)]
+            raise RuntimeError(": ".join([_OUT_OF_STEP, *causes[:1]]))
         _out_of_step.discard(self.handle)
-        return received
+        return list(notes)
 
     def _store(self) -> Any:
         if hasattr(self.handle, "get_group_store"):

@@ -20,7 +20,14 @@ def mapped_leaves(function: Callable[[Any], Any], nested: Any) -> Any:
     return type(nested)(parts) if type(nested) in (tuple, list) else type(nested)(*parts)
 
 
-def _fields(item: Node | Value) -> dict[str, Any]:
+def leaves_of(nested: Any) -> list[Any]:
+    """Without those that are None."""
+    found: list[Any] = []
+    mapped_leaves(found.append, nested)
+    return [each for each in found if each is not None]
+
+
+def _fields(item: Any) -> dict[str, Any]:
     """But for those that link a node and its results."""
     names = [each.name for each in dataclasses.fields(item)]
     return {name: getattr(item, name) for name in names if name not in ("node", "results")}
@@ -36,12 +43,11 @@ class Record:
     def nodes(self) -> list[Node]:
         """Those that the results need, in the order in which they were made."""
         found: dict[Node, None] = {}
-        pending: list[Any] = []
-        mapped_leaves(lambda each: each is None or pending.append(each.value), self._returned)
+        pending = [each.value for each in leaves_of(self._returned)]
         while pending:
             if isinstance(value := pending.pop(), Value) and value.node not in found:
                 found[value.node] = None
-                mapped_leaves(pending.append, list(map(_fields, (value.node, *value.node.results))))
+                pending += leaves_of([_fields(each) for each in (value.node, *value.node.results)])
         return sorted(found, key=lambda each: each.order)
 
     def replay(self, *given: Traced | None) -> Any:

@@ -90,7 +90,7 @@ def users_classes_of(value: Any) -> list[type]:
 
 def methods_of(classes: tuple[type, ...]) -> list[tuple[FunctionType, bool]]:
     """Each comes with whether it takes an instance."""
-    methods = []
+    methods: list[tuple[Any, bool]] = []
     for each in [definition for kind in classes for definition in vars(kind).values()]:
         if isinstance(each, (staticmethod, classmethod)):
             methods.append((each.__func__, False))
