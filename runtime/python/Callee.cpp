@@ -1,5 +1,7 @@
 #include "runtime/python/Callee.h"
 
+#include "runtime/python/Interruptions.h"
+
 #include <tvm/ffi/container/tensor.h>
 #include <tvm/ffi/dtype.h>
 #include <tvm/ffi/extra/c_env_api.h>
@@ -24,6 +26,7 @@ ffi::Any orNone(const std::optional<Number> &number) {
 /// Takes a stream, or None for the current one; scratch or None; and then the inputs, attributes
 /// and outputs, with None for what is absent. Returns what `Callee::run` does.
 int64_t launch(const Callee &callee, Values arguments) {
+  const Visit visit;
   const Slots &slots = callee.slots;
   const Values inputs = arguments.subspan(2, slots.inputs.size());
   const Values attributes = arguments.subspan(2 + inputs.size(), callee.attributes.size());
@@ -45,9 +48,11 @@ int64_t launch(const Callee &callee, Values arguments) {
   Launch how(stream);
   how.schedule = schedule;
   if (warmUpRows) {
-    Launch loading = Launch::warmUp(warmUpRows->first, warmUpRows->last);
-    loading.schedule = schedule;
-    callee.run(operands, attributes, loading, {});
+    warmUpInParts(*warmUpRows, [&](RowRange part) {
+      Launch loading = Launch::warmUp(part.first, part.last);
+      loading.schedule = schedule;
+      callee.run(operands, attributes, loading, {});
+    });
   }
   return static_cast<int64_t>(callee.run(operands, attributes, how, scratch));
 }
@@ -98,6 +103,7 @@ int64_t findStatedRows(const Callee &callee, Values attributes, const Slot &resu
 /// Takes the inputs and attributes, with a list for each tensor. Returns the fields of `Result` in
 /// _results.py for each result, and the inputs whose last dimension is static columns.
 List planResults(const Callee &callee, const List &given, const ffi::Optional<bool> &wideIndices) {
+  const Visit visit;
   const Slots &slots = callee.slots;
   const std::vector<ffi::Any> owned(given.begin(), given.end());
   std::vector<ffi::AnyView> arguments(owned.begin(), owned.end());

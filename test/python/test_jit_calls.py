@@ -75,6 +75,13 @@ def test_each_trace_keeps_its_own_kernel(device):
         assert_agree(add(left, right), left + right)
 
 
+def test_numbers_that_python_computes_are_new_in_each_call(device):
+    scaled, x = samp.jit(lambda x, keep: x * (1 - keep)), torch.ones(2, 4, device=device)
+    for keep in 0.5, 0.25, 3.0:
+        assert_agree(scaled(x, keep, out=torch.empty_like(x)), x * (1 - keep))
+        assert_agree(scaled(x, keep / 2), x * (1 - keep / 2))
+
+
 def test_arguments_may_be_named():
     x, slot, table = batch(3)
     assert_agree(best(x, shift=1.0, table=table, slot=slot), formula(x, slot, table, 1.0))
@@ -241,7 +248,7 @@ def test_a_cuda_graph_replays_with_new_contents(fuse):
 
 @pytest.mark.parametrize("number", [2.0, torch.tensor(2.0)])
 def test_a_result_may_be_a_number_in_another_arguments_rows(device, number):
-    spread = samp.jit(lambda s, x: (s.expand(x.shape[0]), (s + 1).expand(x.shape[0], 2)))
+    spread = samp.jit(lambda s, x: (s.expand(x.shape[:-1]), (s + 1).expand(*x.shape[:-1], 2)))
     for rows in (3,), (5,), (2, 3):
         same, more = spread(number, torch.zeros(*rows, 4, device=device))
         assert same.cpu().equal(torch.full(rows, 2.0))

@@ -22,9 +22,15 @@ class WholeInputs(NamedTuple):
 class _Flattened:
     """The type and shape of a tensor, with its rows as one dimension."""
 
-    def __init__(self, dtype: Any, shape: Values) -> None:
+    def __init__(self, dtype: Any, shape: Values, row_rank: int) -> None:
         self.dtype = dtype
         self.shape = shape
+        self.row_rank = row_rank
+
+
+def row_rank(tensor: Any) -> int:
+    """How many of the caller's dimensions its rows span."""
+    return tensor.row_rank if isinstance(tensor, _Flattened) else 1
 
 
 def rows_in(batch: Values) -> Any:
@@ -62,7 +68,14 @@ def batch_of(owner: str, name_of: Callable[[int], str], arguments: Values) -> Va
 def flattened(value: Any, batch: Values) -> Any:
     if not is_in_batch(value, batch):
         return value
-    return _Flattened(value.dtype, (rows_in(batch), *tuple(value.shape)[len(batch) :]))
+    return _Flattened(value.dtype, (rows_in(batch), *tuple(value.shape)[len(batch) :]), len(batch))
+
+
+def folded(value: Any, batch: Values) -> Any:
+    """With the batch as one dimension. It is a copy if no one stride steps through the rows."""
+    if not is_in_batch(value, batch):
+        return value
+    return value.reshape(rows_in(batch), *value.shape[len(batch) :])
 
 
 def may_help(error: ValueError, operands: Values, whole: WholeInputs) -> bool:
@@ -87,12 +100,22 @@ def run_in_pieces(
     if any(overlaps_itself(each) for each in results):
         raise ValueError(f"{owner}: out: expected memory of its own for each row")
     split = [i not in whole.places and _has_rows(each, batch) for i, each in enumerate(operands)]
-    can_split = all(_has_rows(each, batch) for each in results) and not any(
-        is_in_batch(each, batch) and len(each.shape) > 2 and i in whole.places
+    # Any other tensor would be given to each piece, whose rows it may have by chance.
+    can_split = all(_has_rows(each, batch) for each in results) and all(
+        len(each.shape) <= 2 if i in whole.places else split[i] or len(each.shape) == 0
         for i, each in enumerate(operands)
+        if is_tensor(each)
     )
     if not batch or whole.mixes_rows or not can_split:
-        run(tuple(_with_one_stride(each, batch) for each in operands), results)
+        operands = tuple(_with_one_stride(each, batch) for each in operands)
+        if batch and whole.is_program:
+            # Its binding would refuse a batch in inputs that no op ties to the others.
+            operands = tuple(folded(each, batch) for each in operands)
+            results = tuple(
+                folded(v, batch) if is_in_batch(v, batch) and has_one_stride(v, batch) else v
+                for v in results
+            )
+        run(operands, results)
         return
     values = [
         _as_batch(each, batch) if is_split else each

@@ -1,15 +1,21 @@
 """The log-probabilities and entropies that a trainer needs."""
 
+import math
 from typing import Any
 
-from samp import _ops
 from samp._arguments import Values, is_tensor
 from samp._functions import where
+from samp._gradients.saved import in_place_of
+from samp._gradients.values import softmax_parts, widened
 from samp._jit import jit
 from samp._shards import Shard
 from samp._shards.lookup import checked_together
 from samp._torch import is_compiling
-from samp._tracer.traced import is_tracing
+from samp._tracer import graph
+from samp._tracer.elementwise import where as select
+from samp._tracer.shapes import columns
+from samp._tracer.stand_ins import call_op
+from samp._tracer.traced import Traced, is_tracing
 
 
 def _formula(logits: Any, tokens: Any, temperature: Any, *, entropy: bool) -> Any:
@@ -20,10 +26,56 @@ def _formula(logits: Any, tokens: Any, temperature: Any, *, entropy: bool) -> An
         )
     if temperature is not None:
         scale = 1 / temperature.float()
-        logits = logits.float() * (scale[:, None] if scale.ndim == 1 else scale)
-    is_token = (tokens >= 0) & (tokens < logits.shape[-1])
-    logprobs = where(is_token, _ops.gather(_ops.log_softmax(logits), tokens), 0.0)
-    return (logprobs, _ops.entropy(logits)) if entropy else logprobs
+        logits = logits.float() * (scale[..., None] if scale.ndim == logits.ndim - 1 else scale)
+    logprobs, *entropies = call_op(
+        lambda _, *given: (_exactly(*given), False), logits, tokens, entropy
+    )
+    logprobs = where(tokens >= 0, logprobs, 0.0)
+    return (logprobs, *entropies) if entropy else logprobs
+
+
+def _exactly(x: Traced, tokens: Traced, with_entropy: bool) -> list[Traced]:
+    """The log-probabilities and the entropy, with all their digits even near 0.
+
+    A sum that has the likeliest token in it would lose those. So the row's one pass leaves that
+    token out, and it joins afterwards. Gradients are those of the plain formulas.
+    """
+    plain = _op("gather", x=_op("log_softmax", x=x), ids=tokens)
+    entropies = [_op("entropy", x=x)] if with_entropy else []
+    if 0 in (*x.inner, *tokens.inner):
+        return [plain, *entropies]
+    picked, likeliest = _op("gather", x=x, ids=tokens).float(), tokens
+    if tokens.ndim == 2:
+        place = _op("argmax", x=select(picked.isnan(), -math.inf, picked))
+        likeliest = _op("gather", x=tokens, ids=place)
+    is_inside = (likeliest >= 0) & (likeliest < x.inner[0])
+    own = select(is_inside, _op("gather", x=x, ids=likeliest).float(), -math.inf)
+    # Narrowed once a row, so that no column compares 64 bits.
+    column = select(is_inside, likeliest, -1).int()[:, None]
+    others = select(columns(x.inner[0]) == column, -math.inf, x)
+
+    second, its_logprob = (widened(each) for each in softmax_parts(others.value))
+    best = second.maximum(own)
+    own, rest = own - best, select(second == -math.inf, -math.inf, second - best - its_logprob)
+    log_sum = own.logaddexp(rest)
+    parts = zip((best, -log_sum), softmax_parts(x.value), strict=True)
+    best, best_logprob = (in_place_of(ours.value, theirs) for ours, theirs in parts)
+    if tokens.ndim == 2:
+        best, best_logprob = best[:, None], best_logprob[:, None]
+    results = [in_place_of((picked - best + best_logprob).value, plain.value)]
+    for each in entropies:
+        total = _share(own - log_sum, 0.0) + _share(rest - log_sum, _op("entropy", x=others))
+        results.append(in_place_of(total.value, each.value))
+    return results
+
+
+def _share(logprob: Any, inner_entropy: Any) -> Any:
+    """What some tokens add to a row's entropy."""
+    return select(logprob == -math.inf, 0.0, logprob.exp() * (inner_entropy - logprob))
+
+
+def _op(name: str, **operands: Traced) -> Any:
+    return Traced(graph.apply(name, **{label: each.value for label, each in operands.items()}))
 
 
 _formula.__name__ = "token_logprobs"
@@ -43,7 +95,8 @@ def token_logprobs(
 
     Args:
         logits: [..., V] in f32, f16 or bf16.
-        tokens: [...] or [..., n]. One outside [0, V), such as -100, gives 0 and no gradient.
+        tokens: [...] or [..., n]. A negative one, such as -100, gives 0 and no gradient. One of
+            V or more gives NaN.
         temperature: Divides the logits. A number, or a tensor with one for each row.
         entropy: Whether to return a pair, with the f32 entropy of each row.
         in_place_backward: Lets the backward write the logits' gradient over them.
@@ -56,7 +109,7 @@ def token_logprobs(
     logits, tokens, temperature = (
         _checked(given)
         if shard is None
-        else checked_together("token_logprobs", shard, given, lambda: _checked(given))
+        else checked_together("token_logprobs", shard, lambda: _checked(given))
     )
     if len(logits.shape) == 1:
         results = token_logprobs(

@@ -18,12 +18,20 @@ BY_NAME = {name: short for short, name in TYPE_NAMES.items()} | {"bool_": "bool"
 
 def named(dtype: Any) -> str:
     """Takes PyTorch's, NumPy's and Python's types, and their names."""
+    if dtype is float:
+        wrong("Python's float means float64, which kernels lack; use torch.float32 or 'float32'")
     if isinstance(dtype, type) and dtype in OF_NUMBERS:
         return OF_NUMBERS[dtype]
     name = str(getattr(dtype, "__name__", dtype)).rpartition(".")[2]
     if name not in BY_NAME:
         wrong(f"the type {name} is not supported; use one of {', '.join(TYPE_NAMES.values())}")
     return BY_NAME[name]
+
+
+def is_type(target: Any) -> bool:
+    """Tells the type among the arguments of `to` from devices and flags."""
+    is_device = type(target).__name__ == "device" or str(target).startswith(("cuda", "cpu"))
+    return target is not None and not is_device and not isinstance(target, bool)
 
 
 def category(dtype: str) -> int:

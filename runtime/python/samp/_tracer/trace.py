@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from samp import _torch
-from samp._tracer import dtypes, elementwise, indexing, reductions, shapes  # noqa: F401  They fill FUNCTIONS.
+from samp._tracer import division, dtypes, indexing, reductions  # noqa: F401  They fill FUNCTIONS.
 from samp._tracer.emit import Text, emit
 from samp._tracer.errors import Line, advice_on, current_line, unsupported, wrong
 from samp._tracer.graph import Node, Value
+from samp._tracer.record import Record
 from samp._tracer.sizes import Size, Source
-from samp._tracer.traced import Memory, Traced, call, tracing
+from samp._tracer.stand_ins import call, run_on_stand_ins
+from samp._tracer.traced import Traced, tracing
 
-# None, "bool", "int" or "float", or a tensor's type and rank.
-Kind = str | tuple[str, int] | None
+# None, "bool", "int" or "float", or a tensor's type, rank, and how many dimensions its rows span.
+Kind = str | tuple[str, int, int] | None
 
 _NUMBERS = {"bool": "bool", "int": "i64", "float": "f32"}
 _FACTORIES = ("arange", "zeros", "ones", "full", "tensor", "as_tensor", "scalar_tensor")
@@ -36,6 +38,7 @@ class Trace(NamedTuple):
     layout: Layout | int
     # For each result, an argument that has its rows.
     rows_like: list[int | None]
+    record: Record
 
 
 def trace(
@@ -44,8 +47,9 @@ def trace(
     kinds: Sequence[Kind],
     sizes: Mapping[Source, int],
     statics: Mapping[str, Any],
+    is_derived: bool,
 ) -> Trace:
-    """Raises UnknownSize if it needs more than `sizes`."""
+    """Raises UnknownSize if it needs more than `sizes`. A derived function takes plain values."""
     name = getattr(function, "__name__", type(function).__name__)
     code = getattr(function, "__code__", None)
     line = Line(code.co_filename, code.co_firstlineno) if code else Line(name, 1)
@@ -55,7 +59,10 @@ def trace(
     arguments = _Arguments(name, line, sizes)
     given = [arguments.add(*each) for each in enumerate(zip(names, kinds, strict=True))]
     with tracing(), _tracing_factories():
-        returned = function(*given, **statics)
+        if is_derived:
+            returned = function(*given, **statics)
+        else:
+            returned = run_on_stand_ins(function, given, statics)
 
     results: dict[str, Value] = {}
     layout = _flatten(returned, "", results, line)
@@ -69,6 +76,7 @@ def trace(
         {at: n for at, size in arguments.sizes.items() if (n := size.static()) is not None},
         layout,
         [_argument_with(each.rows) for each in results.values()],
+        Record([None if each is None else each.value for each in given], returned),
     )
 
 
@@ -82,7 +90,7 @@ class _Arguments:
         name, kind = described
         if kind is None:
             return None
-        type_name, rank = (kind, 0) if isinstance(kind, str) else kind
+        type_name, rank = (kind, 0) if isinstance(kind, str) else kind[:2]
         where = f"{self._owner}: {name}"
         assert rank <= 2, "the leading dimensions of a batch count as one"
         # Seeds and masks may be unsigned, and then stand for the signed values with their bits.
@@ -94,10 +102,12 @@ class _Arguments:
             at = position, axis
             dimensions.append(Size(f"{noun} of {name}", self._examples.get(at), at))
             self.sizes[at] = dimensions[-1]
-        node = Node("argument", name, attributes={"position": position}, line=self._line)
+        node = Node(
+            "argument", name, attributes={"position": position, "kind": kind}, line=self._line
+        )
         rows = dimensions[0] if dimensions else None
         self.values.append(node.result(dtype, max(rank, 1), rows, *dimensions[1:]))
-        traced = Traced(self.values[-1], rank, memory=Memory(name))
+        traced = Traced(self.values[-1], rank)
         traced.is_number = isinstance(kind, str)
         return traced
 

@@ -1,0 +1,73 @@
+"""Tells, in as few steps as can be, whether what a function read is still the same."""
+
+import enum
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from samp._watch.kinds import CONSTANTS
+from samp._watch.reads import HELPERS, Read
+
+Statics = Mapping[str, Any]
+
+
+class Watch:
+    def __init__(self, statics: Statics, owner: Callable[[], Any] | None) -> None:
+        """`owner` is a weak reference to an object that the watch must not keep alive."""
+        # None if nothing can change. Every call asks it.
+        self.holds: Callable[[Statics], bool] | None = None
+        self._owner = owner
+        self._names: dict[str, Any] = dict(HELPERS)
+        # With their labels.
+        self._tests: dict[str, str] = {}
+        # The look-up of a trace has compared the static values, and their own types.
+        self.add(
+            [
+                Read(name, "statics[{0}]", (name,), value)
+                for name, value in statics.items()
+                if not isinstance(value, (CONSTANTS, enum.Enum)) or repr(value) in ("0.0", "-0.0")
+            ]
+        )
+
+    def add(self, reads: list[Read]) -> None:
+        self._tests.update({self._test(each): each.label for each in reads})
+        # Another thread may be adding too.
+        count = 0
+        while count != len(self._tests):
+            tests = list(self._tests)
+            self.holds, count = self._compiled(tests), len(tests)
+
+    def changed(self, statics: Statics) -> str | None:
+        """The name of a value that has changed."""
+        if self.holds is None or self.holds(statics):
+            return None
+        tests = self._tests.copy()
+        return next((tests[each] for each in tests if not self._compiled([each])(statics)), None)
+
+    def end(self, label: str) -> None:
+        """From here on it never holds."""
+        self.add([Read(label, "object()", (), None)])
+
+    def _test(self, read: Read) -> str:
+        expression = read.expression.format(*map(self._name_of, read.operands))
+        old = self._name_of(read.value)
+        ways = [f"(new := {expression}) is {old}"]
+        if expression.startswith("statics") and isinstance(read.value, tuple):
+            # An engine makes such a tuple for each step. The look-up has compared their lengths.
+            parts = [f"new[{i}] is {self._name_of(each)}" for i, each in enumerate(read.value)]
+            ways.append(" and ".join(parts) or "True")
+        return " or ".join([*ways, f"is_same(new, {old})"])
+
+    def _name_of(self, value: Any) -> str:
+        if self._owner is not None and value is self._owner():
+            return f"{self._name_of(self._owner)}()"
+        # Its id keeps threads that add at once apart.
+        self._names[f"value{id(value)}"] = value
+        return f"value{id(value)}"
+
+    def _compiled(self, tests: list[str]) -> Callable[[Statics], bool]:
+        """A loop over the reads would take several times as long."""
+        made: dict[str, Any] = {}
+        source = f"def holds(statics):\n try: return ({') and ('.join(tests)})\n"
+        exec(f"{source} except Exception: return False", self._names, made)
+        holds: Callable[[Statics], bool] = made["holds"]
+        return holds
