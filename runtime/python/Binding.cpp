@@ -192,6 +192,7 @@ List compileProgram(const std::string &mlir, const std::string &function, bool f
 }
 
 ffi::String listOps(const std::string &mlir, const std::string &function) {
+  const Visit visit;
   return check(compiler::listOps(mlir, {.function = function}));
 }
 

@@ -1,6 +1,8 @@
 """The plugin's sampler and verifier beside vLLM's own classes."""
 
-from vllm_traffic import STOP_THINKING, THINK, (  # isort: skip
+from vllm_traffic import (  # isort: skip
+    STOP_THINKING,
+    THINK,
     DEVICE,
     FIRST,
     LIKELY,
@@ -249,7 +251,11 @@ NAN_CASES = [
     (SamplingParams(temperature=0, **HELD_BACK), with_nans(slice(None)), NOT_HELD_BACK),
     (SamplingParams(seed=1, _bad_words_token_ids=[[0], [7]]), with_nans([7, 9]), NOT_HELD_BACK),
     (SamplingParams(seed=1, logit_bias={0: -100}), with_nans(slice(None)), EVERY_TOKEN[1:]),
-    (SamplingParams(temperature=0, logit_bias={7: -math.inf}), with_nans([7]), set(EVERY_TOKEN) - {7}),
+    (
+        SamplingParams(temperature=0, logit_bias={7: -math.inf}),
+        with_nans([7]),
+        set(EVERY_TOKEN) - {7},
+    ),
     (grammar_params(seed=1, top_k=3), with_nans([7, 600], [500, 600]), [500, 600]),
     (grammar_params(temperature=0), with_nans([7, 600], [500, 600]), [500, 600]),
     (grammar_params(seed=1, **HELD_BACK), with_nans([7], [7]), [7]),

@@ -10,6 +10,7 @@ import torch
 from samp._check.compare import Expected
 from samp._native import library
 from samp._program import Program
+from samp._specialization import inputs_from
 
 
 class Run(NamedTuple):
@@ -34,7 +35,7 @@ class Trial:
         arguments = function._checked(function._bind(call.args, statics))
         traced = function._specialize(arguments, statics)
         rows = None if traced.rows_like is None else len(arguments[traced.rows_like])
-        return cls(traced.program, [arguments[each] for each in traced.sources], rows)
+        return cls(traced.program, inputs_from(traced.sources, arguments), rows)
 
     def launch(self) -> tuple[Any, ...]:
         results = self.program(*self.inputs, rows=self.rows)

@@ -42,11 +42,15 @@ class Group:
             )
         self.rank, self.size = int(self.handle.rank()), int(self.handle.size())
         self._distributed = distributed
+        # PyTorch 2.14 deprecates the second name.
+        self._all_gather = (
+            getattr(distributed, "all_gather_single", None) or distributed.all_gather_into_tensor
+        )
 
     def all_gather(self, received: Any, sent: Any) -> None:
         """With the ranks' rows end to end."""
         _exchanges[self.handle] += 1
-        self._distributed.all_gather_into_tensor(received, sent, self.handle)
+        self._all_gather(received, sent, self.handle)
 
     def all_to_all(self, received: Any, sent: Any, receives: list[int], sends: list[int]) -> None:
         """The lists count elements."""
