@@ -208,6 +208,7 @@ REFUSED = {
     "a bool as an index": (lambda x: x[:, True], "True", "adds a dimension"),
     "lists in step": (lambda x: x.view(-1, 2, 2)[:, [0, 1], [1, 0]], "[1, 0]", "one dimension at"),
     "a bound beyond the type": (lambda i, most: i.clamp(max=most), "clamp", "not a value of int32"),
+    "a choice beyond the type": (lambda i, most: i.where(i > 0, most), "where", "of int32"),
     "a constant beyond the type": (lambda i: i < 2**40, "2**40", "not a value of int32"),
     "the order of unsigned values": (lambda words: words > 7, "words", r"\.long\(\)"),
     "an unsigned result": (lambda words: words[:, :1], "words", r"\.long\(\)"),

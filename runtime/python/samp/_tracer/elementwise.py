@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from samp._tracer import dtypes, graph
+from samp._tracer import dtypes, graph, modes
 from samp._tracer.dtypes import FLOATS, HALVES
 from samp._tracer.errors import unsupported, wrong
 from samp._tracer.shapes import broadcast, held_by
@@ -170,6 +170,8 @@ def where(condition: Any, input: Any, other: Any) -> Traced:
     if condition.value.dtype != "bool":
         wrong(f"expected a condition of bools, got {condition.dtype}; compare it, as in mask != 0")
     dtype = result_type(first, second)
+    if modes.is_users():
+        first, second = held_by(first, dtype), held_by(second, dtype)
     return raw("arith.select", condition, as_type(first, dtype), as_type(second, dtype))
 
 

@@ -20,7 +20,6 @@ _IN_F32 = (
 
 class _State(threading.local):
     has_gradients = False
-    # An engine's own programs mean f32, whatever the default is.
     is_users = False
 
 
@@ -38,6 +37,11 @@ def watching(function: Callable[..., Any]) -> Iterator[None]:
         _state.has_gradients, _state.is_users = before
 
 
+def is_users() -> bool:
+    """An engine's own programs mean f32 whatever the default is, and know their numbers' ranges."""
+    return _state.is_users
+
+
 def check_outside_custom_function() -> None:
     """Only in its forward, and in inference mode, does PyTorch turn forward gradients off."""
     if (
@@ -53,7 +57,7 @@ def check_outside_custom_function() -> None:
 
 def check_default_type(name: str, bound: inspect.BoundArguments, result: Traced) -> None:
     """Where no operand says which float a result is, PyTorch takes its default type."""
-    if not (_state.is_users and torch) or torch.get_default_dtype() == torch.float32:
+    if not (is_users() and torch) or torch.get_default_dtype() == torch.float32:
         return
     given = [v for each in bound.arguments.values() for v in among(each)]
     tensors = [each for each in given if isinstance(each, Traced) and not each.is_number]
