@@ -72,7 +72,11 @@ def _wrapped(index: Any, count: int) -> Any:
         return _position(index, count)
     if index.value.dtype not in dtypes.BITS:
         wrong(f"expected an integer as an index, got {index.dtype}")
-    return index if index.formula is None else from_host(index.formula.then(host.position, count))
+    return (
+        index
+        if index.formula is None
+        else from_host(index.formula.then(host.position, count), index)
+    )
 
 
 def _numbers_rows(index: Any) -> bool:

@@ -266,7 +266,7 @@ def held_by(x: Traced, dtype: str) -> Traced:
         formula = host.Formula(formula.name, int, int, formula)
     elif formula.kind is bool or dtype == "i64":
         return x
-    return from_host(formula.then(host.within, dtypes.BITS[dtype]))
+    return from_host(formula.then(host.within, dtypes.BITS[dtype]), x)
 
 
 @traces("full")

@@ -178,9 +178,12 @@ def lift(operand: Any) -> Traced:
     return traced
 
 
-def from_host(formula: Formula) -> Traced:
+def from_host(formula: Formula, in_place_of: Traced | None = None) -> Traced:
     """A number that Python computes for each call, and that the kernel gets as an argument."""
     node = graph.Node("number", formula.name, attributes={"position": formula})
+    if in_place_of is not None:
+        # The program's inputs then keep the order of the function's.
+        node.order = in_place_of.value.node.order
     traced = Traced(node.result(dtypes.OF_NUMBERS[formula.kind], 1, None), 0)
     traced.is_number, traced.formula = True, formula
     return traced
