@@ -235,6 +235,25 @@ def test_tracers_that_keep_no_backward():
         torch.func.grad(lambda x: samp.token_logprobs(x, tokens).sum())(x)
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_tangents_and_batched_gradients_are_refused():
+    x, tokens = batch("cpu", 4, 50)
+    x, out, mode = x.detach(), torch.empty(4), torch.autograd.forward_ad
+    total = samp.jit(lambda x: x.sum(-1))
+    calls = [total, samp.logsumexp, lambda x: samp.token_logprobs(x, tokens)]
+    for call in *calls, lambda x: total(x, out=out), lambda x: samp.logsumexp(x, out=out):
+        expected = call(x).clone()
+        with mode.dual_level():
+            dual = mode.make_dual(x, torch.ones_like(x))
+            assert torch.equal(call(dual.detach()), expected)
+            with pytest.raises(TypeError, match="forward-mode"):
+                call(dual)
+        with pytest.raises(TypeError, match="forward-mode"):
+            torch.func.jacfwd(call)(x)
+    with pytest.raises(RuntimeError, match="cannot be batched"):
+        torch.autograd.functional.jacobian(total, x, vectorize=True)
+
+
 # In place
 
 

@@ -174,6 +174,22 @@ def test_a_copy_is_the_same_function():
     assert copy.deepcopy(best) is best
 
 
+def test_a_copy_of_an_object_computes_with_its_own_attributes():
+    class Scaled:
+        def __init__(self):
+            self.scale, self.method, self.whole = 2.0, samp.jit(self.__call__), samp.jit(self)
+
+        def __call__(self, x):
+            return x * self.scale
+
+    first, x = Scaled(), torch.ones(1, 2)
+    assert first.method(x).tolist() == [[2, 2]]
+    second = copy.deepcopy(first)
+    second.scale = 3.0
+    assert second.method(x).tolist() == second.whole(x).tolist() == [[3, 3]]
+    assert first.whole(x).tolist() == [[2, 2]]
+
+
 def test_a_default_device_changes_nothing(device):
     arguments = batch(3, device)
     with torch.device("meta"):

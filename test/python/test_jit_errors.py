@@ -30,6 +30,11 @@ MISTAKES = {
     "a branch on a number": (lambda x, k: x if k else -x, "keyword-only"),
     "Python's max": (lambda x: max(x, -x), r"samp\.maximum"),
     "Python's math": (lambda t: math.log(t), r"samp\.log\(x\)"),
+    "a branch on the device": (lambda x: x if torch.device("cpu") == x.device else -x, "every dev"),
+    "the device's type": (lambda x: x if x.device.type == "cpu" else -x, "every device"),
+    "the device's name": (lambda x: x if "cuda" in str(x.device) else -x, "every device"),
+    "a very long loop": (lambda x: [x.float() for _ in range(10**8)], "move the loop outside"),
+    "one over numbers": (lambda k: [k % 2 for _ in range(10**8)], "move the loop outside"),
     "a run-time k": (lambda x, k: samp.topk(x, k), "k shapes the kernel.*keyword-only"),
     "a run-time k in a method": (lambda x, k: x.topk(k), "keyword-only"),
     "item": (lambda t: t.item(), "holds no data"),
@@ -126,3 +131,25 @@ def test_a_traced_value_cannot_outlive_its_trace():
     samp.jit(lambda x: kept.append(x) or x).mlir(X)
     with pytest.raises(TypeError, match="another call"):
         samp.jit(lambda x: x + kept[0]).mlir(X)
+    with pytest.raises(TypeError, match=r"value of .*test_jit_errors\.py:\d+ was kept"):
+        X * kept[0]
+
+
+def test_a_refusal_is_not_lost_to_an_except_clause():
+    def scaled_down(x):
+        try:
+            largest = x.amax(-1).item()
+        except Exception:
+            largest = 1.0
+        return x / largest
+
+    with pytest.raises(TypeError, match="holds no data"):
+        samp.jit(scaled_down).mlir(X)
+
+
+def test_a_device_can_be_passed_on():
+    def moved(x, t):
+        assert x.device == t.device
+        return x.to(t.device) + torch.arange(8, device=x.device).to(x.device, x.dtype)
+
+    assert torch.equal(samp.jit(moved)(X, T), moved(X, T))

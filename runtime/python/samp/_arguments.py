@@ -39,7 +39,10 @@ def first_tensor(inputs: Values) -> Any:
 
 
 def checked_input(owner: str, slot: Input, value: Any) -> Any:
-    if value is None or isinstance(value, _torch.Tensor) or _is_ndarray(value):
+    if isinstance(value, _torch.Tensor):
+        _torch.check_has_no_tangent(owner, slot.name, value)
+        return value
+    if value is None or _is_ndarray(value):
         return value
     where = f"{owner}: {slot.name}"
     number = as_number(value)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from samp._arguments import Values
 from samp._native import LIBRARY_PATH, library
-from samp._torch import mark_written, torch
+from samp._torch import mark_written, may_have_tangents, torch
 
 # Takes a launcher's handle, its second argument, the operands and the outputs. Gives the launcher's
 # result, or None if the call must go the ordinary way. Dynamo cannot trace it.
@@ -21,6 +21,7 @@ def _load() -> tuple[DirectCall | None, Values]:
         torch._C._is_torch_function_mode_enabled,
         torch._C._is_tracing,
         torch._C._are_functorch_transforms_active,
+        may_have_tangents,
     )
     objects = (
         *(None, bool, int, float, torch.Tensor, torch.nn.Parameter),

@@ -114,9 +114,12 @@ class Function:
         checked = self._checked(self._bind(arguments, keywords))
         return str(self._specialize(checked, keywords).text)
 
-    def __reduce__(self) -> str:
-        """By name, as a plain function is."""
-        return str(getattr(self._function, "__qualname__", self._name))
+    def __reduce__(self) -> Any:
+        """By name, as a plain function is. One that holds an object follows that one's copy."""
+        name = getattr(self._function, "__qualname__", None)
+        if name is None or inspect.ismethod(self._function):
+            return type(self), (self._function, self._fuse)
+        return name
 
     def _bind(self, arguments: Values, keywords: dict[str, Any]) -> Values:
         """Leaves only the static values in `keywords`."""

@@ -32,6 +32,7 @@ if torch:
     _is_jit_tracing = torch._C._is_tracing
     _is_transforming = torch._C._are_functorch_transforms_active
     _is_grad_enabled = torch.is_grad_enabled
+    _forward_mode = torch.autograd.forward_ad
 
 
 def define(name: str, signature: str, run: Callable[..., Any], trace: Callable[..., Any]) -> Any:
@@ -94,6 +95,10 @@ def _is_watched() -> bool:
     )
 
 
+def may_have_tangents() -> bool:
+    return bool(_forward_mode._current_level >= 0)
+
+
 def _only_sets_default_device() -> bool:
     modes = torch.overrides._get_current_function_mode_stack()
     return all(type(mode).__name__ == "DeviceContext" for mode in modes)
@@ -101,7 +106,7 @@ def _only_sets_default_device() -> bool:
 
 def are_plain(values: tuple[Any, ...]) -> bool:
     """Whether the binding can take these as they are: ordinary tensors, and Python's numbers."""
-    if torch is None or _is_watched():
+    if torch is None or _is_watched() or may_have_tangents():
         return False
     has_gradients = _is_grad_enabled()
     tensor = None
@@ -240,6 +245,14 @@ def is_recording_forward_only() -> bool:
 def check_not_transforming(owner: str) -> None:
     if not is_compiling() and _is_transforming():
         raise TypeError(f"{owner}: torch.func cannot differentiate it; use torch.autograd")
+
+
+def check_has_no_tangent(owner: str, name: str, tensor: Any) -> None:
+    if may_have_tangents() and _forward_mode.unpack_dual(tensor).tangent is not None:
+        raise TypeError(
+            f"{owner}: {name}: forward-mode gradients are not supported; detach it, or use "
+            "torch.autograd's backward"
+        )
 
 
 def check_writable(owner: str, name: str, tensor: Any) -> None:

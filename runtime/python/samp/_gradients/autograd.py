@@ -111,7 +111,7 @@ class _Attach(torch.autograd.Function if torch else object):  # type: ignore[mis
         call, count = context.call, len(context.others)
         found: list[Any] = [None] * count
         if not is_compiling():
-            _check_first_order(context)
+            _check_first_order(context, gradients)
         if all([each is None for each in gradients]):  # noqa: C419  Dynamo wants a list.
             return None, None, None, None, *found
         tensors = context.saved_tensors
@@ -129,8 +129,10 @@ class _Attach(torch.autograd.Function if torch else object):  # type: ignore[mis
         return None, None, None, None, *found
 
 
-def _check_first_order(context: Any) -> None:
+def _check_first_order(context: Any, gradients: Values) -> None:
     name = context.call.forward._name
+    if any(map(torch._C._functorch.is_legacy_batchedtensor, _torch.tensors_among(gradients))):
+        raise RuntimeError(f"{name}: gradients cannot be batched; leave vectorize off")
     if torch.is_grad_enabled():
         raise RuntimeError(
             f"{name}: create_graph=True is not supported: it has no second derivative"

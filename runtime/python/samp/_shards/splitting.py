@@ -69,7 +69,7 @@ def _split_call(
     programs = [trace.program]
     kind: Any = exchanges.Rows if split.exchange == "rows" else exchanges.Everything
     if split.exchange == "states":
-        programs = [_program.compile(split.text, function=f, fuse=fuse) for f in split.functions]
+        programs = [_program.while_used(split.text, each, fuse) for each in split.functions]
         unread = [_unread_numbers(each, trace.stand_ins) for each in programs]
         kind = functools.partial(exchanges.States, unread=unread)
     elif _is_verification(request):

@@ -2,11 +2,14 @@
 
 import contextlib
 import sys
+import threading
 from collections.abc import Iterator
 from types import FrameType
 from typing import NamedTuple, NoReturn
 
 _LIBRARIES = ("samp", "torch", "numpy", "contextlib")
+# About as many as the text of a program can hold.
+_MOST_STEPS = 20_000
 
 
 class Line(NamedTuple):
@@ -40,7 +43,43 @@ def wrong(problem: str, line: Line | None = None) -> NoReturn:
 
 
 def unsupported(problem: str) -> NoReturn:
-    raise TypeError(f"{current_line()}: {problem}") from None
+    error = TypeError(f"{current_line()}: {problem}")
+    if _run.refusals is not None:
+        _run.refusals.append(error)
+    raise error from None
+
+
+class _Run(threading.local):
+    refusals: list[TypeError] | None = None
+    steps = 0
+
+
+_run = _Run()
+
+
+@contextlib.contextmanager
+def running_users_code() -> Iterator[None]:
+    """Raises again a refusal that the user's `except` took: PyTorch would not have gone there."""
+    before = _run.refusals, _run.steps
+    refusals: list[TypeError] = []
+    _run.refusals, _run.steps = refusals, 0
+    try:
+        yield
+    finally:
+        _run.refusals, _run.steps = before
+    for each in refusals:
+        # A traceback starts at the frame that caught it.
+        if each.__traceback__ and IS_USERS[each.__traceback__.tb_frame.f_globals.get("__name__")]:
+            raise each
+
+
+def count_step() -> None:
+    _run.steps += 1
+    if _run.refusals is not None and _run.steps > _MOST_STEPS:
+        unsupported(
+            f"a trace has at most {_MOST_STEPS:,} steps, and unrolls every loop; move the loop "
+            "outside the function"
+        )
 
 
 @contextlib.contextmanager

@@ -12,7 +12,16 @@ from samp import _torch
 from samp._arguments import as_number
 from samp._tracer import batches, dtypes, identity, indexing, modes, numbers, unsigned, views
 from samp._tracer.batches import Batch, Leading
-from samp._tracer.errors import advice_on, current_line, located, unsupported, wrong
+from samp._tracer.device import DEVICE
+from samp._tracer.errors import (
+    advice_on,
+    count_step,
+    current_line,
+    located,
+    running_users_code,
+    unsupported,
+    wrong,
+)
 from samp._tracer.host import Formula
 from samp._tracer.memory import Cell, Memory
 from samp._tracer.sizes import common_rows
@@ -76,7 +85,7 @@ class StandIn:
         cls, function: Any, types: Any, arguments: Any = (), keywords: Any = None
     ) -> Any:
         name = function.__name__.removeprefix("special_")
-        if name.startswith("__") or function is _torch.Tensor.where:
+        if is_tracing() and (name.startswith("__") or function is _torch.Tensor.where):
             # A real tensor's operator or index, or a method that was taken from the class.
             lift(plain(arguments[0]))
             if name == "where":
@@ -119,8 +128,7 @@ class TensorStandIn(StandIn, _Tensor):
     def dtype(self) -> Any:
         return public_type("u" * self._is_unsigned + TYPE_NAMES[self._cell.peek().value.dtype])
 
-    # A trace serves every device, and `device=None` is valid wherever a device is.
-    device = None
+    device = DEVICE
 
     def __repr__(self) -> str:
         return f"traced({str(self.dtype).removeprefix('torch.')}{list(self.shape)})"
@@ -172,6 +180,7 @@ def _operate(operation: str, *operands: Any) -> Any:
             operands = operands[0], operands[1].float()
         return call((ARITHMETIC | OTHER_OPERATORS)[operation], *operands)
     given = [each._number if type(each) is NumberStandIn else each for each in operands]
+    count_step()
     return NumberStandIn(numbers.combined(operation, given))
 
 
@@ -190,6 +199,7 @@ class _Operands:
     """Reads the stand-ins of one call, and remembers what was special about each."""
 
     def __init__(self) -> None:
+        count_step()
         self._read: list[tuple[Traced, TensorStandIn]] = []
         self._with_gradient = not _torch.is_under_no_grad()
         self.span = 1
@@ -203,6 +213,8 @@ class _Operands:
             return self._read[-1][0]
         if type(given) is NumberStandIn:
             return given._number.traced
+        if given is DEVICE:
+            return None
         if type(given) is Leading:
             self.span = given.span
         return type(given)(map(self.read, given)) if type(given) in (tuple, list) else given
@@ -225,6 +237,12 @@ class _Operands:
 def call(name: str, /, *arguments: Any, **keywords: Any) -> Any:
     """PyTorch's function of this name. `NAME_` is `NAME` in place."""
     if not is_tracing():
+        for each in arguments:
+            if type(each) is TensorStandIn:
+                unsupported(
+                    f"{name}: the traced value of {each._cell.peek().value.node.line} was kept, as "
+                    "in a cache or a dict, but has no data; return it from the function"
+                )
         unsupported(f"{name} works on traced values, and only inside a function under samp.jit")
     if name not in FUNCTIONS and name.removesuffix("_") not in FUNCTIONS:
         unsupported(advice_on(name))
@@ -356,7 +374,7 @@ def run_on_stand_ins(
     Only plain `Traced` values, whose rows are one dimension, go in and come out.
     """
     given = _mapped(_for_argument, Traced, list(arguments))
-    with modes.watching(function), identity.guarded(_class_of):
+    with running_users_code(), modes.watching(function), identity.guarded(_class_of):
         returned = function(*given, **statics)
     batch = [v._cell.peek() for v in given if type(v) is TensorStandIn and v._span > 1]
     common_rows([each.value.rows for each in batch])
