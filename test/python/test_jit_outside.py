@@ -361,6 +361,35 @@ def test_old_traces_are_freed(monkeypatch):
     assert_close(traced(X, k=0), X * 0 - 0.125)
 
 
+def test_programs_go_with_their_function_unless_warmed_up():
+    def program_of(traced):
+        return weakref.ref(traced._specialize((X,), {}).program)
+
+    loss = Loss(0.375)
+    programs = [program_of(samp.jit(lambda x: x - 0.375)), program_of(loss.forward._own())]
+    del loss
+    with samp.warm_up(1, 1):
+        programs.append(program_of(samp.jit(lambda x: x - 0.625)))
+    gc.collect()
+    assert [each() is not None for each in programs] == [False, False, True]
+
+
+def test_tensors_and_modules_are_not_kept_alive():
+    holder, references = SimpleNamespace(), []
+    traced = samp.jit(lambda x, *, by: x * holder.t.shape[0] * next(by.parameters()).numel())
+    for size in 5000, 5001, 5002:
+        holder.t, layer = torch.zeros(size), Layer()
+        references += map(weakref.ref, (holder.t, layer, layer.weight))
+        found = traced._specialize((X,), {"by": layer})
+        assert traced._specialize((X,), {"by": layer}) is found
+        assert str(size) in found.text or f"{size / 1000}" in found.text
+    holder.t = None
+    gc.collect()
+    assert [each() is not None for each in references] == [False] * 7 + [True] * 2
+    with pytest.raises(AttributeError, match="shape"):
+        traced.mlir(X, by=layer)
+
+
 class Loss(torch.nn.Module):
     shared = 0.5
 

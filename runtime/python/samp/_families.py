@@ -15,7 +15,7 @@ from samp._specialization import EXAMPLES, Specialization
 from samp._torch import Tensor, torch
 from samp._tracer.errors import current_line
 from samp._tracer.trace import Trace
-from samp._watch import Watch, recorded, with_gradients
+from samp._watch import Watch, Weak, is_held_weakly, recorded, with_gradients
 
 Statics = dict[str, Any]
 
@@ -43,12 +43,17 @@ def _key_of(statics: Statics, autocast: bool) -> Values:
     return key
 
 
+def _held(value: Any) -> Any:
+    return Weak(value) if is_held_weakly(value) else value
+
+
 class Family:
     """The specializations for one set of static values, and one state of the outside."""
 
     def __init__(self, statics: Statics, autocast: bool, watch: Watch) -> None:
-        self.statics, self.autocast, self.watch = dict(statics), autocast, watch
-        self.key = _key_of(statics, autocast)
+        self.autocast, self.watch = autocast, watch
+        self._statics = {name: _held(each) for name, each in statics.items()}
+        self.key = tuple(map(_held, _key_of(statics, autocast)))
         self.by_kinds: dict[Values, list[Specialization]] = {}
         self.by_id: dict[int, Specialization] = {}
         # Why no earlier family would do.
@@ -58,6 +63,10 @@ class Family:
         # For programs that take numbers which Python computes. It only finds them.
         self._add_to_finder, self._finder = library.make_overloads()
         self.launcher, self.finder = self._launcher.__chandle__(), self._finder.__chandle__()
+
+    @property
+    def statics(self) -> Statics:
+        return {name: v() if type(v) is Weak else v for name, v in self._statics.items()}
 
     def add(self, kinds: Values, new: Specialization) -> None:
         expected = [
@@ -76,11 +85,11 @@ class Family:
             self._add_to_finder(number, expected, (), new.function._launcher)
         self.by_kinds.setdefault(kinds, []).append(new)
 
-    def release(self) -> None:
+    def keep_programs(self) -> None:
         for each in list(self.by_id.values()):
-            _program.release(each.program)
+            _program.keep(each.program)
             for derived in filter(None, (each.forward, each.backward)):
-                derived._families.release()
+                derived._families.keep_programs()
 
     def traced(self, run: Callable[[], Trace], watched: Any) -> Trace:
         """`run` traces a function, which is `watched` unless it is samp's own."""
@@ -144,16 +153,16 @@ class Families:
         kept = list(self._oldest_first)
         for family in kept if latest else ():
             if family.key == key and family.watch.holds and family.watch.holds(statics):
-                self._latest[key] = family
+                self._latest[family.key] = family
                 return family
         family = Family(statics, autocast, Watch(statics, owner))
         if cause:
             family.cause = f"{cause} has changed"
         elif kept and (names := _differences(statics, kept[-1].statics)):
             family.cause = f"{names} has a new value"
-        if not latest and (other := self._latest.setdefault(key, family)) is not family:
+        if not latest and (other := self._latest.setdefault(family.key, family)) is not family:
             return other
-        self._latest[key] = family
+        self._latest[family.key] = family
         self._oldest_first.append(family)
         self._forget_oldest()
         return family
@@ -186,12 +195,12 @@ class Families:
             # Not by its key, since a static object may have a new hash by now.
             self._latest = {k: v for k, v in self._latest.copy().items() if v is not oldest}
             # Strict mode counts on the kernels of a warm-up.
-            if not is_warming_up():
-                oldest.release()
+            if is_warming_up():
+                oldest.keep_programs()
 
-    def release(self) -> None:
+    def keep_programs(self) -> None:
         for family in list(self._oldest_first):
-            family.release()
+            family.keep_programs()
 
 
 def _differences(new: Statics, old: Statics) -> str:

@@ -11,6 +11,7 @@ from samp import _torch
 from samp._arguments import Values
 from samp._callee import Callee
 from samp._native import library
+from samp._serving import is_warming_up
 from samp._slices import WholeInputs
 
 # By the hash of their text, which is how a traced graph names them in any process.
@@ -96,18 +97,26 @@ def compile(mlir: str, *, function: str | None = None, fuse: bool = True) -> Pro
     """
     if not isinstance(mlir, str):
         raise TypeError(f"expected MLIR text, got {type(mlir).__name__}")
+    return keep(while_used(mlir, function, fuse))
+
+
+def while_used(mlir: str, function: str | None, fuse: bool) -> Program:
+    """It goes with its last user. A CUDA graph needs only its kernels, which stay loaded."""
     key = hashlib.sha256(repr((mlir, function, fuse)).encode()).hexdigest()
     if (program := _programs.get(key)) is None:
         program = Program(key, mlir, function or "", fuse)
         if not program.input_names:
             raise ValueError("the program has no input, so nothing gives its device")
-    program = _programs[key] = _kept.setdefault(key, program)
-    return program
+        program = _programs.setdefault(key, program)
+    # Strict mode counts on the programs of a warm-up.
+    return keep(program) if is_warming_up() else program
 
 
-def release(program: Program) -> None:
-    """From here on it stays in memory only while something uses it."""
-    _kept.pop(program._function._key, None)
+def keep(program: Program) -> Program:
+    """Until the process ends."""
+    key = program._function._key
+    _programs[key] = kept = _kept.setdefault(key, program)
+    return kept
 
 
 @_torch.runs_outside_graph

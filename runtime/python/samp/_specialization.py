@@ -23,7 +23,7 @@ class Specialization:
         # The functions that give its gradients, unless it is itself of one of them.
         self.forward: Any = None
         self.backward: Any = None
-        self.program = _program.compile(traced.text.with_lines, fuse=fuse)
+        self.program = _program.while_used(traced.text.with_lines, None, fuse)
         self.function = self.program._function
         self.text = traced.text.plain
         self.sources = traced.text.sources

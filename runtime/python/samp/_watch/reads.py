@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from samp._torch import Tensor, torch
 
 # Larger tensors are not read again, and count as changed when PyTorch has written to them.
-_MOST_COMPARED = 4096
+MOST_COMPARED = 4096
 
 
 class Read(NamedTuple):
@@ -51,7 +51,7 @@ def contents(holder: Any) -> tuple[Any, ...]:
     if isinstance(holder, Mapping):
         return *holder.keys(), *holder.values()
     if isinstance(holder, Tensor):
-        if holder.numel() > _MOST_COMPARED and not holder.is_inference():
+        if holder.numel() > MOST_COMPARED and not holder.is_inference():
             return holder._version, holder.data_ptr()
         return tuple(holder.shape), holder.dtype, repr(holder.tolist())
     if hasattr(holder, "__array_interface__"):
@@ -77,7 +77,7 @@ def is_same(new: Any, old: Any) -> bool:
     if kind in (MethodType, BuiltinMethodType):
         return bool(new == old)
     if torch is not None and isinstance(new, Tensor):
-        return new.numel() <= _MOST_COMPARED and is_same(contents(new), contents(old))
+        return new.numel() <= MOST_COMPARED and is_same(contents(new), contents(old))
     return attempt(lambda: new == old) is True and is_same(_fields(new), _fields(old))
 
 

@@ -63,7 +63,11 @@ def _recorded(
         # At a debugger's prompt, Python reports no calls.
         search.assume_all_run()
     settings = [read_now(label, "{0}(*{1})", *asked) for asked, label in search.settings.items()]
-    return result, search.reads + settings
+    reads = search.reads + settings
+    # It is in reference cycles, where what it has found would wait for the garbage collector.
+    search.reads.clear()
+    vars(search).clear()
+    return result, reads
 
 
 @contextlib.contextmanager
