@@ -1,17 +1,21 @@
 """A traced function follows what it reads from outside, and runs once for each trace."""
 
 import argparse
+import array
+import codecs
 import collections
 import contextvars
 import copy
 import cProfile
 import dataclasses
+import datetime
 import functools
 import gc
 import itertools
 import os
 import random
 import sys
+import time
 import warnings
 import weakref
 from types import ModuleType, SimpleNamespace
@@ -96,6 +100,61 @@ def change_nested(holder):
     rescale(holder.parts["loss"][0])
 
 
+def by_pattern(holder):
+    match holder:
+        case State(scale=found):
+            return found
+
+
+def by_position(holder):
+    match holder:
+        case State(found):
+            return found
+
+
+def cached(make, size, is_filled=True):
+    get = functools.lru_cache(size)(lambda: make())
+    if is_filled:
+        get()
+    return get
+
+
+def dispatching():
+    holder, general = Settings(), functools.singledispatch(lambda _: 0)
+    general.register(int, lambda _: holder.scale)
+    general.holder = holder
+    return general
+
+
+def with_defaults():
+    return lambda first=1.0, *, second=1.0: first + second
+
+
+def parameter():
+    made = torch.nn.Parameter(torch.tensor(2.0))
+    made.grad, made.scale = torch.tensor(2.0), 2.0
+    return made
+
+
+def assign(name, value):
+    return lambda holder: setattr(holder, name, value)
+
+
+def of_new_class():
+    return [type("New", (), {"method": lambda _: 2.0, "__call__": lambda _: 2.0})()]
+
+
+class Named:
+    __slots__ = ("scale",)
+    __hash__ = None
+
+    def __init__(self, scale):
+        self.scale = scale
+
+    def __eq__(self, other):
+        return True
+
+
 def closing_over(v):
     """For each way to read a number from v, a function that has v in its closure."""
     name = "".join(["sca", "le"])
@@ -125,6 +184,17 @@ def closing_over(v):
         "cached": functools.wraps(field_of)(lambda: v.scale),
         "decorated": torch.no_grad()(lambda: v.scale),
         "modules": lambda: v(1),
+        "pattern": lambda: by_pattern(v),
+        "positional pattern": lambda: by_position(v),
+        "result": lambda: v().scale,
+        "results": lambda: sum(each().scale for each in [v]),
+        "result's item": lambda: v()["scale"],
+        "requires_grad": lambda: 2 + v.requires_grad,
+        "grad": lambda: 0 if v.grad is None else v.grad.item(),
+        "data": lambda: v.data.item(),
+        "methods": lambda: sum(each.method() for each in v),
+        "calls": lambda: sum(each() for each in v),
+        "part": lambda: v.part.scale,
     }
 
 
@@ -155,6 +225,22 @@ READS = [
     ("get()", lambda: contextvars.ContextVar("scale", default=2.0), lambda v: v.set(3.0)),
     ("call", Layer, lambda v: v.eval()),
     ("modules", lambda: torch.nn.Sequential(Layer(), Layer()), lambda v: rescale(v[1])),
+    *[(way, State, rescale) for way in ("pattern", "positional pattern")],
+    *[("result", lambda n=n: cached(Settings, n), lambda v: rescale(v())) for n in (None, 8)],
+    ("result's item", lambda: cached(lambda: {"scale": 2.0}, 8), lambda v: v().update(scale=3)),
+    ("call", lambda: cached(random.random, 8), lambda v: v.cache_clear()),
+    ("requires_grad", parameter, lambda v: v.requires_grad_(False)),
+    *[("grad", parameter, assign("grad", each)) for each in (None, torch.tensor(3.0))],
+    ("data", parameter, assign("data", torch.tensor(3.0))),
+    *[(way, parameter, rescale) for way in ("attribute", "helper")],
+    ("methods", of_new_class, lambda v: setattr(type(v[0]), "method", lambda _: 3.0)),
+    ("calls", of_new_class, lambda v: setattr(type(v[0]), "__call__", lambda _: 3.0)),
+    ("part", lambda: SimpleNamespace(part=Named(2.0)), assign("part", Named(3.0))),
+    ("call", with_defaults, assign("__defaults__", (3.0,))),
+    ("call", with_defaults, lambda v: v.__kwdefaults__.update(second=3.0)),
+    ("modules", dispatching, lambda v: rescale(v.holder)),
+    ("modules", dispatching, lambda v: v.register(int, lambda _: 3.0)),
+    ("item", lambda: array.array("d", [2.0]), put(0)),
 ]
 
 
@@ -179,6 +265,85 @@ def assert_follows(read, change):
 def test_a_change_is_seen(way, make, change):
     holder = make()
     assert_follows(closing_over(holder)[way], lambda: change(holder))
+
+
+@pytest.mark.parametrize("way", ["result", "results"])
+def test_a_weak_reference_is_followed(way):
+    holder = Settings()
+    assert_follows(closing_over(weakref.ref(holder))[way], lambda: rescale(holder))
+
+
+def test_a_cache_that_the_trace_fills():
+    get = cached(Settings, 8, is_filled=False)
+    traced = samp.jit(lambda x: x * get().scale)
+    first = traced._specialize((X,), {})
+    assert traced._specialize((X,), {}) is first
+    rescale(get())
+    assert traced.mlir(X) != first.text
+
+
+def test_a_closure_that_only_a_library_knows():
+    holder = Settings()
+    codecs.register_error("samp test", lambda error: (str(holder.scale), error.end))
+    assert_follows(lambda: float("é".encode("ascii", "samp test")), lambda: rescale(holder))
+
+
+def test_native_code_may_read_any_field():
+    class Config(pytest.importorskip("pydantic").BaseModel):
+        scale: float = 2.0
+
+    config = Config()
+    assert_follows(lambda: config.model_dump()["scale"], lambda: rescale(config))
+
+
+def test_a_global_that_is_defined_later(monkeypatch):
+    assert_follows(
+        lambda: globals().get("later", 2.0), lambda: monkeypatch.setitem(globals(), "later", 3.0)
+    )
+
+
+def test_the_process_group():
+    group = torch.distributed
+
+    def start():
+        if not group.is_initialized():
+            group.init_process_group("fake", store=group.HashStore(), rank=1, world_size=3)
+
+    pytest.importorskip("torch.testing._internal.distributed.fake_pg")
+    try:
+        assert_follows(lambda: group.get_world_size() if group.is_initialized() else 2, start)
+    finally:
+        group.destroy_process_group()
+
+
+def test_the_default_type_is_watched_where_it_matters():
+    halved, doubled = samp.jit(lambda x: x / 2), samp.jit(lambda x: x * 2)
+    halved.mlir(X.int())
+    doubled.mlir(X)
+    assert doubled._families.latest({}, ()).watch.holds is None
+    torch.set_default_dtype(torch.bfloat16)
+    try:
+        with pytest.raises(TypeError, match="default type"):
+            halved.mlir(X.int())
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def by_imported_clock():
+    import time as imported
+
+    return imported.thread_time()
+
+
+@pytest.mark.parametrize(
+    "clock", [lambda: datetime.datetime.now(), lambda: time.process_time(), by_imported_clock]
+)
+def test_a_clock_is_read_in_each_call(clock):
+    runs = []
+    traced = samp.jit(lambda x: (runs.append(clock()), x * 2)[1])
+    traced.mlir(X)
+    traced.mlir(X)
+    assert len(runs) == 2
 
 
 def imported():
@@ -215,7 +380,7 @@ def test_what_it_does_not_read_may_change():
         calls += 1
         counts["calls"] += 1
         layer.calls += 1
-        x = x * field_of(state)
+        x = x * field_of(state) * torch.from_numpy(np.ones(5000)).sum().item()
         return layer(x.float()).to(next(layer.parameters()).dtype) * layer.weight.shape[0]
 
     for _ in range(3):

@@ -10,6 +10,7 @@ from samp._torch import torch
 from samp._tracer.dtypes import FLOATS, HALVES
 from samp._tracer.errors import unsupported
 from samp._tracer.traced import Traced, among
+from samp._watch import note_setting
 
 # Of what can be traced, CUDA's autocast gives these f32 operands. The host's changes nothing.
 _IN_F32 = (
@@ -57,13 +58,16 @@ def check_outside_custom_function() -> None:
 
 def check_default_type(name: str, bound: inspect.BoundArguments, result: Traced) -> None:
     """Where no operand says which float a result is, PyTorch takes its default type."""
-    if not (is_users() and torch) or torch.get_default_dtype() == torch.float32:
+    if not (is_users() and torch) or result.value.dtype != "f32":
         return
     given = [v for each in bound.arguments.values() for v in among(each)]
     tensors = [each for each in given if isinstance(each, Traced) and not each.is_number]
     is_named = name == "float" or any(isinstance(each, (torch.dtype, str)) for each in given)
     has_floats = any(each.value.dtype in FLOATS for each in tensors)
-    if result.value.dtype == "f32" and not is_named and not has_floats:
+    if is_named or has_floats:
+        return
+    note_setting(torch.get_default_dtype, "torch.get_default_dtype()")
+    if torch.get_default_dtype() != torch.float32:
         unsupported(
             f"{name} would give PyTorch's default type, {torch.get_default_dtype()}, but is traced "
             "for float32 only; give dtype=, or convert an operand with .float()"

@@ -1,6 +1,9 @@
 """Which objects can change, and how that shows."""
 
+import array
 import contextvars
+import ctypes
+import datetime
 import functools
 import io
 import logging
@@ -9,6 +12,7 @@ import os
 import random
 import sys
 import time
+import weakref
 from collections import deque
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -18,11 +22,13 @@ from typing import Any
 from samp._torch import Tensor
 
 CONSTANTS = (type(None), numbers.Number, str, bytes, range, slice, io.IOBase, logging.Logger)
-CONTAINERS = (list, set, deque, bytearray, Mapping)
+CONTAINERS = (list, set, deque, bytearray, Mapping, array.array, memoryview, ctypes.Array)
 
 _LIBRARIES = ("samp", "torch", "numpy", "tvm_ffi")
 _STANDARD_FOLDER = str(Path(os.__file__).parent)
-_CLOCKS = (time.time, time.time_ns, time.monotonic, time.perf_counter)
+_NO_CLOCKS = ("sleep", "mktime", "strptime", "get_clock_info", "clock_getres")
+_GROUP_SETTINGS = ("is_initialized", "get_rank", "get_world_size", "get_backend")
+CACHE: Any = type(functools.cache(int))
 
 
 @functools.cache
@@ -45,6 +51,8 @@ def is_of_library(value: Any) -> bool:
 
 def is_setting(function: Any) -> bool:
     """Whether it tells one of PyTorch's, such as the grad mode."""
+    if isinstance(function, FunctionType) and function.__name__ in _GROUP_SETTINGS:
+        return function.__module__ == "torch.distributed.distributed_c10d"
     if not isinstance(function, BuiltinFunctionType):
         return False
     is_torch = function.__module__ in ("torch", "torch._C")
@@ -55,15 +63,32 @@ def is_getter(function: Any, owner: Any) -> bool:
     """Whether it only looks something up, and so can be called again."""
     if isinstance(owner, (Mapping, contextvars.ContextVar)):
         return getattr(function, "__name__", "") == "get"
-    return function is os.getenv
+    return function is os.getenv or isinstance(function, weakref.ref)
+
+
+def is_clock(value: Any) -> bool:
+    if not isinstance(value, BuiltinFunctionType):
+        return False
+    owner = value.__self__
+    if isinstance(owner, type) and issubclass(owner, datetime.date):
+        return value.__name__ in ("now", "utcnow", "today")
+    return value.__name__ not in _NO_CLOCKS if owner is time else value in (os.times, os.urandom)
+
+
+def is_foreign(function: Any) -> bool:
+    """Whether this native function is of an extension that may read any object it is given."""
+    owner, module = function.__self__, function.__module__
+    if module is None:
+        found: list[Any] = [vars(each).get(function.__name__) for each in classes_of(owner)]
+        module = next((v.__objclass__.__module__ for v in found if is_built_in(v)), "builtins")
+    return not is_library(module)
 
 
 def never_repeats(value: Any) -> bool:
     """A clock, an iterator, or a source of random numbers."""
     owner = value.__self__ if isinstance(value, (MethodType, BuiltinFunctionType)) else value
     is_numpys = type(owner).__module__.startswith("numpy.random")
-    is_clock = any(value is each for each in _CLOCKS)
-    return is_clock or is_numpys or isinstance(owner, (random.Random, Iterator))
+    return is_clock(value) or is_numpys or isinstance(owner, (random.Random, Iterator))
 
 
 def is_array(value: Any) -> bool:
@@ -97,3 +122,9 @@ def methods_of(classes: tuple[type, ...]) -> list[tuple[FunctionType, bool]]:
         else:
             methods.append((each.fget if isinstance(each, property) else each, True))
     return [(each, takes) for each, takes in methods if isinstance(each, FunctionType)]
+
+
+def special_methods_of(classes: tuple[type, ...]) -> list[tuple[str, FunctionType]]:
+    """The user's own, with their names."""
+    found = [v for each in classes if not is_library(each.__module__) for v in vars(each).items()]
+    return [(name, v) for name, v in found if name[:2] == "__" and isinstance(v, FunctionType)]

@@ -115,6 +115,10 @@ def _paths(tokens: list[_Token]) -> Iterator[Path]:
         at += 1
         if root.kind in ("attribute", "inherited"):
             yield Path("", root.value)
+        if root.kind == "MATCH_CLASS":
+            # It follows the names of its keyword patterns, and counts the positional ones.
+            names = tokens[start - 1].value + ("__match_args__",) * bool(root.value)
+            yield from [Path("", each) for each in names]
         if root.kind not in _SCOPES:
             continue
         while root.kind != "import" and (found := _next_step(padded, at)):

@@ -1,13 +1,14 @@
 """A value that a function reads from outside, as an expression that reads it again."""
 
-import dataclasses
 import functools
+import gc
 import operator
 from collections.abc import Callable, Mapping
-from types import BuiltinMethodType, MethodType
+from types import BuiltinMethodType, MemberDescriptorType, MethodType
 from typing import Any, NamedTuple
 
 from samp._torch import Tensor, torch
+from samp._watch.kinds import is_library, own_attributes
 
 # Larger tensors are not read again, and count as changed when PyTorch has written to them.
 MOST_COMPARED = 4096
@@ -59,12 +60,27 @@ def contents(holder: Any) -> tuple[Any, ...]:
     return tuple(holder)
 
 
+def remembered(cache: Any) -> list[Any]:
+    """The keys and results in a `functools.lru_cache`, which shows them only to the collector."""
+    parts = [each for each in gc.get_referents(cache) if each is not vars(cache)]
+    # A bounded cache lists its entries before its table. The other kind has them only there.
+    table = next(each for each in reversed(parts) if type(each) is dict)
+    is_bounded = cache.cache_info().maxsize is not None
+    return [each for each in parts if each is not table] if is_bounded else [*contents(table)]
+
+
+def remembers(cache: Any, entries: list[Any]) -> bool:
+    return set(map(id, remembered(cache))).issuperset(map(id, entries))
+
+
 def is_same(new: Any, old: Any) -> bool:
     """Whether they trace alike. 1, 1.0 and True are equal but do not, and NaN does."""
     if new is old:
         return True
     kind = type(new)
     if kind is not type(old):
+        return False
+    if not is_library(kind.__module__) and not _have_same_fields(new, old):
         return False
     if isinstance(new, (float, complex)):
         return repr(new) == repr(old)
@@ -78,13 +94,29 @@ def is_same(new: Any, old: Any) -> bool:
         return bool(new == old)
     if torch is not None and isinstance(new, Tensor):
         return new.numel() <= MOST_COMPARED and is_same(contents(new), contents(old))
-    return attempt(lambda: new == old) is True and is_same(_fields(new), _fields(old))
+    return attempt(lambda: new == old) is True and (
+        not is_library(kind.__module__) or is_same(own_attributes(new), own_attributes(old))
+    )
 
 
-def _fields(value: Any) -> Any:
-    if dataclasses.is_dataclass(value):
-        return [getattr(value, each.name, ABSENT) for each in dataclasses.fields(value)]
-    return getattr(value, "__dict__", None)
+def _have_same_fields(new: Any, old: Any) -> bool:
+    """A user's `__eq__` may leave out what the function reads."""
+    kind: Any = type(new)
+    if kind.__eq__ is object.__eq__:
+        return False
+    slots, derived = _layout_of(kind)
+    names = {*own_attributes(new), *own_attributes(old)} - derived
+    return all(is_same(getattr(new, v, ABSENT), getattr(old, v, ABSENT)) for v in (*slots, *names))
+
+
+@functools.lru_cache(1024)
+def _layout_of(kind: type) -> tuple[list[str], set[str]]:
+    """Its slots, and the attributes that only remember what follows from the others."""
+    defined = [each for base in kind.__mro__ for each in vars(base).items()]
+    return (
+        [name for name, each in defined if isinstance(each, MemberDescriptorType)],
+        {name for name, each in defined if isinstance(each, functools.cached_property)},
+    )
 
 
 HELPERS = {
@@ -93,6 +125,7 @@ HELPERS = {
     "contents": contents,
     "function_of": function_of,
     "is_same": is_same,
+    "remembers": remembers,
 }
 
 

@@ -5,11 +5,14 @@ object *escapes*: any code may be handed it. Its items then count as read, as do
 attributes whose name some code uses on a value that no path leads to.
 """
 
+import builtins
 import contextvars
 import functools
+import gc
 import inspect
 import os
 import sys
+import weakref
 from collections import deque
 from collections.abc import Callable, Mapping
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
@@ -19,7 +22,7 @@ from samp._torch import Tensor
 from samp._watch import kinds
 from samp._watch.kinds import CONSTANTS, CONTAINERS, is_library, own_attributes
 from samp._watch.paths import Path, Step, reading_of
-from samp._watch.reads import ABSENT, Read, attempt, is_method, read_now
+from samp._watch.reads import ABSENT, Read, attempt, is_method, read_now, remembered
 
 _MOST_OBJECTS = 5000
 # Objects such as mocks make up a new attribute for every name.
@@ -28,9 +31,11 @@ _DEEPEST_MADE_UP = 3
 _WRITERS = ("add", "append", "appendleft", "clear", "extend", "insert", "update")
 # With one of these in use, no name tells which attributes are read.
 _REFLECTIVE_BUILT_INS = ("getattr", "hasattr", "vars", "eval", "globals")
-_REFLECTIVE = ("__dict__", "asdict", "astuple", "attrgetter", "methodcaller")
+_REFLECTIVE = ("__dict__", "asdict", "astuple", "attrgetter", "methodcaller", "__match_args__")
 # A read of an attribute calls them again.
 _LOOK_UPS = ("__getattr__", "__getattribute__")
+# A path ends at them.
+_OF_ANY_TENSOR = ("shape", "ndim", "dtype", "device")
 
 
 class _Escaped(NamedTuple):
@@ -53,8 +58,14 @@ class Search:
         self._has_run: set[CodeType] = set()
         self._waiting: dict[CodeType, list[Callable[[], object]]] = {}
         self._methods_of = functools.cache(kinds.methods_of)
+        self._special_methods_of = functools.cache(kinds.special_methods_of)
+        # The code of the functions that those which have run can make.
+        self._inner: set[CodeType] = set()
+        self._caches: dict[Any, str] = {}
+        self._traced: Any = None
 
     def start(self, function: Any, statics: Mapping[str, Any]) -> None:
+        self._traced = inspect.unwrap(function.__func__ if is_method(function) else function)
         if is_method(function):
             self._expect(function.__func__, "self", function.__self__, statics)
         else:
@@ -64,15 +75,37 @@ class Search:
     def enter(self, code: CodeType, its_globals: dict[str, Any]) -> None:
         """Some code is about to run for the first time."""
         self._has_run.add(code)
+        self._inner.update(each for each in code.co_consts if isinstance(each, CodeType))
         scans = self._waiting.pop(code, [])
         if code.co_name in _LOOK_UPS:
             return
         if not scans and not is_library(its_globals.get("__name__")):
             # It was made during the trace, or only a library knows it.
             scans = [lambda: self._scan(code, its_globals, {}, {})]
+            if set(code.co_freevars) - {"__class__"} and code not in self._inner:
+                for each in gc.get_referrers(code):
+                    if isinstance(each, FunctionType):
+                        self._escape(each, code.co_name)
         if scans:
             self._pending += scans
             self._finish()
+
+    def enter_native(self, function: Any) -> None:
+        """The user's code is about to call it, by whatever way it was found."""
+        if kinds.is_clock(function):
+            self._escape(function, function.__qualname__)
+        elif not self._is_reflective and kinds.is_foreign(function):
+            self._is_reflective = True
+        else:
+            return
+        self._finish()
+
+    def end(self) -> None:
+        """The trace may have added to caches. More may be added, but nothing taken out."""
+        for cache, label in list(self._caches.items()):
+            entries = self._open_cache(cache, label)
+            self.reads.append(read_now(f"{label}()", "remembers({0}, {1})", cache, entries))
+        self._finish()
 
     def assume_all_run(self) -> None:
         while self._waiting:
@@ -109,16 +142,25 @@ class Search:
         """It is scanned if it runs. `owner` is its first argument, if that is known."""
         if "__wrapped__" in own_attributes(function):
             self._expect(function.__wrapped__, label, owner, statics)
+            # That of `functools.singledispatch`.
+            self._escape(own_attributes(function).get("registry"), f"{label}.registry")
+        is_cache = isinstance(function, kinds.CACHE)
+        if is_cache and not is_library(function.__module__) and function not in self._caches:
+            self._caches[function] = label
+            self._open_cache(function, label)
         if not isinstance(function, FunctionType):
             if "__wrapped__" not in own_attributes(function) or kinds.users_classes_of(function):
                 for name, value in (label, function), (label, owner), *statics.items():
                     self._escape(value, name)
         elif self._is_new("function", function, owner):
             scan = functools.partial(self._scan_function, function, label, owner, statics)
-            if function.__code__ in self._has_run:
-                self._pending.append(scan)
-            else:
-                self._waiting.setdefault(function.__code__, []).append(scan)
+            self._if_it_runs(function, scan)
+
+    def _if_it_runs(self, function: FunctionType, action: Callable[[], object]) -> None:
+        if function.__code__ in self._has_run:
+            self._pending.append(action)
+        else:
+            self._waiting.setdefault(function.__code__, []).append(action)
 
     def _scan_function(
         self, function: FunctionType, label: str, owner: Any, statics: Mapping[str, Any]
@@ -136,9 +178,18 @@ class Search:
             if name in reading_of(code).assigned or name not in parameters or "__class__" in cells:
                 self._escape(*bound.pop(name))
         if not is_theirs:
-            defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
-            self._escape(defaults, f"the defaults of {function.__name__}")
+            self._read_defaults(function, f"a default of {function.__name__}")
         self._scan(code, function.__globals__, cells, bound)
+
+    def _read_defaults(self, function: FunctionType, label: str) -> None:
+        positional, named = function.__defaults__ or (), function.__kwdefaults__ or {}
+        self._escape((*positional, *named.values()), label)
+        # The traced function's own are part of its signature, which is fixed.
+        if function is not self._traced:
+            if positional:
+                self._read(label, "{0}.__defaults__", function)
+            for name in named:
+                self._read(label, "{0}.__kwdefaults__[{1}]", function, name)
 
     def _scan(
         self,
@@ -149,6 +200,9 @@ class Search:
     ) -> None:
         is_theirs = is_library(its_globals.get("__name__"))
         for path in reading_of(code).paths:
+            if not is_theirs and _is_item_of_globals(path):
+                self._follow(its_globals, "globals()", path._replace(steps=path.steps[1:]))
+                continue
             if not is_theirs and _is_reflective(path):
                 self._is_reflective = True
                 self._use_names(tuple(Step("attribute", v) for v in sorted(reading_of(code).words)))
@@ -170,7 +224,7 @@ class Search:
                 if not is_library(each):
                     self._escape(self._read(each, "{0}.get({1})", sys.modules, each), each)
             return ABSENT
-        if path.name not in its_globals:
+        if path.name not in its_globals and hasattr(builtins, path.name):
             return ABSENT
         return self._read(path.name, "{0}[{1}]", its_globals, path.name)
 
@@ -210,8 +264,8 @@ class Search:
             self._escape(value, label)
 
     def _attribute(self, owner: Any, label: str, name: str) -> Any:
-        if isinstance(owner, Tensor) and name not in ("shape", "ndim", "dtype", "device"):
-            # The trace tells which tensors' contents it reads.
+        if isinstance(owner, Tensor) and hasattr(Tensor, name) and name not in _OF_ANY_TENSOR:
+            # The trace tells what it asks of a tensor.
             return owner
         value = attempt(lambda: getattr(owner, name))
         defined = inspect.getattr_static(type(owner), name, None)
@@ -251,14 +305,27 @@ class Search:
             self._expect(value, label, ABSENT, {})
         elif isinstance(value, contextvars.ContextVar):
             self._escape(self._read(label, "{0}.get()", value), label)
+        elif isinstance(value, weakref.ref):
+            self._escape(self._read(f"{label}()", "{0}()", value), f"{label}()")
         elif isinstance(value, functools.partial):
             self._escape((value.func, *value.args, value.keywords), label)
         elif isinstance(value, Tensor):
             self._read(label, "{0}.shape", value)
+            if own_attributes(value):
+                self._escaped.append(_Escaped(value, label, depth))
         elif kinds.is_array(value):
             self._read(label, "contents({0})", value)
         elif not kinds.is_of_library(value):
             self._open_object(value, label, depth)
+
+    def _open_cache(self, cache: Any, label: str) -> list[Any]:
+        """A hit runs no code that would lead to its result."""
+        entries = remembered(cache)
+        for each in entries:
+            # A trace may have left its own values there.
+            if not type(each).__module__.startswith("samp."):
+                self._escape(each, f"{label}()")
+        return entries
 
     def _open_object(self, value: Any, label: str, depth: int) -> None:
         if isinstance(value, (*CONTAINERS, tuple, frozenset)):
@@ -270,6 +337,7 @@ class Search:
             return
         if "__wrapped__" in own_attributes(value):
             self._escape(value.__wrapped__, label)
+            self._expect(value, label, ABSENT, {})
             # A cache, or another traced function.
             if not kinds.users_classes_of(value):
                 return
@@ -277,6 +345,10 @@ class Search:
         for function, takes_instance in self._methods_of(kinds.classes_of(value)):
             is_owner = takes_instance and not isinstance(value, type)
             self._expect(function, label, value if is_owner else ABSENT, {})
+        # No code names `__call__` and the like.
+        for name, function in self._special_methods_of(kinds.classes_of(value)):
+            read = f"{label}.{name}", "getattr({0}, {1})", kinds.classes_of(value)[0], name
+            self._if_it_runs(function, functools.partial(self._read, *read))
 
     def _names_for(self, value: Any) -> list[str]:
         holders = [value, *kinds.users_classes_of(value)] if self._is_reflective else []
@@ -295,8 +367,8 @@ class Search:
         if name in own_attributes(value):
             is_read = True
         elif defined:
-            # Its methods are expected already.
-            is_read = not isinstance(defined[0], FunctionType) and not kinds.is_built_in(defined[0])
+            is_theirs = isinstance(defined[0], FunctionType) and is_library(defined[0].__module__)
+            is_read = not is_theirs and not kinds.is_built_in(defined[0])
         elif hasattr(type(value), "__getattr__"):
             depth += 1
             is_read = depth <= _DEEPEST_MADE_UP and attempt(lambda: hasattr(value, name)) is True
@@ -307,7 +379,14 @@ class Search:
             self._escape(self._attribute(value, f"{label}.{name}", name), f"{label}.{name}", depth)
 
 
+def _is_item_of_globals(path: Path) -> bool:
+    """As `globals()["beta"]` and `globals().get("beta")` are."""
+    following = [each.kind for each in path.steps[1:3]]
+    is_item = following[:1] == ["item"] or following == ["attribute", "call"]
+    return (path.scope, path.name) == ("global", "globals") and is_item
+
+
 def _is_reflective(path: Path) -> bool:
     names = [path.name, *[each.key for each in path.steps if each.kind == "attribute"]]
-    is_built_in = path.scope == "global" and len(names) == 1 and path.name in _REFLECTIVE_BUILT_INS
+    is_built_in = path.scope == "global" and path.name in _REFLECTIVE_BUILT_INS
     return is_built_in or names[-1] in _REFLECTIVE
