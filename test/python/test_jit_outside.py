@@ -516,6 +516,17 @@ def test_tracing_again_and_again_warns_once(call, cause):
     assert said[0].filename == __file__
 
 
+def test_a_large_container_warns_once():
+    vocabulary, token = dict.fromkeys(range(6000), 2), 1
+    traced = samp.jit(lambda x: x * vocabulary[token])
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        for x in X, X.half():
+            traced.mlir(x)
+        samp.jit(lambda x: x * vocabulary[1]).mlir(X)
+    assert ["any item of vocabulary" in str(each.message) for each in said] == [True]
+
+
 def test_old_traces_are_freed(monkeypatch):
     monkeypatch.setattr(_families, "MOST_TRACES", 3)
     traced, programs = samp.jit(lambda x, *, k: x * k - 0.125), []

@@ -22,6 +22,8 @@ Statics = dict[str, Any]
 MOST_TRACES = 256
 # For one cause.
 _TRACES_BEFORE_WARNING = 8
+# Comparing them takes about half a millisecond.
+_ITEMS_BEFORE_WARNING = 10_000
 
 _is_any_autocast_on: Callable[[], bool] = torch._C._is_any_autocast_enabled if torch else bool
 
@@ -125,7 +127,7 @@ class Families:
     """Threads share it with no lock. At worst two of them make the same family."""
 
     def __init__(self, owner: str, warns: bool) -> None:
-        self._owner, self._warns = owner, warns
+        self._owner, self._warns, self._warns_of_size = owner, warns, warns
         # For each key, the one that was used last.
         self._latest: dict[Values, Family] = {}
         self._oldest_first: collections.deque[Family] = collections.deque()
@@ -176,6 +178,16 @@ class Families:
         self._forget_oldest()
         if cause and self._warns and not is_warming_up():
             self._count(cause)
+        size, label = family.watch.largest
+        if size > _ITEMS_BEFORE_WARNING and self._warns_of_size:
+            self._warns_of_size = False
+            warnings.warn_explicit(
+                f"{self._owner} may read any item of {label}, so every call compares them all, "
+                "which is slow. Look the item up outside the traced function, or with a key that "
+                "is written in the code. This is said only once.",
+                UserWarning,
+                *current_line(),
+            )
 
     def _count(self, cause: str) -> None:
         self._causes[cause] += 1

@@ -43,6 +43,8 @@ class Watch:
         self._names: dict[str, Any] = dict(HELPERS)
         # With their labels.
         self._tests: dict[str, str] = {}
+        # The size and the label of the longest comparison.
+        self.largest = 0, ""
         # The label of a value that has been freed.
         self._lost: str | None = None
         # The look-up of a trace has compared the static values, and their own types.
@@ -56,6 +58,8 @@ class Watch:
 
     def add(self, reads: list[Read]) -> None:
         self._tests.update({self._test(each): each.label for each in reads})
+        sizes = [(len(each.value), each.label) for each in reads if type(each.value) is tuple]
+        self.largest = max([self.largest, *sizes])
         # Another thread may be adding too.
         count = 0
         while count != len(self._tests):
