@@ -1,6 +1,5 @@
 // ptxas miscompiles an `and.pred` and an `or.pred` of the same two predicates; docs/architecture.md
-// has the instructions. LLVM makes such pairs as late as instruction selection, so this works on
-// the text. It needs no LLVM, since the loader applies it to the PTX of bundles too.
+// has the instructions.
 #pragma once
 
 #include <algorithm>
@@ -14,14 +13,10 @@ namespace samp::compiler {
 /// The pairs in one function of LLVM's PTX.
 class PredicatePairs {
 public:
-  /// The same PTX, with each `or.pred` of a pair done by a comparison.
-  static std::string separate(std::string_view ptx) {
+  /// The same function, with each `or.pred` of a pair done by a comparison.
+  static std::string separate(std::string_view function) {
     std::string result;
-    // Registers are numbered anew in each function.
-    for (size_t end = 0; !ptx.empty(); ptx.remove_prefix(end)) {
-      end = std::min(ptx.find("\n}"), ptx.size() - 1) + 1;
-      PredicatePairs(ptx.substr(0, end)).appendSeparated(result);
-    }
+    PredicatePairs(function).appendSeparated(result);
     return result;
   }
 

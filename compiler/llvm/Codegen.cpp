@@ -1,7 +1,7 @@
 #include "compiler/llvm/Codegen.h"
 
 #include "compiler/Architectures.h"
-#include "compiler/PredicatePairs.h"
+#include "compiler/PtxasFaults.h"
 #include "compiler/llvm/Conditions.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
@@ -154,7 +154,7 @@ Result<std::string> generateForGpu(mlir::ModuleOp module, const Target &target, 
   if (stage == Stage::Llvm)
     return backend.text();
   const Result<std::string> ptx = backend.emit(llvm::CodeGenFileType::AssemblyFile);
-  return ptx.ok() ? PredicatePairs::separate(*ptx) : ptx;
+  return ptx.ok() ? avoidPtxasFaults(*ptx) : ptx;
 }
 
 Result<std::string> generateForHost(mlir::ModuleOp module) {

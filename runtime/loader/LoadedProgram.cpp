@@ -1,6 +1,6 @@
 #include "runtime/loader/LoadedProgram.h"
 
-#include "compiler/PredicatePairs.h"
+#include "compiler/PtxasFaults.h"
 #include "runtime/cuda/CudaKernel.h"
 
 #include <algorithm>
@@ -41,8 +41,8 @@ int ptxVersionOf(const std::string &ptx) {
 
 /// `NotCompiled` means that the code is too new for the driver.
 Result<KernelPointer> loadCode(const cuda::Gpu &gpu, int arch, const store::BundledCode &code) {
-  // A bundle from 0.2.0 may hold such pairs, and its cubin may then be wrong.
-  const std::string ptx = compiler::PredicatePairs::separate(code.ptx);
+  // A bundle from 0.2.0 may need this, and its cubin may then be wrong.
+  const std::string ptx = compiler::avoidPtxasFaults(code.ptx);
   if (arch / 10 == gpu.arch / 10 && !code.cubin.empty() && ptx == code.ptx) {
     // A cubin from a toolkit that is newer than the driver does not load, but its PTX still may.
     if (Result<KernelPointer> kernel = cuda::load(gpu, code.entry, code.cubin); kernel.ok())

@@ -343,7 +343,7 @@ def run_group(number, device):
         for seed, lines in programs.items():
             attempt(f"program {seed}", lines, lambda v=lines: compare(group, v, device))
         # Together they may be refused: for their size, or for using one vector in two ways.
-        if len(failures) == before and "\nValueError: " not in of_group:
+        if len(failures) == before and not re.search(r"\n\S*(Value|Program)Error: ", of_group):
             failures.append(of_group)
     return counts, failures
 

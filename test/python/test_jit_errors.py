@@ -147,6 +147,27 @@ def test_a_refusal_is_not_lost_to_an_except_clause():
         samp.jit(scaled_down).mlir(X)
 
 
+def test_row_counts_that_were_compared_stay_equal():
+    branching = samp.jit(lambda x, t: (x + 1, t + 1 if x.shape[0] == t.shape[0] else t - 1))
+    assert branching(X, T)[1].tolist() == [2, 2, 2]
+    assert branching(X[:2], T[:2])[1].tolist() == [2, 2]
+    for x in X, X.clone().requires_grad_():
+        with pytest.raises(ValueError, match="equal row counts for x and t"):
+            branching(x, T[:2])
+
+
+@pytest.mark.parametrize("turn_on", [torch.enable_grad, lambda: torch.set_grad_enabled(True)])
+def test_gradients_cannot_be_turned_on_inside(turn_on):
+    def doubled(x):
+        with turn_on():
+            return x * 2
+
+    x, traced = X.clone().requires_grad_(), samp.jit(doubled)
+    assert traced(x).requires_grad
+    with torch.no_grad(), pytest.raises(TypeError, match="gradients off"):
+        traced(x)
+
+
 def test_a_device_can_be_passed_on():
     def moved(x, t):
         assert x.device == t.device

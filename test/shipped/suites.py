@@ -121,6 +121,17 @@ def _truncated_draw(logits, seed, position, tokens, top_k, top_p, min_p):
     return kept, samp.sample(kept, seed, position), samp.gather_logprobs(kept, tokens, 2)
 
 
+@samp.jit
+def choice_in_long_formula(logits, *, dtype=torch.float32):
+    """Its outlined part has more parameters than travel in registers."""
+    x = logits.float()
+    terms = [x[:, each, None] for each in range(16)]
+    first, second = (x[:, each].to(dtype)[:, None] for each in (16, 17))
+    for each in terms * 5:
+        x = samp.maximum(x, each) * 0.5
+    return samp.where(x > terms[0], first, second)
+
+
 def ops(rows, device, seed):
     """At sizes that take each algorithm."""
     trials = {}
@@ -135,10 +146,11 @@ def ops(rows, device, seed):
         (_draw, 32000, "bf16", {}),
         (_filtered_draw, 1000, "f32", {}),
         (_filtered_draw, 151936, "bf16", {}),
+        (choice_in_long_formula, 300, "f32", {}),
         (_truncated_draw, 3000, "f16", {}),
         (_truncated_draw, 151936, "bf16", {}),
     ]:
-        name = f"{function.__name__[1:]} of {cols} {dtype} {statics or ''}".strip()
+        name = f"{function.__name__.lstrip('_')} of {cols} {dtype} {statics or ''}".strip()
         trials[name] = _trial(function, Operands(cols, TYPES[dtype], rows, device, seed), **statics)
     return trials
 

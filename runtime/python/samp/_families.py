@@ -81,9 +81,10 @@ class Family:
         self.by_id[number] = new
         # The trace of a batch must not serve a matrix, in which `dim` means something else.
         is_of_batch = any(kind[2] > 1 for kind in kinds if isinstance(kind, tuple))
-        if not is_of_batch and all(type(each) is int for each in new.sources):
+        is_direct = not is_of_batch and not new.compared
+        if is_direct and all(type(each) is int for each in new.sources):
             self._add(number, expected, new.sources, new.function._launcher)
-        elif not is_of_batch:
+        elif is_direct:
             self._add_to_finder(number, expected, (), new.function._launcher)
         self.by_kinds.setdefault(kinds, []).append(new)
 

@@ -178,6 +178,16 @@ class Function:
         autocast = is_autocast(arguments)
         if batch := _slices.batch_of(self._name, self._name_of, arguments):
             arguments = tuple([_slices.flattened(each, batch) for each in arguments])
+        found = self._specialize_flat(arguments, statics, autocast)
+        for (i, axis), (j, other_axis) in found.compared:
+            if arguments[i].shape[axis] != arguments[j].shape[other_axis]:
+                raise ValueError(
+                    f"{self._name}: expected equal row counts for {self._name_of(i)} and "
+                    f"{self._name_of(j)}, since it compares them; branch outside the function"
+                )
+        return found
+
+    def _specialize_flat(self, arguments: Values, statics: Statics, autocast: bool) -> Any:
         kinds = tuple([kind_of(each) for each in arguments])
         if is_compiling():
             name = _dynamo.find(_find_outside_graph, arguments, statics, self._key, kinds, autocast)

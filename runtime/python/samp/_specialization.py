@@ -27,7 +27,7 @@ class Specialization:
         self.function = self.program._function
         self.text = traced.text.plain
         self.sources = traced.text.sources
-        self.fixed = traced.fixed
+        self.fixed, self.compared = traced.fixed, traced.compared
         self.record = traced.record
         self.layout = layout = traced.layout
         # `nested` outside Dynamo. The usual results then take no call of Python code.

@@ -1,6 +1,7 @@
 """Where in the user's source the trace is, and errors that say so."""
 
 import contextlib
+import re
 import sys
 import threading
 from collections.abc import Iterator
@@ -88,7 +89,7 @@ def located(name: str) -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError, AttributeError, IndexError, ArithmeticError) as error:
-        if str(error).startswith(f"{current_line().file}:"):
+        if re.match(r".+:\d+: ", str(error)):
             raise
         kind = TypeError if isinstance(error, (TypeError, AttributeError)) else ValueError
         raise kind(f"{current_line()}: {name}: {error}") from error

@@ -43,8 +43,10 @@ def is_users() -> bool:
     return _state.is_users
 
 
-def check_outside_custom_function() -> None:
-    """Only in its forward, and in inference mode, does PyTorch turn forward gradients off."""
+def check_autograd() -> None:
+    if not _state.has_gradients and torch and torch.is_grad_enabled():
+        unsupported("the call has gradients off, and they are turned on here; do that outside")
+    # Only in a custom function, and in inference mode, does PyTorch turn forward gradients off.
     if (
         _state.has_gradients
         and not torch._C._is_fwd_grad_enabled()

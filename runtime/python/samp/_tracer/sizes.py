@@ -1,5 +1,6 @@
 """The dimensions of a trace's arguments. Each stays dynamic until something needs its value."""
 
+from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from samp._tracer.errors import Line, unsupported, wrong
@@ -45,6 +46,8 @@ class Size(Dynamic):
         self.is_fixed = False
         # Where a vector of this length was laid along the columns.
         self.columns_at: Line | None = None
+        # Those that the user's code has found equal to it.
+        self.compared: list[Size] = []
         self._parent: Size | None = None
 
     @staticmethod
@@ -108,7 +111,12 @@ class Size(Dynamic):
         """So that `assert x.shape[0] == y.shape[0]` holds for every call."""
         if not isinstance(other, Size):
             self._refuse()
-        self.tie(other)
+        own, others = self.root, other.root
+        examples = {own.example, others.example}
+        if own.source and others.source and (None in examples or len(examples) == 1):
+            own.compared.append(others)
+        else:
+            self.tie(other)
         return True
 
     def _refuse(self) -> NoReturn:
@@ -116,6 +124,16 @@ class Size(Dynamic):
             "row counts stay dynamic, so they serve only in shapes, as in x.view(x.shape[0], 8, -1)"
             "; take a column count from a matrix, or pass the number as an argument"
         )
+
+
+def tie_compared(sizes: Iterable[Size]) -> list[tuple[Source, Source]]:
+    """Gives the pairs that no op has tied, and that the program therefore does not check."""
+    loose = []
+    for size, other in [(each, other) for each in sizes for other in each.compared]:
+        if size.root is not other.root and size.source and other.source:
+            loose.append((size.source, other.source))
+        size.tie(other)
+    return loose
 
 
 def common_rows(sizes: list[Size | None]) -> Size | None:

@@ -251,7 +251,7 @@ def call(name: str, /, *arguments: Any, **keywords: Any) -> Any:
     if "input" in keywords and name != "where":
         arguments = (keywords.pop("input"), *arguments)
     keywords = {_KEYWORDS.get(key, key): value for key, value in keywords.items()}
-    modes.check_outside_custom_function()
+    modes.check_autograd()
     with identity.hooks_resting(), located(name):
         if name not in FUNCTIONS or keywords.pop("inplace", False):
             return _in_place(name.removesuffix("_"), *arguments, **keywords)
@@ -329,7 +329,7 @@ def _in_place(name: str, x: Any, /, *arguments: Any, **keywords: Any) -> Any:
 
 def _assign(x: TensorStandIn, key: Any, new: Any) -> None:
     cell, operands = _writable(x), _Operands()
-    modes.check_outside_custom_function()
+    modes.check_autograd()
     written = new._cell if type(new) is TensorStandIn else None
     old, key, new = operands.read((x, key, new))
     if operands.unsigned():
@@ -343,7 +343,7 @@ def _assign(x: TensorStandIn, key: Any, new: Any) -> None:
 
 def call_op(function: Callable[..., tuple[list[Traced], bool]], *arguments: Any) -> tuple[Any, ...]:
     """For an op of the library, which takes a batch as its rows. `function` gets plain values."""
-    modes.check_outside_custom_function()
+    modes.check_autograd()
     operands = _Operands()
     results, is_unsigned = function(operands.is_unsigned, *operands.read(arguments))
     return tuple(TensorStandIn(Cell(each), operands.span_of(each), is_unsigned) for each in results)

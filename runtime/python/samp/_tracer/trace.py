@@ -10,7 +10,7 @@ from samp._tracer.emit import Text, emit
 from samp._tracer.errors import Line, advice_on, current_line, unsupported, wrong
 from samp._tracer.graph import Node, Value
 from samp._tracer.record import Record
-from samp._tracer.sizes import Size, Source
+from samp._tracer.sizes import Size, Source, tie_compared
 from samp._tracer.stand_ins import call, run_on_stand_ins
 from samp._tracer.traced import Traced, tracing
 
@@ -35,6 +35,8 @@ class Trace(NamedTuple):
     text: Text
     # The sizes that it holds for. All others are dynamic.
     fixed: dict[Source, int]
+    # It also holds only while these are equal.
+    compared: list[tuple[Source, Source]]
     layout: Layout | int
     # For each result, an argument that has its rows.
     rows_like: list[int | None]
@@ -64,6 +66,7 @@ def trace(
         else:
             returned = run_on_stand_ins(function, given, statics)
 
+    compared = tie_compared(arguments.sizes.values())
     results: dict[str, Value] = {}
     layout = _flatten(returned, "", results, line)
     if not results:
@@ -74,6 +77,7 @@ def trace(
     return Trace(
         emit(name, line, arguments.values, results),
         {at: n for at, size in arguments.sizes.items() if (n := size.static()) is not None},
+        compared,
         layout,
         [_argument_with(each.rows) for each in results.values()],
         Record([None if each is None else each.value for each in given], returned),

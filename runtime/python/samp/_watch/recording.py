@@ -62,6 +62,10 @@ def _recorded(
 
     def on_event(frame: FrameType, event: str, callee: Any) -> None:
         nonlocal imports
+        if event == "call" and _turns_gradients_on(frame):
+            note_setting(torch.is_grad_enabled, "the grad mode")
+            if is_new:
+                raise _AsksForGradMode
         if event == "c_call":
             if not imports and not is_library(frame.f_globals.get("__name__")):
                 with _outside_trace():
@@ -97,6 +101,15 @@ def _recorded(
 def _outside_trace() -> Any:
     """A property must make what it makes outside a trace."""
     return torch._C.DisableTorchFunction() if torch else contextlib.nullcontext()
+
+
+def _turns_gradients_on(frame: FrameType) -> bool:
+    if torch is None or frame.f_code.co_name not in ("__enter__", "__init__"):
+        return False
+    if frame.f_code is torch.set_grad_enabled.__init__.__code__ and frame.f_back:
+        # `no_grad` ends with the same call.
+        return frame.f_locals["mode"] and not is_library(frame.f_back.f_globals.get("__name__"))
+    return frame.f_code is torch.enable_grad.__enter__.__code__
 
 
 @contextlib.contextmanager
