@@ -370,7 +370,7 @@ def main():
                 print(*failures, sep="\n", end="", flush=True)
                 if time.monotonic() > end:
                     break
-    print(", ".join(f"{count} {name}" for name, count in total.items()))
+            print(", ".join(f"{count} {name}" for name, count in total.items()), flush=True)
     return total["failures"] > 0
 
 

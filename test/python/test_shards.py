@@ -246,7 +246,7 @@ def one_exchange_ahead(_, rank):
     distributed = torch.distributed
     store = distributed.PrefixStore("ahead", distributed.group.WORLD.get_group_store())
     group = samp._shards.peers.Group(distributed.ProcessGroup(store, rank, 2))
-    group._distributed = mock.Mock()
+    group._all_gather = mock.Mock()
     if rank == 0:
         group.all_gather(torch.zeros(2), torch.zeros(1))
     return group.all_gather_object("a new call")
