@@ -14,6 +14,8 @@ namespace {
 /// cannot grow with the square of a program, or exponentially, a kernel has this many ops at most.
 constexpr int64_t kMaxOps = 8192;
 constexpr int64_t kOpsOfSweep = 64;
+/// A look-up in a table has about eight copies of the code for its list, look-ups included.
+constexpr int kMaxNestedLookUps = 2;
 
 bool isMatrix(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
@@ -86,8 +88,26 @@ int64_t KernelCost::opsForOperands(Operation *op) {
   return ops;
 }
 
+int KernelCost::nestedLookUps(Operation *op) {
+  if (const auto known = nestedLookUps_.find(op); known != nestedLookUps_.end())
+    return known->second;
+  auto edit = dyn_cast<ir::AddAtOp>(op);
+  const int own = isa<ir::AddAtOp, ir::OccurrencesOp>(op) && sweepsOf(op).bytesInWarp > 0 ? 1 : 0;
+  int most = own;
+  for (OpOperand &operand : op->getOpOperands()) {
+    Operation *producer = operand.get().getDefiningOp();
+    const bool isEdited = edit && &operand == &edit.getXMutable();
+    if (producer && !inMemory_(producer) && givesMatrix(producer))
+      most = std::max(most, nestedLookUps(producer) + (isEdited ? 0 : own));
+  }
+  return nestedLookUps_[op] = most;
+}
+
 Excess KernelCost::excessOf(ArrayRef<Operation *> ops) {
   entryOps_.clear();
+  nestedLookUps_.clear();
+  if (llvm::any_of(ops, [&](Operation *op) { return nestedLookUps(op) > kMaxNestedLookUps; }))
+    return Excess::Code;
   llvm::SetVector<Operation *> inlined(ops.begin(), ops.end());
   const size_t written = inlined.size();
   Sweeps total{.bytesInBlock = kScratchBytes};

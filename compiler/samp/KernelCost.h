@@ -32,6 +32,7 @@ private:
   const Sweeps &sweepsOf(mlir::Operation *op);
   int64_t opsForEntry(mlir::Operation *op);
   int64_t opsForOperands(mlir::Operation *op);
+  int nestedLookUps(mlir::Operation *op);
 
   mlir::func::FuncOp program_;
   const Extents &extents_;
@@ -40,6 +41,7 @@ private:
   llvm::DenseMap<mlir::Operation *, Sweeps> sweeps_;
   /// Valid during one `excessOf`.
   llvm::DenseMap<mlir::Operation *, int64_t> entryOps_;
+  llvm::DenseMap<mlir::Operation *, int> nestedLookUps_;
 };
 
 } // namespace samp::compiler

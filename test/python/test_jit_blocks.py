@@ -185,3 +185,17 @@ def test_what_follows_truncate_shares_its_search():
     report = step.explain(torch.zeros(2, 4096), 1, 0.9)
     assert report.startswith("step: 1 launch,")
     assert report.count("top 64 (line") == 1
+
+
+@pytest.mark.parametrize(("cols", "count"), [(50, 2), (50, 20), (5000, 2)])
+def test_a_chain_of_lists_that_are_read_from_each_other(device, cols, count):
+    """Each look-up would otherwise hold several copies of the one before."""
+
+    def chain(x, ids):
+        for _ in range(14):
+            x = x.scatter_add(-1, ids, x.gather(-1, ids))
+        return x
+
+    x = torch.arange(2.0 * cols).view(2, cols)
+    ids = torch.arange(2 * count).view(2, count)
+    assert torch.equal(samp.jit(chain)(x.to(device), ids.to(device)).cpu(), chain(x, ids))
