@@ -27,6 +27,8 @@ import samp
 
 # So many programs take the same inputs, and share their kernels.
 GROUP = 10
+# In seconds, for a group.
+PATIENCE = 60
 FILE = "<generated>"
 PARAMETERS = "x, y, t, bias, ids, real, whole, flag"
 
@@ -365,7 +367,10 @@ def main():
             options.processes, torch.set_num_threads, [1]
         ) as pool:
             jobs = [pool.apply_async(run_group, (each, options.device)) for each in numbers]
-            for counts, failures in (job.get() for job in jobs):
+            for number, job in zip(numbers, jobs, strict=True):
+                job.wait(PATIENCE)
+                hang = {}, [f"group {number} hangs, or its process has died\n"]
+                counts, failures = job.get() if job.ready() else hang
                 total.update({**counts, "failures": len(failures)})
                 print(*failures, sep="\n", end="", flush=True)
                 if time.monotonic() > end:
