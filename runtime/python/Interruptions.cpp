@@ -57,15 +57,18 @@ Visit::~Visit() {
 
 void warmUpInParts(RowRange rows, const std::function<void(RowRange)> &warmUp) {
   using Clock = std::chrono::steady_clock;
-  // Asking for signals waits for the GIL, so it follows only a part that has compiled something.
-  constexpr std::chrono::milliseconds kLongPart{20};
+  // Asking for signals waits for the GIL, which parts that compile nothing are not worth.
+  constexpr std::chrono::milliseconds kBetweenAsks{10};
+  Clock::time_point asked = Clock::now();
   for (int64_t first = rows.first;;) {
     const int64_t last = first > rows.last / 2 ? rows.last : 2 * first;
-    const Clock::time_point start = Clock::now();
     warmUp({first, last});
     checkOpen();
-    if (Clock::now() - start > kLongPart && TVMFFIEnvCheckSignals() != 0)
-      throw ffi::EnvErrorAlreadySet();
+    if (Clock::now() - asked > kBetweenAsks) {
+      if (TVMFFIEnvCheckSignals() != 0)
+        throw ffi::EnvErrorAlreadySet();
+      asked = Clock::now();
+    }
     if (last == rows.last)
       return;
     first = last + 1;

@@ -117,7 +117,7 @@ AGREE = {
         1, ids, torch.full_like(ids, -math.inf, dtype=x.dtype)
     ),
     "values of scatter_add": lambda x, ids: x.scatter_add(1, ids, x[:, 2:] * 2),
-    "remainders of large numbers": lambda huge: [(huge % by).detach() for by in (3.0, -0.7, 1e-38)],
+    "remainders of large numbers": lambda huge: [(huge % by).detach() for by in (3.0, -1.7)],
     "a remainder by a tensor": lambda huge: (huge % huge.flip(-1).clamp(-9, 1e-20)).detach(),
     "a remainder's gradient": lambda x, bias: x * 9 % bias,
     "floor division of infinity": lambda huge: huge.detach() // 2,
@@ -331,3 +331,27 @@ def test_autocast_widens_what_it_does_in_pytorch():
             torch.set_autocast_enabled("cuda", False)
     assert [each.dtype for each in got] == [each.dtype for each in expected]
     assert {each.dtype for each in got} == {torch.float32, torch.bfloat16}
+
+
+@pytest.mark.parametrize("by", [-0.7, 1e-38])
+def test_a_remainder_whose_quotient_overflows(device, by):
+    """PyTorch's vectorised one gives NaN, so NumPy is the reference."""
+    huge = torch.tensor([[3e38, -3e38, 1e30, -1e10]])
+    got = samp.jit(lambda x: x % by)(huge.to(device))
+    assert got.tolist() == (huge.numpy() % torch.tensor(by).numpy()).tolist()
+
+
+def test_ties_have_the_installed_pytorchs_gradients(device):
+    def clamped(x, low, high):
+        by_tensors = x.clamp(low, high), x.clamp(min=low), x.clamp(max=high)
+        by_tensors += (
+            x.fmax(low),
+            x.fmin(high),
+            x.where(x > 0, math.nan).fmax(low.where(low > 0, math.nan)),
+        )
+        return *by_tensors, x.clamp(0, 1), x.clamp(0, 0), x.clamp(min=0), x.clamp(max=1)
+
+    given = torch.cartesian_prod(*[torch.tensor([-1.0, 0, 1, 2])] * 3).T[:, None]
+    eager.assert_same(
+        eager.outcome(samp.jit(clamped), given, device), eager.outcome(clamped, given)
+    )

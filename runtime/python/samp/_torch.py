@@ -231,6 +231,21 @@ def scratch(like: Any, size: int) -> Any:
 # Autograd
 
 
+def _share_at_tie(function: Callable[[Any], Any]) -> float:
+    """The gradient at zero, which differs between PyTorch's releases."""
+    if torch is None:
+        return 1.0
+    with torch.inference_mode(False):
+        x = torch.zeros((), device="cpu", requires_grad=True)
+        # Called directly, it starts none of autograd's threads.
+        shares = function(x).grad_fn(torch.ones_like(x))
+    return float((shares[0] if isinstance(shares, tuple) else shares).detach())
+
+
+CLAMP_PASSES_TIES = _share_at_tie(lambda x: x.clamp(min=0)) == 1
+FMAX_SHARE_AT_TIE = _share_at_tie(lambda x: x.fmax(x))
+
+
 def is_under_no_grad() -> bool:
     return torch is not None and not torch.is_grad_enabled()
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from samp._gradients.cotangent import Cotangent, Factor
 from samp._gradients.values import is_one_number_a_row, softmax_parts, widened
+from samp._torch import FMAX_SHARE_AT_TIE
 from samp._tracer import graph
 from samp._tracer.elementwise import where
 from samp._tracer.graph import Value
@@ -70,7 +71,8 @@ def _extreme(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
     loses = own < other if node.name.startswith("arith.max") else own > other
     share = 0.5
     if node.name.endswith("numf"):
-        loses, share = loses | (own.isnan() & ~other.isnan()), 1.0
+        is_skipped = own.isnan() if place else own.isnan() & ~other.isnan()
+        loses, share = loses | is_skipped, FMAX_SHARE_AT_TIE
     at_tie = 1 - share if place else share
     return cotangent.times(~loses).times(where(own == other, at_tie, 1.0))
 

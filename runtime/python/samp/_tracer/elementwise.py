@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from samp._torch import CLAMP_PASSES_TIES
 from samp._tracer import dtypes, graph, modes
 from samp._tracer.dtypes import FLOATS, HALVES
 from samp._tracer.errors import unsupported, wrong
@@ -203,9 +204,22 @@ def clamp(x: Traced, min: Any = None, max: Any = None) -> Any:
     result = result if high is None else minimum(result, high)
     if dtype not in FLOATS:
         return result
-    # At a tie x gets all of the gradient, and at a NaN nothing does.
     x = as_type(x, dtype)
     low, high = (None if each is None else as_type(lift(each), dtype) for each in (low, high))
+    if CLAMP_PASSES_TIES:
+        return differentiated_as(result, _clamp_passing_ties(x, low, high))
+    if all(each.is_number for each in bounds):
+        is_inside = (True if low is None else x > low) & (True if high is None else x < high)
+        return differentiated_as(result, where(is_inside, x, 0))
+    if low is None or high is None:
+        return result
+    # Only between distinct bounds are ties shared, as by `maximum` and `minimum`.
+    chosen = where((x > high) | (low > high), high, where(x < low, low, x))
+    return differentiated_as(result, where((low < high) & (x == x), result, chosen))
+
+
+def _clamp_passing_ties(x: Traced, low: Any, high: Any) -> Any:
+    """At a tie x gets all of the gradient, and at a NaN nothing does."""
     is_inside, outside = x == x, x.new_zeros(())
     if low is not None:
         is_low = x < low if high is None else (x < low) & (low < high)
@@ -213,7 +227,7 @@ def clamp(x: Traced, min: Any = None, max: Any = None) -> Any:
     if high is not None:
         is_high = x > high if low is None else (x > high) | (high < low)
         is_inside, outside = is_inside & (x <= high), where(is_high, high, outside)
-    return differentiated_as(result, where(is_inside, x, outside))
+    return where(is_inside, x, outside)
 
 
 traces("clamp_min")(lambda x, min: clamp(x, min=min))
