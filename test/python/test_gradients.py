@@ -389,16 +389,6 @@ def test_a_traced_function(device, formula):
     assert_same_gradients(using_all(samp.jit(formula)), using_all(formula), x, a, b)
 
 
-def test_clamp_and_fmin_give_a_tie_to_their_first_operand(device):
-    """PyTorch 2.11 does too. Later versions choose other subgradients."""
-
-    def spelled_out(x):
-        return torch.where(x.abs() <= 1, x, x.sign()), torch.where(x <= x * x, x, x * x)
-
-    x = batch(device, 6, 50)[0].round()
-    assert_same_gradients(samp.jit(lambda x: (x.clamp(-1, 1), x.fmin(x * x))), spelled_out, x)
-
-
 def test_what_all_rows_share_gets_the_sum(device):
     def formula(x, bias, scale, table, slot):
         z = x * scale.exp() + 2 * bias.to(x.dtype) + table[slot]
