@@ -11,7 +11,7 @@ import samp
 
 torch = pytest.importorskip("torch")
 
-OUTSIDE = torch.ones(8)
+OUTSIDE, ARRAY = torch.ones(8), np.ones(8)
 GIVEN = {
     "x": torch.zeros(3, 8),
     "wide": torch.zeros(3, 5000),
@@ -54,9 +54,10 @@ MISTAKES = {
     "other columns": (lambda x, ids: x + ids, r"float32\[rows, 8\].*int64\[rows, 2\]"),
     "other rows": (lambda x, table: x * table[:, None], r"3 \(rows of x\) and 5.*table\[slot\]"),
     "a view across rows": (lambda x: x.view(-1, 4), r"x\.view\(-1, groups"),
-    "a captured tensor": (lambda x: x + OUTSIDE, "pass it as a positional argument"),
-    "a captured tensor first": (lambda x: OUTSIDE * x, "pass it as a positional argument"),
-    "a captured table": (lambda ids: OUTSIDE[ids], "pass it as a positional argument"),
+    "a captured array": (lambda x: x + ARRAY, "pass it as a positional argument"),
+    "a write to a captured tensor": (lambda x: OUTSIDE.add_(x), "store it outside"),
+    "one after its use": (lambda x: (x + OUTSIDE, OUTSIDE.add_(1))[0], "store it outside"),
+    "a tensor of unknown origin": (lambda x: x + torch.Tensor([1]), r"torch\.tensor"),
     "a write to an argument": (adds_in_place, r"x\.clone\(\)"),
     "out= inside": (lambda x, t: samp.logsumexp(x, out=t), "return the result"),
     "float64": (lambda x: x.double(), r"\.float\(\)"),

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from samp._arguments import Values, is_tensor
 from samp._torch import torch
 from samp._trace.sizes import Source, UnknownSize
+from samp._trace.watch.reads import attempt
 
 if TYPE_CHECKING:
     from samp._call.families import Family
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 named: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 pinned: dict[str, Any] = {}
 _numbers = itertools.count()
+_BREAK = "break"
 
 
 def _held_constant(value: Any) -> Any:
@@ -77,6 +79,9 @@ def find(
     # Of the others, Dynamo must hold constant exactly those that the trace asks for.
     while isinstance(found := outside(sizes, constants, *rest), tuple):
         sizes += ((found, operator.index(arguments[found[0]].shape[found[1]])),)
+    if found == _BREAK:
+        torch._dynamo.graph_break(msg="a traced function reads what was assigned in this graph")
+        found = outside(sizes, constants, *rest)
     name: str = found
     return name
 
@@ -91,6 +96,20 @@ class _Check(ModuleType):
             raise AttributeError(name)
         holds = self.family.watch.holds
         return holds is None or holds(self.family.statics)
+
+
+def _has_pending_write(places: dict[int, set[str | None]]) -> bool:
+    """Dynamo makes a function's assignments only after its graph, so the watch cannot see them."""
+    effects = torch._dynamo.symbolic_convert.InstructionTranslator.current_tx().output.side_effects
+    for address, variable in effects.id_to_variable.items():
+        assigned = effects.store_attr_mutations.get(variable, {}).keys()
+        if type(variable).__name__ == "NewGlobalVariable":
+            if any(assigned & names for names in places.values()):
+                return True
+        elif address in places and effects.is_modified(variable):
+            if not assigned or None in places[address] or assigned & places[address]:
+                return True
+    return False
 
 
 def keep(
@@ -111,6 +130,8 @@ def keep(
             f"{label} is new in each call, which torch.compile cannot follow; read it outside the "
             "traced function, and pass it as an argument"
         )
+    if attempt(lambda: _has_pending_write(family.watch.places)) is True:
+        return _BREAK
     name = f"found{id(found)}_{id(family)}"
     if not hasattr(holder, name):
         entry: Any = Attributes()

@@ -10,12 +10,13 @@ from typing import Any
 from samp._arguments import Values, first_tensor
 from samp._call import program
 from samp._call.direct import Route, Routes, route_key
+from samp._call.held import Held
 from samp._call.specialization import Specialization
 from samp._serving import is_warming_up
 from samp._torch import Tensor, torch
 from samp._trace.errors import current_line
 from samp._trace.trace import Trace
-from samp._trace.watch import Watch, Weak, is_held_weakly, recorded, with_gradients
+from samp._trace.watch import Watch, Weak, is_held_weakly, pinned, recorded, with_gradients
 
 Statics = dict[str, Any]
 
@@ -84,7 +85,9 @@ class Family:
             for derived in filter(None, (each.forward, each.backward)):
                 derived._families.keep_programs()
 
-    def traced(self, run: Callable[[], Trace], watched: Any) -> Trace:
+    def traced(
+        self, run: Callable[[], Trace], watched: Any, device: Any
+    ) -> tuple[Trace, Held | None]:
         """`run` traces a function, which is `watched` unless it is samp's own."""
 
         def in_own_autocast() -> Trace:
@@ -93,13 +96,15 @@ class Family:
 
         if watched is None:
             with with_gradients():
-                return in_own_autocast()
-        trace, reads = recorded(in_own_autocast, watched, self.statics)
-        self.watch.add(reads)
+                return in_own_autocast(), None
+        trace, reads = recorded(in_own_autocast, watched, self.statics, device)
+        roots = trace.recipe.roots if trace.recipe else []
+        getters = self.watch.add(reads, roots)
         # A later call must make the same change, even if the value is by then as it was.
         if label := self.watch.changed(self.statics):
             self.watch.end(label)
-        return trace
+            getters = [pinned(each) for each in roots]
+        return trace, trace.recipe and Held(trace.recipe, getters)
 
 
 @contextlib.contextmanager

@@ -78,10 +78,14 @@ class Function:
     ) -> Any:
         """For checked arguments."""
         found = self._specialize(arguments, statics, shard)
+        arguments = self._with_held(found, arguments)
         if out is None and (wanted := wanted_among(arguments)):
             call = _differentiate.Call(found.forward, found.backward, wanted, shard, found.spread)
             return _differentiate.differentiable(call, arguments, in_place_backward)
         return found.run(arguments, out)
+
+    def _with_held(self, found: Any, arguments: Values) -> Values:
+        return arguments if found.held is None else found.held.checked(self._name, arguments)
 
     def explain(self, /, *arguments: Any, shard: Any = None, **keywords: Any) -> str:
         """How many launches and reads a call with these arguments takes, and why."""
@@ -154,12 +158,12 @@ class Function:
 
     def _specialize(self, arguments: Values, statics: Statics, shard: Any = None) -> Any:
         """The `Specialization` for checked arguments, or with a shard, its `Found`."""
-        autocast = is_autocast(arguments)
+        autocast, device = is_autocast(arguments), _device_of(arguments)
         if batch := batches.batch_of(self._name, self._name_of, arguments):
             arguments = tuple([batches.flattened(each, batch) for each in arguments])
         kinds = tuple([kind_of(each) for each in arguments])
         if is_compiling():
-            names = self._key, None if shard is None else shard._key, kinds, autocast
+            names = self._key, None if shard is None else shard._key, kinds, autocast, device
             name = dynamo.find(_find_outside_graph, arguments, statics, *names)
             found = dynamo.kept(self._in_graphs, name)
         else:
@@ -167,7 +171,7 @@ class Function:
             sizes = {(i, axis): n for i, shape in shapes for axis, n in enumerate(shape)}
             examples = {at: int(_torch.example(n)) for at, n in sizes.items()}
             family = self._family(statics, autocast, shard)
-            found = self._find(family, kinds, examples, shard)
+            found = self._find(family, kinds, examples, shard, device)
             if found.route and not self._is_eager:
                 family.add_route(found.route, arguments, shard)
             for at in found.fixed:
@@ -189,7 +193,12 @@ class Function:
         return self._families.find(statics, autocast, methods.unwrapped(self._function)[1])
 
     def _find(
-        self, family: Family, kinds: Values, sizes: dict[Source, int], shard: Any = None
+        self,
+        family: Family,
+        kinds: Values,
+        sizes: dict[Source, int],
+        shard: Any = None,
+        device: Any = None,
     ) -> Any:
         """Raises UnknownSize if it needs more than `sizes`."""
         if shard is not None:
@@ -198,11 +207,12 @@ class Function:
             if holds_for(known.fixed, sizes):
                 return known
         names = [self._name_of(each) for each in range(len(kinds))]
-        traced = family.traced(
+        traced, held = family.traced(
             lambda: trace(self._function, names, kinds, sizes, family.statics, self._is_derived),
             None if self._is_own else methods.unwrapped(self._function)[0],
+            device,
         )
-        new = Specialization(traced, kinds, self._fuse)
+        new = Specialization(traced, kinds, self._fuse, held)
         if not self._is_derived:
             # Made now, since nothing may be added while Dynamo traces a call.
             new.forward = _Derived(self, _differentiate.forward_of(traced.record, self._name))
@@ -215,7 +225,8 @@ class _Method(Function):
     """A class of its own, since Dynamo calls `__get__` even on an object's own attributes."""
 
     def __get__(self, instance: Any, _: Any = None) -> Any:
-        return self if instance is None else methods.Bound(self, instance)
+        is_bound = instance is None or isinstance(instance, methods.Bound)
+        return self if is_bound else methods.Bound(self, instance)
 
 
 class _Derived(Function):
@@ -228,9 +239,20 @@ class _Derived(Function):
         self._names, self._rest = primal._names, primal._rest or "operand"
 
 
+def _device_of(arguments: Values) -> Any:
+    first = _arguments.first_tensor(arguments)
+    return first.device if isinstance(first, _torch.Tensor) else None
+
+
 @dynamo.runs_outside_graph
 def _find_outside_graph(
-    sizes: Values, statics: Values, key: str, shard_key: str | None, kinds: Values, autocast: bool
+    sizes: Values,
+    statics: Values,
+    key: str,
+    shard_key: str | None,
+    kinds: Values,
+    autocast: bool,
+    device: Any,
 ) -> str | Source:
     function: Function = dynamo.named[key]
     shard = dynamo.named[dynamo.pin(shard_key)] if shard_key else None
@@ -239,7 +261,7 @@ def _find_outside_graph(
     return dynamo.keep(
         function._in_graphs,
         lambda: function._family(dict(statics), autocast, shard),
-        lambda family: function._find(family, kinds, dict(sizes), shard),
+        lambda family: function._find(family, kinds, dict(sizes), shard, device),
     )
 
 

@@ -7,9 +7,10 @@ from types import SimpleNamespace
 from typing import Any
 
 from samp import _torch
-from samp._arguments import Values, is_tensor
+from samp._arguments import Values, is_tensor, wanted_among
 from samp._call import batches, program
 from samp._call.direct import Route, sizes_of
+from samp._call.held import Held
 from samp._nested import leaves, rebuilt
 from samp._torch import Tensor, is_compiling
 from samp._trace.sizes import Source, UnknownSize
@@ -25,17 +26,21 @@ class Specialization:
     # The positions of the arguments that are shards.
     spread: tuple[int, ...] = ()
 
-    def __init__(self, traced: Trace, kinds: Values, fuse: bool) -> None:
+    def __init__(self, traced: Trace, kinds: Values, fuse: bool, held: Held | None) -> None:
         # The functions that give its gradients, unless it is itself of one of them.
         self.forward: Any = None
         self.backward: Any = None
         self.program = program.while_used(traced.text.with_lines, None, fuse)
         self.function = self.program._function
         self.text, self.sources = traced.text.plain, traced.text.sources
-        self.fixed, self.compared = traced.fixed, traced.compared
+        # Its tensors follow the arguments. The watch sees to their sizes.
+        self.held, count = held, len(kinds)
+        kinds += tuple(held.kinds) if held else ()
+        self.fixed = {at: size for at, size in traced.fixed.items() if at[0] < count}
+        self.compared = [pair for pair in traced.compared if max(pair)[0] < count]
         self.record, self.nesting = traced.record, Nesting(traced.layout)
         stand_ins = [
-            _stand_in(each, kinds[each], self.fixed) if type(each) is int else each.kind()
+            _stand_in(each, kinds[each], traced.fixed) if type(each) is int else each.kind()
             for each in self.sources
         ]
         # A source past the inputs is the number that sizes results which no op ties to a tensor.
@@ -65,12 +70,20 @@ class Specialization:
 
     def _route(self, argument_count: int) -> Route:
         """`run`, for plain tensors."""
+        if self.held:
+            return Route(sizes_of(self.fixed), self._run_with_held)
         later = itertools.count(argument_count)
         places = tuple(each if type(each) is int else next(later) for each in self.sources)
         formulas = tuple(each for each in self.sources if type(each) is not int)
         compute = functools.partial(inputs_from, formulas) if formulas else None
         sizes, nest, callee = sizes_of(self.fixed), self.nesting.quickly, self.function
         return Route(sizes, nest, callee.address, places, self.rows_like, compute, callee)
+
+    def _run_with_held(self, arguments: Values, out: Values | None) -> Any:
+        """None if one of them needs a gradient."""
+        assert self.held is not None
+        arguments = self.held.checked(self.function.name, arguments)
+        return None if out is None and wanted_among(arguments) else self.run(arguments, out)
 
     def explain(self) -> str:
         return self.program.explain()

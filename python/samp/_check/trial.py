@@ -34,6 +34,7 @@ class Trial:
         statics = {name: each for name, each in call.keywords.items() if name != "out"}
         arguments = function._checked(function._bind(call.args, statics), statics)
         traced = function._specialize(arguments, statics)
+        arguments += traced.held.fetch(arguments) if traced.held else ()
         rows = None if traced.rows_like is None else len(arguments[traced.rows_like])
         return cls(traced.program, inputs_from(traced.sources, arguments), rows)
 

@@ -31,7 +31,8 @@ class Found:
     def __init__(self, call: Call, trace: Any) -> None:
         self.call, self.fixed, self.spread = call, call.fixed, call.spread_arguments
         self.compared, self.forward, self.backward = trace.compared, trace.forward, trace.backward
-        self.route = trace.route and Route(sizes_of(call.fixed), call)
+        self.held = trace.held
+        self.route = None if trace.held else trace.route and Route(sizes_of(call.fixed), call)
 
     def run(self, arguments: Values, out: Values | None) -> Any:
         return self.call(arguments, out, is_plain=False)

@@ -132,6 +132,9 @@ def _take_rows(x: Traced, slot: Any) -> Traced:
         )
     if is_mask(slot):
         unsupported("the shape of x[mask] depends on data; use x.masked_fill or samp.where")
+    if slot.ndim == 1 and x.value.rows is None:
+        # The table has one row.
+        return where(shaped((slot == 0).value, [1] * len(x.inner)), x, x.new_zeros(()))
     if slot.ndim == 1:
         return x.like(graph.apply("take_rows", table=x.value, slot=slot.value))
     if x.ndim > 1:

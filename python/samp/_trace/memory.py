@@ -16,8 +16,10 @@ Put = Callable[[Traced, Traced], Traced]
 class Memory:
     """What tensors share in PyTorch, or may share."""
 
-    def __init__(self, argument: str = "") -> None:
+    def __init__(self, argument: str = "", is_real: bool = False) -> None:
         self.argument = argument
+        # That of a tensor from outside, or of one that PyTorch has made from such tensors alone.
+        self.is_real = is_real
         self.writes = 0
         self.written_at: Line | None = None
 
@@ -75,6 +77,11 @@ class Cell:
             )
 
     def check_writable(self) -> None:
+        if self.memory.is_real:
+            unsupported(
+                "this tensor holds real data, which the kernel only reads; compute a new one, as "
+                "in y = y + x or y = y.masked_fill(mask, 0), and store it outside the function"
+            )
         if name := self.memory.argument:
             unsupported(
                 f"{name} is an argument, and those are only read; start from {name}.clone(), or "

@@ -75,6 +75,7 @@ def _sum(x: Traced) -> Traced:
     return as_type(_raw_sum(x), x.value.dtype) if x.value.dtype in FLOATS else _raw_sum(x.long())
 
 
+_reduction("nansum")(lambda x: _sum(where(x.isnan(), x.new_zeros(()), x)))
 _reduction("mean")(lambda x: as_type(_raw_sum(x.float()) / x.inner[-1], _float_type(x)))
 _reduction("count_nonzero")(lambda x: _sum(x.bool()))
 _reduction("any")(lambda x: _raw_sum(x.bool().int()) != 0)

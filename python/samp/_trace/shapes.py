@@ -312,7 +312,7 @@ _define_filled("ones", 1.0)
 @traces("as_tensor")
 def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Traced:
     if isinstance(data, (list, tuple)):
-        unsupported("a list cannot become a traced tensor; pass the tensor as an argument")
+        unsupported("a list of run-time values cannot become a tensor; use torch.stack")
     x = lift(data)
     return x.like(x.value if dtype is None else dtypes.cast(x.value, dtypes.named(dtype)))
 

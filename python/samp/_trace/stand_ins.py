@@ -5,13 +5,14 @@ dimensions of a batch and unsigned types.
 """
 
 import functools
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from samp import _torch
 from samp._arguments import as_number
 from samp._nested import mapped
-from samp._trace import batches, dtypes, identity, indexing, modes, numbers, unsigned, views
+from samp._trace import batches, dtypes, graph, identity, indexing, modes, numbers, unsigned, views
 from samp._trace.batches import Batch, Leading
 from samp._trace.device import DEVICE
 from samp._trace.errors import (
@@ -23,8 +24,10 @@ from samp._trace.errors import (
     unsupported,
     wrong,
 )
+from samp._trace.held import Holdings
 from samp._trace.host import Formula
 from samp._trace.memory import Cell, Memory
+from samp._trace.shapes import shaped
 from samp._trace.sizes import common_rows
 from samp._trace.traced import (
     ARITHMETIC,
@@ -36,6 +39,8 @@ from samp._trace.traced import (
     public_type,
     signature_of,
 )
+from samp._trace.watch import outside_trace
+from samp._trace.watch.tensors import has_tag, is_real, replaced
 from samp._types import TYPE_NAMES
 
 _KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
@@ -88,9 +93,11 @@ class StandIn:
         name = function.__name__.removeprefix("special_")
         if is_tracing() and (name.startswith("__") or function is _torch.Tensor.where):
             # A real tensor's operator or index, or a method that was taken from the class.
-            lift(plain(arguments[0]))
-            if name == "where":
-                return arguments[0].where(*arguments[1:], **keywords or {})
+            first, *rest = _with_stand_ins(name.strip("_").removeprefix("r"), arguments)
+            lift(plain(first))
+            name = {"__rdiv__": "__rtruediv__", "__idiv__": "__itruediv__"}.get(name, name)
+            if name == "where" or name in vars(StandIn) | vars(TensorStandIn):
+                return getattr(first, name)(*rest, **keywords or {})
         return call(name, *arguments, **keywords or {})
 
     def __format__(self, _: str) -> str:
@@ -206,6 +213,8 @@ class _Operands:
         self.span = 1
 
     def read(self, given: Any) -> Any:
+        if is_real(given):
+            given = _for_real(given)
         if type(given) is TensorStandIn:
             content = given._cell.read(self._with_gradient)
             # Two stand-ins may hold one content, and differ in their shapes.
@@ -254,6 +263,7 @@ def call(name: str, /, *arguments: Any, **keywords: Any) -> Any:
     keywords = {_KEYWORDS.get(key, key): value for key, value in keywords.items()}
     modes.check_autograd()
     with identity.hooks_resting(), located(name):
+        arguments, keywords = _with_stand_ins(name, (arguments, keywords))
         if name not in FUNCTIONS or keywords.pop("inplace", False):
             return _in_place(name.removesuffix("_"), *arguments, **keywords)
         if name in _SHAPED_LIKE:
@@ -362,16 +372,65 @@ def _for_argument(x: Traced) -> StandIn:
     return TensorStandIn(cell, kind[2], kind[0].startswith("u"))
 
 
+class _Current(threading.local):
+    # None in samp's own functions, which take no tensor from outside.
+    held: Holdings | None = None
+
+
+_current = _Current()
+
+
+def _with_stand_ins(name: str, nested: Any) -> Any:
+    """For the operands of a call, among which there may be real tensors."""
+    given: list[Any] = []
+    replaced(nested, lambda each: issubclass(type(each), _Tensor), given.append)
+    if not any(map(is_real, given)):
+        return nested
+    has_groups = any(not is_real(each) and each._cell.peek().ndim == 3 for each in given)
+    is_broadcast = name in ("and", "or", "xor") or has_tag(name.removesuffix("_"), "pointwise")
+    return replaced(nested, is_real, lambda each: _for_real(each, has_groups and is_broadcast))
+
+
+def _for_real(tensor: Any, meets_groups: bool = False) -> Any:
+    if (held := _current.held) is None:
+        return tensor
+    with outside_trace():
+        shape, in_groups = tuple(tensor.shape), meets_groups and tensor.ndim == 2
+        step = None if in_groups else held.fused_step(tensor)
+        x = None if step else _for_argument(held.argument_for(tensor, in_groups))
+    if step is not None:
+        with _torch.torch.set_grad_enabled(step.has_gradient and not _torch.is_under_no_grad()):
+            arguments = step.arguments[:1] if step.function is getattr else step.arguments
+            x = call(step.name, *arguments, **step.keywords)
+    elif x._span == 1 and (in_groups or shape[:1] == (1,)):
+        inner = shape if in_groups else shape[1:]
+        inner = inner[max(0, len(inner) - 2) :] if set(inner[:-2]) <= {1} else inner
+        shared = x._cell.peek()
+        row = shaped(shared.value if shared.ndim == 0 else graph.as_row(shared.value), inner)
+        x._cell = Cell(row, x._cell.memory, is_constant=False)
+    cell = Cell(x._cell.read(with_gradient=True), Memory(is_real=True), is_constant=False)
+    return TensorStandIn(cell, x._span, x._is_unsigned)
+
+
 def run_on_stand_ins(
-    function: Callable[..., Any], arguments: Sequence[Traced | None], statics: Mapping[str, Any]
+    function: Callable[..., Any],
+    arguments: Sequence[Traced | None],
+    statics: Mapping[str, Any],
+    held: Holdings | None,
 ) -> Any:
     """The only way to run the user's function, which sees tensors and numbers, with their batch.
 
     Only plain `Traced` values, whose rows are one dimension, go in and come out.
     """
     given = _mapped(_for_argument, Traced, list(arguments))
-    with running_users_code(), modes.watching(function), identity.guarded(_class_of):
-        returned = function(*given, **statics)
+    outer, _current.held = _current.held, held
+    try:
+        with running_users_code(), modes.watching(function), identity.guarded(_class_of):
+            returned = mapped(
+                lambda v: _for_real(v) if is_real(v) else v, function(*given, **statics)
+            )
+    finally:
+        _current.held = outer
     batch = [v._cell.peek() for v in given if type(v) is TensorStandIn and v._span > 1]
     common_rows([each.value.rows for each in batch])
 

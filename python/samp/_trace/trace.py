@@ -1,18 +1,22 @@
 """Runs a function once on traced values, and gives the program that it amounts to."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from samp import _torch
+from samp._nested import leaves
 from samp._trace import division, dtypes, indexing, reductions  # noqa: F401  They fill FUNCTIONS.
 from samp._trace.emit import Text, emit
 from samp._trace.errors import Line, advice_on, current_line, unsupported, wrong
 from samp._trace.graph import Node, Value, needed_by
+from samp._trace.held import Holdings, Recipe
 from samp._trace.record import Record
-from samp._trace.sizes import Size, Source, tie_compared
-from samp._trace.stand_ins import call, run_on_stand_ins
+from samp._trace.sizes import Dynamic, Size, Source, tie_compared
+from samp._trace.stand_ins import StandIn, call, run_on_stand_ins
 from samp._trace.traced import Traced, tracing
+from samp._trace.watch import current_tape, outside_trace
 
 # None, "bool", "int" or "float", or a tensor's type, rank, and how many dimensions its rows span.
 Kind = str | tuple[str, int, int] | None
@@ -39,6 +43,8 @@ class Trace(NamedTuple):
     # For each result, an argument that has its rows.
     rows_like: list[int | None]
     record: Record
+    # For the tensors from outside, which follow the arguments.
+    recipe: Recipe | None
 
 
 def trace(
@@ -58,11 +64,16 @@ def trace(
         line = current_line()
     arguments = _Arguments(name, line, sizes)
     given = [arguments.add(*each) for each in enumerate(zip(names, kinds, strict=True))]
+    tape = current_tape()
+    span = max([each[2] for each in kinds if isinstance(each, tuple)], default=1)
+    held = (
+        None if tape is None else Holdings(tape, span, functools.partial(arguments.append, given))
+    )
     with tracing(), _tracing_factories():
         if is_derived:
             returned = function(*given, **statics)
         else:
-            returned = run_on_stand_ins(function, given, statics)
+            returned = run_on_stand_ins(function, given, statics, held)
 
     compared = tie_compared(arguments.sizes.values())
     results: dict[str, Value] = {}
@@ -70,6 +81,8 @@ def trace(
     if not results:
         wrong(f"{name} returns no tensor", line)
     _settle_widths(arguments.values, list(results.values()))
+    with outside_trace():
+        recipe = held.recipe() if held else None
     return Trace(
         emit(name, line, arguments.values, results),
         {at: n for at, size in arguments.sizes.items() if (n := size.static()) is not None},
@@ -77,12 +90,13 @@ def trace(
         layout,
         [_argument_with(each.rows) for each in results.values()],
         Record([None if each is None else each.value for each in given], returned),
+        recipe,
     )
 
 
 class _Arguments:
     def __init__(self, owner: str, line: Line, examples: Mapping[Source, int]) -> None:
-        self._owner, self._line, self._examples = owner, line, examples
+        self._owner, self._line, self._examples = owner, line, dict(examples)
         self.values: list[Value] = []
         self.sizes: dict[Source, Size] = {}
 
@@ -110,6 +124,11 @@ class _Arguments:
         traced = Traced(self.values[-1], rank)
         traced.is_number = isinstance(kind, str)
         return traced
+
+    def append(self, given: list[Any], name: str, kind: Kind, sizes: Sequence[int]) -> Any:
+        self._examples |= {(len(given), axis): size for axis, size in enumerate(sizes)}
+        given.append(self.add(len(given), (name, kind)))
+        return given[-1]
 
 
 def _argument_with(rows: Size | None) -> int | None:
@@ -150,6 +169,15 @@ def _settle_widths(arguments: list[Value], results: list[Value]) -> None:
         _ = value.cols
 
 
+def _makes_real_tensor(name: str, arguments: Sequence[Any], keywords: dict[str, Any]) -> bool:
+    """`torch.tensor([1, 2])` does, which the kernel then reads as it does one from outside."""
+    if name not in ("tensor", "as_tensor"):
+        return False
+    data = arguments[0] if arguments else keywords.get("data")
+    has_shape = isinstance(data, (tuple, list, range)) or hasattr(type(data), "shape")
+    return has_shape and not any(isinstance(each, (StandIn, Dynamic)) for each in leaves(data))
+
+
 @contextlib.contextmanager
 def _tracing_factories() -> Iterator[None]:
     """Has `torch.arange` and its like, which get no traced value, give one."""
@@ -164,7 +192,7 @@ def _tracing_factories() -> Iterator[None]:
             name = getattr(function, "__name__", "")
             if name in _RANDOM:
                 unsupported(advice_on(name))
-            if name in _FACTORIES:
+            if name in _FACTORIES and not _makes_real_tensor(name, arguments, keywords or {}):
                 return call(name, *arguments, **keywords or {})
             return function(*arguments, **keywords or {})
 

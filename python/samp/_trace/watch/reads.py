@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import itertools
 import operator
 from collections.abc import Callable, Mapping
 from types import BuiltinMethodType, MemberDescriptorType, MethodType
@@ -73,40 +74,48 @@ def remembers(cache: Any, entries: list[Any]) -> bool:
     return set(map(id, remembered(cache))).issuperset(map(id, entries))
 
 
-def is_same(new: Any, old: Any) -> bool:
-    """Whether they trace alike. 1, 1.0 and True are equal but do not, and NaN does."""
+def is_same(new: Any, old: Any, by_value: bool = True) -> bool:
+    """Whether they trace alike. 1, 1.0 and True are equal but do not, and NaN does.
+
+    With `by_value`, so do small tensors that have equal contents.
+    """
     if new is old:
         return True
     kind = type(new)
     if kind is not type(old):
         return False
-    if not is_library(kind.__module__) and not _have_same_fields(new, old):
+    if not is_library(kind.__module__) and not _have_same_fields(new, old, by_value):
         return False
     if isinstance(new, (float, complex)):
         return repr(new) == repr(old)
     if isinstance(new, (tuple, list)):
         return len(new) == len(old) and (
-            all(map(operator.is_, new, old)) or all(map(is_same, new, old))
+            all(map(operator.is_, new, old))
+            or all(map(is_same, new, old, itertools.repeat(by_value)))
         )
     if isinstance(new, (dict, set, frozenset)) or hasattr(kind, "__array_interface__"):
-        return is_same(contents(new), contents(old))
+        return is_same(contents(new), contents(old), by_value)
     if kind in (MethodType, BuiltinMethodType):
         return bool(new == old)
     if torch is not None and isinstance(new, Tensor):
-        return new.numel() <= MOST_COMPARED and is_same(contents(new), contents(old))
+        return by_value and new.numel() <= MOST_COMPARED and is_same(contents(new), contents(old))
     return attempt(lambda: new == old) is True and (
-        not is_library(kind.__module__) or is_same(own_attributes(new), own_attributes(old))
+        not is_library(kind.__module__)
+        or is_same(own_attributes(new), own_attributes(old), by_value)
     )
 
 
-def _have_same_fields(new: Any, old: Any) -> bool:
+def _have_same_fields(new: Any, old: Any, by_value: bool) -> bool:
     """A user's `__eq__` may leave out what the function reads."""
     kind: Any = type(new)
     if kind.__eq__ is object.__eq__:
         return False
     slots, derived = _layout_of(kind)
     names = {*own_attributes(new), *own_attributes(old)} - derived
-    return all(is_same(getattr(new, v, ABSENT), getattr(old, v, ABSENT)) for v in (*slots, *names))
+    return all(
+        is_same(getattr(new, v, ABSENT), getattr(old, v, ABSENT), by_value)
+        for v in (*slots, *names)
+    )
 
 
 @functools.lru_cache(1024)

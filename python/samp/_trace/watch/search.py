@@ -34,8 +34,6 @@ _REFLECTIVE_BUILT_INS = ("getattr", "hasattr", "vars", "eval", "globals")
 _REFLECTIVE = ("__dict__", "asdict", "astuple", "attrgetter", "methodcaller", "__match_args__")
 # A read of an attribute calls them again.
 _LOOK_UPS = ("__getattr__", "__getattribute__")
-# A path ends at them.
-_OF_ANY_TENSOR = ("shape", "ndim", "dtype", "device")
 
 
 class _Escaped(NamedTuple):
@@ -50,6 +48,8 @@ class Search:
         self.reads: list[Read] = []
         # PyTorch's getters, with their labels and arguments. A trace changes what they tell.
         self.settings: dict[tuple[Any, tuple[Any, ...]], str] = {}
+        # The label of each tensor that some code may get, by its id.
+        self.tensors: dict[int, str] = {}
         self._known: dict[Any, Any] = {}
         self._escaped: list[_Escaped] = []
         self._names: dict[str, None] = {}
@@ -264,13 +264,21 @@ class Search:
             self._escape(value, label)
 
     def _attribute(self, owner: Any, label: str, name: str) -> Any:
-        if isinstance(owner, Tensor) and hasattr(Tensor, name) and name not in _OF_ANY_TENSOR:
+        if isinstance(owner, Tensor) and hasattr(Tensor, name):
             # The trace tells what it asks of a tensor.
             return owner
         value = attempt(lambda: getattr(owner, name))
         defined = inspect.getattr_static(type(owner), name, None)
         if kinds.is_of_library(owner) or kinds.is_built_in(defined):
             return value
+        if (
+            isinstance(defined, property)
+            and isinstance(value, Tensor)
+            and value is not attempt(lambda: getattr(owner, name))
+        ):
+            # It makes a new tensor each time, as the trace will see it do.
+            self._expect(defined.fget, label.rpartition(".")[0], owner, {})
+            return ABSENT
         if is_method(value) and value.__self__ is owner:
             self._read(label, "function_of(getattr({0}, {1}), {0})", owner, name)
             return value
@@ -310,7 +318,7 @@ class Search:
         elif isinstance(value, functools.partial):
             self._escape((value.func, *value.args, value.keywords), label)
         elif isinstance(value, Tensor):
-            self._read(label, "{0}.shape", value)
+            self.tensors.setdefault(id(value), label)
             if own_attributes(value):
                 self._escaped.append(_Escaped(value, label, depth))
         elif kinds.is_array(value):

@@ -3,12 +3,12 @@
 import enum
 import functools
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from samp._torch import Tensor, torch
 from samp._trace.watch.kinds import CONSTANTS, users_classes_of
-from samp._trace.watch.reads import HELPERS, MOST_COMPARED, Read
+from samp._trace.watch.reads import HELPERS, MOST_COMPARED, Read, is_same, read_now
 
 Statics = Mapping[str, Any]
 
@@ -34,6 +34,10 @@ class Weak(weakref.ref[Any]):
         return held is not None and held is (other() if type(other) is Weak else other)
 
 
+def pinned(tensor: Any) -> Callable[[], Any]:
+    return lambda: tensor
+
+
 class Watch:
     def __init__(self, statics: Statics, owner: Callable[[], Any] | None) -> None:
         """`owner` is a weak reference to an object that the watch must not keep alive."""
@@ -43,6 +47,8 @@ class Watch:
         self._names: dict[str, Any] = dict(HELPERS)
         # With their labels.
         self._tests: dict[str, str] = {}
+        # By the id of each object that is read: the names asked of it, or None for anything.
+        self.places: dict[int, set[str | None]] = {}
         # The size and the label of the longest comparison.
         self.largest = 0, ""
         # The label of a value that has been freed.
@@ -56,8 +62,15 @@ class Watch:
             ]
         )
 
-    def add(self, reads: list[Read]) -> None:
-        self._tests.update({self._test(each): each.label for each in reads})
+    def add(self, reads: list[Read], fetched: Sequence[Any] = ()) -> list[Callable[[], Any]]:
+        """Gives a getter for each tensor that calls fetch, which finds what is in its place."""
+        ways = self._ways_to(fetched, reads)
+        if fetched:
+            self._names["is_same"] = functools.partial(is_same, by_value=False)
+        tests = {self._test(each, ways): each.label for each in reads}
+        self._tests.update({test: label for test, label in tests.items() if test})
+        for each in reads:
+            self._note_place(each)
         sizes = [(len(each.value), each.label) for each in reads if type(each.value) is tuple]
         self.largest = max([self.largest, *sizes])
         # Another thread may be adding too.
@@ -65,6 +78,28 @@ class Watch:
         while count != len(self._tests):
             tests = list(self._tests)
             self.holds, count = self._compiled(tests), len(tests)
+        return [self._getter(ways[id(v)]) if id(v) in ways else pinned(v) for v in fetched]
+
+    def _note_place(self, read: Read) -> None:
+        owner, name = (*read.operands, None, None)[:2]
+        self.places.setdefault(id(owner), set()).add(name if type(name) is str else None)
+        if isinstance(read.value, Tensor) and isinstance(owner, torch.nn.Module):
+            self.places |= {id(each): {None} for each in (owner._parameters, owner._buffers)}
+
+    def _ways_to(self, tensors: Sequence[Any], reads: list[Read]) -> dict[int, str]:
+        """An expression for each that a read leads to. Others are watched by their identity."""
+        ways: dict[int, str] = {}
+        wanted = set(map(id, tensors))
+        for label, expression, operands, value in reads:
+            if id(value) in wanted and read_now(label, expression, *operands).value is value:
+                names = [ways.get(id(each)) or self._name_of(label, each) for each in operands]
+                ways.setdefault(id(value), expression.format(*names))
+        return ways
+
+    def _getter(self, expression: str) -> Callable[[], Any]:
+        names = {name: each for name, each in self._names.copy().items() if name in expression}
+        getter: Callable[[], Any] = eval(f"lambda: {expression}", names)
+        return getter
 
     def changed(self, statics: Statics) -> str | None:
         """The name of a value that has changed."""
@@ -78,10 +113,14 @@ class Watch:
         """From here on it never holds."""
         self.add([Read(label, "object()", (), None)])
 
-    def _test(self, read: Read) -> str:
-        name_of = functools.partial(self._name_of, read.label)
+    def _test(self, read: Read, fetched: dict[int, str]) -> str:
+        def name_of(value: Any) -> str:
+            return fetched.get(id(value)) or self._name_of(read.label, value)
+
         expression = read.expression.format(*map(name_of, read.operands))
         old = name_of(read.value)
+        if expression == old:
+            return ""
         ways = [f"(new := {expression}) is {old}"]
         if expression.startswith("statics") and isinstance(read.value, tuple):
             # An engine makes such a tuple for each step. The look-up has compared their lengths.
