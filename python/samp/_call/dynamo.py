@@ -107,7 +107,8 @@ def _has_pending_write(places: dict[int, set[str | None]]) -> bool:
             if any(assigned & names for names in places.values()):
                 return True
         elif address in places and effects.is_modified(variable):
-            if not assigned or None in places[address] or assigned & places[address]:
+            names = places[address]
+            if not assigned or None in names or assigned & names:
                 return True
     return False
 

@@ -225,8 +225,7 @@ class _Method(Function):
     """A class of its own, since Dynamo calls `__get__` even on an object's own attributes."""
 
     def __get__(self, instance: Any, _: Any = None) -> Any:
-        is_bound = instance is None or isinstance(instance, methods.Bound)
-        return self if is_bound else methods.Bound(self, instance)
+        return self if instance is None else methods.Bound(self, instance)
 
 
 class _Derived(Function):

@@ -30,6 +30,8 @@ class Bound:
 
     def __init__(self, function: Any, owner: Any) -> None:
         self.__func__, self.__self__ = function, owner
+        # Dynamo would call `__get__` on the function itself.
+        self._parts = function, owner
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         if not _torch.is_compiling() and is_tracing():
@@ -50,11 +52,11 @@ class Bound:
         return hash((self.__func__, id(self.__self__)))
 
     def _own(self) -> Any:
-        function = self.__func__
+        function, owner = self._parts
         if _torch.is_compiling():
-            name = _find_outside_graph(function._key, id(self.__self__))
+            name = _find_outside_graph(function._key, id(owner))
             return getattr(function._in_graphs, name)
-        return function._methods.of(function, self.__self__)
+        return function._methods.of(function, owner)
 
 
 class _WeaklyBound:
