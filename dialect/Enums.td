@@ -14,6 +14,14 @@ def Simt_Update : I32EnumAttr<"Update", "what an atomic does; claim writes only 
   I32EnumAttrCase<"Add", 0, "add">,
   I32EnumAttrCase<"Or", 1, "or">,
   I32EnumAttrCase<"Xor", 2, "xor">,
-  I32EnumAttrCase<"Claim", 3, "claim">]> {
+  I32EnumAttrCase<"Max", 3, "max">,
+  I32EnumAttrCase<"Claim", 4, "claim">]> {
   let cppNamespace = "::samp::simt";
+}
+
+def Row_ListRule : I32EnumAttr<"ListRule", "what a column's values in a list do to it", [
+  I32EnumAttrCase<"Add", 0, "add">,
+  I32EnumAttrCase<"Largest", 1, "largest">,
+  I32EnumAttrCase<"Last", 2, "last">]> {
+  let cppNamespace = "::samp::row";
 }

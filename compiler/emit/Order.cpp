@@ -12,6 +12,20 @@ constexpr uint32_t kSign = 0x80000000;
 constexpr uint32_t kUpperHalf = 0xffff0000;
 constexpr uint32_t kLowerHalf = 0x0000ffff;
 
+Val foldLanes(Val pack, function_ref<Val(Val, Val)> better) {
+  // 16-bit floats have an instruction for two lanes at once.
+  if (pack.elementType().getIntOrFloatBitWidth() == 16 && pack.width() > 2) {
+    Val pair = pairAt(pack, 0);
+    for (int lane = 2; lane < pack.width(); lane += 2)
+      pair = better(pair, pairAt(pack, lane));
+    pack = pair;
+  }
+  Val best = pack.lane(0);
+  for (int lane = 1; lane < pack.width(); ++lane)
+    best = better(best, pack.lane(lane));
+  return best;
+}
+
 Val signFill(Val word) { return word.emitter().make<arith::ShRSIOp>(word, word.emitter().i32(31)); }
 
 } // namespace
@@ -51,11 +65,9 @@ Vals Order::keys(Val pack) const {
 Val Order::bestKey(Val pack, Val mask) const {
   if (!smallest_)
     return key(largestLane(select(mask, pack, -std::numeric_limits<double>::infinity())));
-  // No float instruction has this order: the least number, and NaN only if there is none.
-  Val best = pack.emitter().i32(0);
-  for (Val key : keys(select(mask, pack, std::numeric_limits<double>::quiet_NaN())))
-    best = max(best, key);
-  return best;
+  // The least number, and NaN only if there is none.
+  return key(foldLanes(select(mask, pack, std::numeric_limits<double>::quiet_NaN()),
+                       [](Val a, Val b) { return a.emitter().make<arith::MinNumFOp>(a, b); }));
 }
 
 Val Order::value(Val key) const {
@@ -66,17 +78,7 @@ Val Order::value(Val key) const {
 }
 
 Val largestLane(Val pack) {
-  // 16-bit floats have an instruction for two lanes at once.
-  if (pack.elementType().getIntOrFloatBitWidth() == 16 && pack.width() > 2) {
-    Val pair = pairAt(pack, 0);
-    for (int lane = 2; lane < pack.width(); lane += 2)
-      pair = max(pair, pairAt(pack, lane));
-    pack = pair;
-  }
-  Val largest = pack.lane(0);
-  for (int lane = 1; lane < pack.width(); ++lane)
-    largest = max(largest, pack.lane(lane));
-  return largest;
+  return foldLanes(pack, [](Val a, Val b) { return max(a, b); });
 }
 
 Ranking::Ranking(const Order &order, int64_t positions)

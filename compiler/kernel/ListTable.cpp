@@ -28,9 +28,15 @@ Val markOf(Val column) { return column.emitter().i32(1) << (column & 31); }
 
 } // namespace
 
+Val applyRule(row::ListRule rule, Val x, Val value) {
+  if (rule == row::ListRule::Add)
+    return x + value.to(x.type());
+  return rule == row::ListRule::Largest ? max(x, value) : value;
+}
+
 ListLayout ListLayout::of(row::ListOp list) {
   return {static_cast<int>(list.getWords()), static_cast<int>(list.getCounters()),
-          static_cast<int>(list.getSlots()), list.hasValues() ? 3 : 2};
+          static_cast<int>(list.getSlots()), slotWordsOf(list)};
 }
 
 void ListLayout::applyTo(row::ListOp list) const {
@@ -127,7 +133,12 @@ void ListTable::enter(const Vals &entry, Val index) const {
     const Val column = entry[0].to(e_.getI32Type());
     const Val bit = markOf(column);
     const Val old = e_.atomic(Update::Or, bit, table_, wordOf(column));
-    if (list_.hasValues()) {
+    if (list_.getRule() != row::ListRule::Add) {
+      const Probe found = claim(column);
+      const Val bid = list_.getRule() == row::ListRule::Largest ? entry[1] : index;
+      e_.ifThen(found.matches | found.key.equals(0),
+                [&] { e_.atomic(Update::Max, bid, table_, found.slot + 1); });
+    } else if (list_.hasValues()) {
       const Probe found = claim(column);
       const Val value = entry[1].to(e_.getF32Type()).bitcast(e_.getI32Type());
       e_.ifThen(found.key.equals(0), [&] {
@@ -228,8 +239,8 @@ Val ListTable::search(Val column, Val sum, Val begin, Val end, Val spacing) cons
     for (int next = 0; next < kIdsInFlight; ++next) {
       const Val id = parts[next * parts.size() / kIdsInFlight];
       const Val isIt = both(id.equals(column.to(id.type())), first + spacing * next < end);
-      const Val term = list_.hasValues() ? parts[2 * next + 1].to(sum.type()) : e_.i32(1);
-      found[0] = select(isIt, found[0] + term, found[0]);
+      const Val term = list_.hasValues() ? parts[2 * next + 1] : e_.i32(1);
+      found[0] = select(isIt, applyRule(list_.getRule(), found[0], term), found[0]);
     }
     return found;
   })[0];
@@ -287,13 +298,32 @@ Val ListTable::withValues(Val column, Val x) const {
   return select(found.key.differs(0), sum.to(x.type()), x);
 }
 
+/// The payload of an empty slot is zero.
+Val ListTable::withWinner(Val column, Val x) const {
+  const Probe found = find(column);
+  const Val isKnown = found.matches | found.key.equals(0);
+  const Val winner = e_.load(table_, found.slot + 1);
+  const Val begin = e_(list_.getBegin()), end = e_(list_.getEnd());
+  if (list_.getRule() == row::ListRule::Largest)
+    return e_.ifElse(
+        isKnown, [&] { return Vals{max(x, winner)}; },
+        [&] { return Vals{search(column, x, begin, end, e_.i32(1))}; })[0];
+  const Val first = select(isKnown, winner, begin);
+  const Val limit = select(isKnown, winner + found.matches.to(e_.getI32Type()), end);
+  return search(column, x, first, limit, e_.i32(1));
+}
+
 Val ListTable::lookUp(Val column, Val x) const {
   const Val mark = marksFrom(column) & 1;
   if (marksSuffice())
     return x + mark;
   return e_.ifElse(
       mark.differs(0),
-      [&] { return Vals{list_.hasValues() ? withValues(column, x) : x + countOf(column)}; },
+      [&] {
+        if (list_.getRule() != row::ListRule::Add)
+          return Vals{withWinner(column, x)};
+        return Vals{list_.hasValues() ? withValues(column, x) : x + countOf(column)};
+      },
       [&] { return Vals{x}; })[0];
 }
 

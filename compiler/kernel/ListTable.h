@@ -3,7 +3,8 @@
 // A bitmap marks the columns that are listed. If the row has more columns than it has bits, they
 // share bits, and a mark is only a hint. What the bitmap cannot tell is in a hash table: a column's
 // value, or its count. Where that has no room, and for a column with three values or more, the list
-// itself is searched. So every answer is exact.
+// itself is searched. So every answer is exact. For a rule other than adding, the hash table has a
+// column's largest value, or its last place in the list.
 //
 // A long list has too many ids for that. Its marked columns are numbered instead, and share out a
 // pool of *counters*: the more of them there are, the fewer bits each has. The hash table then
@@ -22,7 +23,7 @@ struct ListLayout {
   /// In words. Only with a bit for each column.
   int counters = 0;
   int slots = 256;
-  /// A key and a payload. A slot for values also has the places of its first two in the list.
+  /// A key and a payload. A slot for addends also has the places of its first two in the list.
   int slotWords = 2;
 
   /// The words of the bitmap whose marks are numbered together.
@@ -30,6 +31,9 @@ struct ListLayout {
 
   /// The smallest that has a bit for each column.
   static int wordsFor(int64_t columns) { return ceilDiv(columns, int64_t{32} * kGroup) * kGroup; }
+  static int slotWordsOf(row::ListOp list) {
+    return list.hasValues() && list.getRule() == row::ListRule::Add ? 3 : 2;
+  }
   static ListLayout of(row::ListOp list);
   /// Also sets the type of the table.
   void applyTo(row::ListOp list) const;
@@ -99,7 +103,8 @@ private:
   [[nodiscard]] Val countOf(Val column) const;
   [[nodiscard]] Val withValues(Val column, Val x) const;
   [[nodiscard]] Val withSeveral(Val column, const Probe &found, Val sum) const;
-  /// Adds to `sum`, in order, what the column has at every `spacing`-th place of the list itself.
+  [[nodiscard]] Val withWinner(Val column, Val x) const;
+  /// Joins to `sum`, in order, what the column has at every `spacing`-th place of the list itself.
   [[nodiscard]] Val search(Val column, Val sum, Val begin, Val end, Val spacing) const;
 
   Emitter &e_;
@@ -109,5 +114,8 @@ private:
   /// Whether each column has a bit of its own.
   bool isExact_;
 };
+
+/// x after one value of its column.
+Val applyRule(row::ListRule rule, Val x, Val value);
 
 } // namespace samp::compiler

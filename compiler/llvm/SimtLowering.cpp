@@ -102,6 +102,7 @@ private:
               return Val();
             })
             .Case([&](simt::AtomicOp atomic) { return lowerAtomic(e, atomic); })
+            .Case([&](simt::RaiseOp raise) { return lowerRaise(e, raise); })
             .Default([&](Operation *) { return target_.instruction(e, op); });
     if (op->getNumResults() == 1)
       op->getResult(0).replaceAllUsesWith(op->getResult(0).getType().isIndex() ? result.toIndex()
@@ -118,9 +119,20 @@ private:
       return e.make<LLVM::ExtractValueOp>(both, ArrayRef<int64_t>{0});
     }
     constexpr std::array kKinds{LLVM::AtomicBinOp::add, LLVM::AtomicBinOp::_or,
-                                LLVM::AtomicBinOp::_xor};
+                                LLVM::AtomicBinOp::_xor, LLVM::AtomicBinOp::umax};
     return e.make<LLVM::AtomicRMWOp>(kKinds.at(static_cast<size_t>(op.getUpdate())), place,
                                      op.getValue(), kOrdering, "block");
+  }
+
+  Val lowerRaise(Emitter &e, simt::RaiseOp op) {
+    const Val buffer = e(op.getBuffer());
+    MemRefDescriptor descriptor(reinterpret(buffer, types_.convertType(buffer.type())));
+    const Val stride = e(descriptor.stride(e, e.getLoc(), 0));
+    const Val first = e(op.getRow()).to(stride.type()) * stride;
+    const Val offset = first + e(op.getColumn()).to(stride.type());
+    return e.make<LLVM::AtomicRMWOp>(LLVM::AtomicBinOp::umax,
+                                     advance(pointerOf(buffer), e.getI32Type(), offset),
+                                     op.getValue(), LLVM::AtomicOrdering::monotonic, "device");
   }
 
   static Val advance(Val pointer, Type element, Value count) {

@@ -49,8 +49,17 @@ Values decomposeConcat(ir::ConcatOp op, Decomposer &b) {
   return {b.concat(op.getParts(), op.getType())};
 }
 
+/// Whether it is the column of a sweep that ends within so many.
+bool staysWithin(Val column, int64_t columns) {
+  auto argument = dyn_cast<BlockArgument>(column.get());
+  auto sweep =
+      argument ? dyn_cast_if_present<row::SweepOp>(argument.getOwner()->getParentOp()) : nullptr;
+  return sweep && sweep.getColumns() <= columns;
+}
+
 Val concat(ir::ConcatOp op, RowEvaluator &row, Place at) {
-  if (op.getParts().size() == 1)
+  // A row that was padded and is cut back keeps its wide loads.
+  if (op.getParts().size() == 1 || staysWithin(at.column, columnsOf(op.getParts().front())))
     return row.element(op.getParts().front(), at.column);
   Val result;
   int64_t begin = 0;

@@ -46,11 +46,18 @@ void attachSweep(mlir::MLIRContext &context) {
   Op::template attachInterface<Model>(context);
 }
 
-/// `void build(Op, ProgramState &, ArrayRef<int>)`, and perhaps `bool inlines(Op, OpOperand &)`
-template <auto Build, auto Inlines = [](OpOf<Build>, mlir::OpOperand &) { return false; }>
+inline constexpr auto kInlinesAll = [](mlir::Operation *, mlir::OpOperand &) { return true; };
+inline constexpr auto kAlways = [](mlir::Operation *) { return true; };
+
+/// `void build(Op, ProgramState &, ArrayRef<int>)`, and perhaps `bool inlines(Op, OpOperand &)` and
+/// `bool hasOwnLaunches(Op)`
+template <auto Build, auto Inlines = [](OpOf<Build>, mlir::OpOperand &) { return false; },
+          auto HasOwnLaunches = kAlways, bool SplitsRows = false>
 void attachKernels(mlir::MLIRContext &context) {
   using Op = OpOf<Build>;
   struct Model : RaggedOp::ExternalModel<Model, Op> {
+    bool hasOwnLaunches(mlir::Operation *op) const { return HasOwnLaunches(Op(op)); }
+    bool splitsRows(mlir::Operation *) const { return SplitsRows; }
     void build(mlir::Operation *op, ProgramState &program, llvm::ArrayRef<int> buffers) const {
       Build(Op(op), program, buffers);
     }

@@ -17,9 +17,16 @@ Values noteWidening(arith::ExtFOp op, Decomposer &b) {
   return {};
 }
 
+/// NaN comes last among the smallest, so this takes the smallest of -x.
+bool negates(ir::TopkOp op) { return op.getLargest() && op.getNanLast(); }
+
+Val negatedIf(bool negates, Val value) {
+  return negates ? value.emitter().make<arith::NegFOp>(value) : value;
+}
+
 Values decomposeTopk(ir::TopkOp op, Decomposer &b) {
   return b.topk(op.getX(), op.getK(), op->getResultTypes(),
-                {op.getLargest(), op.getSorted(), op.getLengths(), op.getStarts()});
+                {op.getLargest(), op.getSorted(), op.getLengths(), op.getStarts(), negates(op)});
 }
 
 /// Does not exist for a whole row of a static width.
@@ -40,11 +47,12 @@ Vals sweepTopk(ir::TopkOp op, RowEvaluator &row) {
   // So that it can share a read of the whole row, columns past the length rank last: they have the
   // last value, and the highest indices.
   const bool mayTakeAll = range.exists() && !op.getStarts() && !ir::hasDynamicWidth(op.getX());
+  const bool smallest = !op.getLargest() || op.getNanLast();
   auto body = [&](Val column) {
-    const Val value = row.element(op.getX(), column);
+    const Val value = negatedIf(negates(op), row.element(op.getX(), column));
     const Val counts = mayTakeAll ? column < range.end : Val();
-    row::TopKOp::create(row.e, select(counts, value, op.getLargest() ? -kInfinity : std::nan("")),
-                        static_cast<uint32_t>(listedBy(op)), !op.getLargest(),
+    row::TopKOp::create(row.e, select(counts, value, smallest ? std::nan("") : -kInfinity),
+                        static_cast<uint32_t>(listedBy(op)), smallest,
                         !op.getSorted() && listedBy(op) > kMaxThresholdK, /*guard=*/Value());
   };
   return emitSweepOver(row.e, ir::mostColumnsOf(op.getX()), range, body, mayTakeAll);
@@ -68,7 +76,7 @@ Val entryOfRank(ir::TopkOp op, RowEvaluator &row, Place at, Val exists) {
     return row.element(op.getX(), select(exists, index, 0));
   }
   // Only zeros and NaNs lose bits in selection, so only they are worth another trip to memory.
-  const Val canonical = loadOwn(buffers[0], rank);
+  const Val canonical = negatedIf(negates(op), loadOwn(buffers[0], rank));
   const Val lossy = both(row.e.make<arith::CmpFOp>(arith::CmpFPredicate::UEQ, canonical,
                                                    row.e.constant(canonical.type(), 0)),
                          exists);

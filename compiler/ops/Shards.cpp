@@ -145,6 +145,7 @@ Values topkPart(ir::TopkOp op, ShardBuilder &b) {
   const auto k = static_cast<int64_t>(op.getK());
   Decomposer::TopkOptions options = hasRange(op) ? ownRange(op, b) : Decomposer::TopkOptions();
   options.largest = op.getLargest();
+  options.nanLast = op.getNanLast();
   const Values best = b.topk(x, std::min(k, columnsOf(x)), options);
   const int64_t most = std::min(k, b.layout.widest());
   Values state{b.padded(best[0], most), b.padded(b.plus(best[1], b.layout.own().first), most)};
@@ -174,7 +175,8 @@ Values closedUp(ir::TopkOp op, ShardBuilder &b, const States &states, Value ids)
 
 Values topkAll(ir::TopkOp op, ShardBuilder &b, const States &states) {
   Value values = states.sideBySide(0), ids = states.sideBySide(1);
-  Decomposer::TopkOptions options{.largest = op.getLargest(), .sorted = op.getSorted()};
+  Decomposer::TopkOptions options{
+      .largest = op.getLargest(), .sorted = op.getSorted(), .nanLast = op.getNanLast()};
   if (hasRange(op)) {
     const Values closed = closedUp(op, b, states, ids);
     values = b.gather(values, closed[0]);

@@ -55,11 +55,12 @@ LogicalResult allow(ModuleOp module, const Plan &plan, int output, int input) {
       return (!sweep || onlyStores(sweep, kernel)) &&
              llvm::all_of(loads, [&](row::LoadOp load) { return readsFirst(load, store, kernel); });
     };
-    if (!loads.empty() && (isWritten || !llvm::all_of(stores, isSafe)))
+    const bool puts = !accessesOf<row::PutOp>(kernel, output).empty();
+    if (!loads.empty() && (isWritten || puts || !llvm::all_of(stores, isSafe)))
       return emitError(kernel.getLoc(), "'")
              << plan.buffers[output].name << "' cannot overwrite '" << plan.buffers[input].name
              << "', which is read at other columns, or again afterwards";
-    if (stores.empty())
+    if (stores.empty() && !puts)
       continue;
     isWritten = true;
     for (BlockArgument argument : kernel.getArguments())

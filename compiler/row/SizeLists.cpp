@@ -170,7 +170,7 @@ struct RowSizeLists : impl::RowSizeListsBase<RowSizeLists> {
         list.erase();
         continue;
       }
-      list.setPresenceOnly(llvm::all_of(list->getUsers(), asksForPresence));
+      list.setPresenceOnly(!list.hasValues() && llvm::all_of(list->getUsers(), asksForPresence));
       budget += ListLayout::of(list).bytes();
       tables.emplace_back(list);
     }

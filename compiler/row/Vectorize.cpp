@@ -3,6 +3,7 @@
 #include "compiler/kernel/SweepShape.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -25,6 +26,9 @@ public:
   LogicalResult run() {
     const auto replacements = llvm::map_to_vector(sweep_.getOps<arith::SelectOp>(),
                                                   [&](auto op) { return replacementBy(op); });
+    for (arith::ShRUIOp shift : sweep_.getOps<arith::ShRUIOp>())
+      if (isColumn(shift.getLhs()) && getConstantIntValue(shift.getRhs()) == 2)
+        quartered_[shift] = shift.getLhs();
     if (failed(widenAll(*sweep_.getBody())))
       return failure();
     for (const std::optional<Replacement> &each : replacements)
@@ -111,6 +115,8 @@ private:
         loadLaneByLane(load);
         return success();
       }
+      if (auto random = dyn_cast<simt::PhiloxOp>(op); random && shareAmongFour(random))
+        return success();
       if (isPackBranch(op)) {
         for (Region &region : op->getRegions())
           if (failed(widenAll(region.front())))
@@ -127,6 +133,25 @@ private:
         result.setType(VectorType::get(width_, result.getType()));
     }
     return success();
+  }
+
+  /// If the counter is a fourth of the column, a pack needs only one block or two.
+  bool shareAmongFour(simt::PhiloxOp op) {
+    const Value column = quartered_.lookup(op.getC0());
+    if (!column ||
+        llvm::any_of(op->getOperands().drop_front(), [&](Value each) { return varies(each); }))
+      return false;
+    SmallVector<Vals> words(op->getNumResults());
+    for (int first = 0; first < width_; first += 4) {
+      IRMapping counter;
+      counter.map(op.getC0(), ((e_(column) + first) >> 2).get());
+      for (auto [lanes, word] : llvm::zip_equal(words, e_.clone(*op, counter)->getResults()))
+        lanes.append(4, e_(word));
+    }
+    for (auto [lanes, result] : llvm::zip_equal(words, op->getResults()))
+      result.replaceAllUsesWith(e_.vector(lanes).get());
+    op.erase();
+    return true;
   }
 
   void loadLaneByLane(row::LoadOp load) {
@@ -186,6 +211,8 @@ private:
   row::SweepOp sweep_;
   int width_;
   Emitter e_;
+  /// For each fourth of a column: that column.
+  DenseMap<Value, Value> quartered_;
 };
 
 struct RowVectorize : impl::RowVectorizeBase<RowVectorize> {

@@ -154,7 +154,7 @@ Value Decomposer::countGe(Value x, Value y, Type type) {
 
 Values Decomposer::topk(Value x, uint64_t k, TypeRange types, const TopkOptions &options) {
   const bool isRagged = options.lengths || options.starts || ir::hasDynamicWidth(x);
-  const bool isPlain = options.largest && !isRagged;
+  const bool isPlain = options.largest && !options.nanLast && !isRagged;
   auto indicesType = llvm::cast<TensorType>(types[1]);
   Value indices;
   auto select = [&](Value source, TensorType type) -> Value {
@@ -172,7 +172,7 @@ Values Decomposer::topk(Value x, uint64_t k, TypeRange types, const TopkOptions 
       return ir::GatherOp::create(*this, type, source, indices);
     }
     auto top = ir::TopkOp::create(*this, type, indicesType, source, options.lengths, options.starts,
-                                  k, options.largest, options.sorted);
+                                  k, options.largest, options.sorted, options.nanLast);
     indices = top.getIndices();
     return top.getValues();
   };

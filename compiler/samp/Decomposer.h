@@ -48,6 +48,7 @@ public:
     bool sorted = true;
     Value lengths;
     Value starts;
+    bool nanLast = false;
   };
   /// The values and the indices.
   Values topk(Value x, uint64_t k, mlir::TypeRange types, const TopkOptions &options);

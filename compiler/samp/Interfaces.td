@@ -35,8 +35,16 @@ def SweptOp : TensorOpInterface<"SweptOp"> {
 }
 
 def RaggedOp : TensorOpInterface<"RaggedOp"> {
-  let description = "An op that walks the tokens of each request, and so has launches of its own.";
+  let description = [{
+    An op with launches of its own, because it walks the tokens of each request, or moves the entries
+    of a wide row through memory.
+  }];
+  let extraClassOf = "return $_op.hasOwnLaunches();";
   let methods = [
+    InterfaceMethod<"If not, as for a short row, it does not count as a `RaggedOp`", "bool",
+                    "hasOwnLaunches">,
+    InterfaceMethod<"Whether several teams share a row, and would each repeat a producer's sweeps",
+                    "bool", "splitsRows">,
     InterfaceMethod<"Builds the kernels that write its results to these buffers", "void", "build",
                     (ins "::samp::compiler::ProgramState &":$program,
                          "::llvm::ArrayRef<int>":$buffers)>,

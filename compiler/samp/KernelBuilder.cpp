@@ -47,6 +47,16 @@ int ProgramState::addBuffer(Value tensor, Role role, std::string name) {
   return static_cast<int>(plan.buffers.size() - 1);
 }
 
+int ProgramState::addScratch(Value tensor, Type element, int64_t columns) {
+  plan.buffers.push_back({.name = "scratch" + std::to_string(plan.buffers.size()),
+                          .role = Role::Scratch,
+                          .dtype = dtypeOf(element),
+                          .rank = 2,
+                          .extent = extents.of(tensor),
+                          .cols = columns});
+  return static_cast<int>(plan.buffers.size() - 1);
+}
+
 KernelBuilder::KernelBuilder(ProgramState &program, Location location, int extent,
                              int64_t rowsPerUnit, StringRef reason)
     : program_(program), e_(program.function) {
@@ -133,6 +143,11 @@ void KernelBuilder::store(Val value, int buffer, Val row, Val column) {
   row::StoreOp::create(e_, value.to(target.elementType()), target, row, column);
 }
 
+void KernelBuilder::put(Val value, int buffer, Val row, Val column, bool raises) {
+  const Val target = argument(buffer, /*asColumns=*/false, /*written=*/true);
+  row::PutOp::create(e_, value.to(target.elementType()), column, target, row, raises);
+}
+
 void KernelBuilder::fill(Val value, int buffer, Val begin, Val end) {
   row::FillOp::create(e_, value, argument(buffer, /*asColumns=*/false, /*written=*/true), begin,
                       end);
@@ -149,6 +164,22 @@ Vals KernelBuilder::loop(Val count, const Vals &state, Emitter::Step body) {
   openLoops_.pop_back();
   scf::YieldOp::create(e_, Emitter::raw(next));
   return e_(loop.getResults());
+}
+
+Val KernelBuilder::countWhile(int64_t most, const LazyRow &passes) {
+  Type i32 = e_.getI32Type();
+  auto loop = scf::WhileOp::create(e_, TypeRange(i32), ValueRange(e_.i32(0).get()));
+  const OpBuilder::InsertionGuard guard(e_);
+  auto enter = [&](Region &region) {
+    return e_(e_.createBlock(&region, {}, i32, e_.getLoc())->getArgument(0));
+  };
+  const Val count = enter(loop.getBefore());
+  openLoops_.push_back(loop);
+  const Val passed = passes(min(count, most - 1));
+  openLoops_.pop_back();
+  scf::ConditionOp::create(e_, passed & (count < most), count.get());
+  scf::YieldOp::create(e_, (enter(loop.getAfter()) + 1).get());
+  return e_(loop.getResult(0));
 }
 
 Vals KernelBuilder::outsideSweeps(function_ref<Vals()> code) {

@@ -18,6 +18,8 @@ struct ProgramState {
   std::optional<int> paths;
 
   int addBuffer(mlir::Value tensor, Role role, std::string name);
+  /// A matrix with the rows of a tensor, for an op's launches to pass on.
+  int addScratch(mlir::Value tensor, mlir::Type element, int64_t columns);
 };
 
 /// A function with the buffers that its body asks for as arguments.
@@ -42,11 +44,15 @@ public:
   /// The entry of a rank-1 buffer that belongs to a column.
   Val loadColumn(int buffer, Val column);
   void store(Val value, int buffer, Val row, Val column);
+  /// In a sweep, a `row.put`: the column need not be the sweep's own.
+  void put(Val value, int buffer, Val row, Val column, bool raises = false);
   /// Writes `value` to a range of a rank-1 buffer.
   void fill(Val value, int buffer, Val begin, Val end);
 
   /// A loop from 0 up to `count`, whose body may ask for any entry of any tensor.
   Vals loop(Val count, const Vals &state, Emitter::Step body);
+  /// How many numbers from 0 on pass a test, `most` at most. It may ask for entries too.
+  Val countWhile(int64_t most, const LazyRow &passes);
   /// Emits `code` before the sweeps, rows, lists and such loops that are being built.
   Vals outsideSweeps(llvm::function_ref<Vals()> code);
 

@@ -57,8 +57,10 @@ const KernelCost::Sweeps &KernelCost::sweepsOf(Operation *op) {
     auto kernel = cast<func::FuncOp>(program_->getPrevNode());
     expandSampler(kernel);
     const KernelTraits traits = KernelTraits::of(kernel);
-    sweeps.bytesInWarp += traits.sharedBytes(frugalSchedule(/*shortRows=*/true));
-    sweeps.bytesInBlock += traits.sharedBytes(frugalSchedule(/*shortRows=*/false)) - kScratchBytes;
+    const int inWarp = traits.sharedBytes(frugalSchedule(/*shortRows=*/true));
+    const int inBlock = traits.sharedBytes(frugalSchedule(/*shortRows=*/false)) - kScratchBytes;
+    sweeps.bytesInWarp = std::max(sweeps.bytesInWarp, inWarp);
+    sweeps.bytesInBlock = std::max(sweeps.bytesInBlock, inBlock);
     sweeps.areShort &= traits.hasShortRows();
     kernel.erase();
   }
@@ -91,12 +93,12 @@ int64_t KernelCost::opsForOperands(Operation *op) {
 int KernelCost::nestedLookUps(Operation *op) {
   if (const auto known = nestedLookUps_.find(op); known != nestedLookUps_.end())
     return known->second;
-  auto edit = dyn_cast<ir::AddAtOp>(op);
-  const int own = isa<ir::AddAtOp, ir::OccurrencesOp>(op) && sweepsOf(op).bytesInWarp > 0 ? 1 : 0;
+  const bool edits = isa<ir::AddAtOp, ir::MaxAtOp, ir::ScatterOp>(op);
+  const int own = (edits || isa<ir::OccurrencesOp>(op)) && sweepsOf(op).bytesInWarp > 0 ? 1 : 0;
   int most = own;
   for (OpOperand &operand : op->getOpOperands()) {
     Operation *producer = operand.get().getDefiningOp();
-    const bool isEdited = edit && &operand == &edit.getXMutable();
+    const bool isEdited = edits && operand.getOperandNumber() == 0;
     if (producer && !inMemory_(producer) && givesMatrix(producer))
       most = std::max(most, nestedLookUps(producer) + (isEdited ? 0 : own));
   }

@@ -94,10 +94,13 @@ private:
       if (!needsOwnRow && llvm::all_of(op.getOperands(), isIndexable) &&
           (isView(&op) || isSupportedElementwise(&op)))
         indexable.insert(op.getResult(0));
-      if (isa<RaggedOp>(op))
+      if (auto ragged = dyn_cast<RaggedOp>(op)) {
         boundaries_.try_emplace(&op);
-      else if (!fuse_ && !isView(&op))
+        if (ragged.splitsRows())
+          endAt(&op, llvm::IsaPred<SweptOp>, "a later launch gives each row to several teams");
+      } else if (!fuse_ && !isView(&op)) {
         boundaries_.try_emplace(&op, "fusion is off");
+      }
       // The results of sweeps are small, so those are the first to go through memory.
       if (const Excess excess = cost_.excessOf(&op); excess != Excess::None) {
         endAt(&op, llvm::IsaPred<SweptOp>, reasonFor(excess));

@@ -35,6 +35,13 @@ def Row_GroupSumOp : Row_Accumulator<"group_sum", [{
   let hasVerifier = 1;
 }
 
+def Row_LeadingOp : Row_Op<"leading", [Pure]> {
+  let summary = "For each of a row's equal groups, how many entries come before the first false one";
+  let arguments = (ins 2DTensorOf<[I1]>:$x);
+  let results = (outs 2DTensorOf<[I32, I64, F32]>:$counts);
+  let assemblyFormat = "$x attr-dict `:` functional-type(operands, results)";
+}
+
 def Row_GroupTopKOp : Row_Accumulator<"group_top_k", [{
     return {simt::sharedArray(getValuesOnly() ? getElementTypeOrSelf(getValue()) : i32,
                               int64_t{getParentOp().getColumns()} / getSize() * getK())};

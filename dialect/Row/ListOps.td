@@ -6,21 +6,25 @@ def Row_ListOp : Row_Op<"list"> {
     Given an index, the body yields an id and perhaps its value. Ids outside the `columns` are
     skipped. The list has `longest` entries at most. The other attributes lay the table out: it has
     a bitmap of `words`, perhaps `counters` words of counts, and a hash table of `slots`.
+
+    The `rule` says what a look-up does with a column's values. It adds them to x, or takes the
+    largest of them and x as unsigned i32, or takes the last in place of x.
   }];
   let arguments = (ins I32:$begin, I32:$end, I32Attr:$columns, I32Attr:$longest, I32Attr:$words,
-                       I32Attr:$counters, I32Attr:$slots, UnitAttr:$presence_only);
+                       I32Attr:$counters, I32Attr:$slots, UnitAttr:$presence_only,
+                       DefaultValuedAttr<Row_ListRule, "ListRule::Add">:$rule);
   let results = (outs Row_Buffer:$table);
   let regions = (region SizedRegion<1>:$body);
-  let assemblyFormat = "`from` $begin `to` $end attr-dict `:` type($table) $body";
+  let assemblyFormat = "($rule^)? `from` $begin `to` $end attr-dict `:` type($table) $body";
   let extraClassDeclaration = [{
     bool hasValues() { return getBody().front().back().getNumOperands() == 2; }
   }];
 }
 
 def Row_LookUpOp : Row_Op<"look_up", [Pure, Elementwise, Vectorizable, AllTypesMatch<["x", "y"]>]> {
-  let summary = "x plus the values that a list has for a column, or plus their number if it has none";
+  let summary = "x with the values that a list has for a column, or plus their number if it has none";
   let arguments = (ins Row_Buffer:$table, Row_ScalarOrPack<[I32]>:$column,
-                       Row_ScalarOrPack<[I32, F32, F16, BF16]>:$x);
+                       Row_ScalarOrPack<[I1, I32, I64, F32, F16, BF16]>:$x);
   let results = (outs AnyType:$y);
   let assemblyFormat = [{
     $x `plus` $table `[` $column `]` attr-dict `:` type($x) `,` type($table) `,` type($column)

@@ -128,6 +128,15 @@ LogicalResult ScanOp::verify() {
 
 LogicalResult GroupSumOp::verify() { return verifyGroups(*this, getSize()); }
 
+LogicalResult RunningOp::verify() { return verifyGroups(*this, getSize()); }
+
+/// Each warp of the largest block takes an equal share, 32 columns at a time.
+LogicalResult SortDigitsOp::verify() {
+  if (const uint32_t columns = getParentOp().getColumns(); !llvm::isUInt<16>(columns))
+    return emitOpError("expected columns that fit 16 bits, but got ") << columns;
+  return verifyGroups(*this, simt::kWarpSize * simt::kWarpSize);
+}
+
 LogicalResult GroupTopKOp::verify() {
   if (getK() > getSize())
     return emitOpError("expected a k of at most its size, ") << getSize() << ", but got " << getK();

@@ -22,5 +22,7 @@ inline constexpr int kSumSlots = 128;
 inline constexpr int kMaxScanColumns = 128;
 /// What one warp holds in packs of four columns.
 inline constexpr int kMaxGroupSize = 128;
+/// What one pass of a sort tells apart.
+inline constexpr int kDigitBits = 8, kDigits = 1 << kDigitBits;
 
 } // namespace samp::row

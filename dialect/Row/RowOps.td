@@ -145,6 +145,7 @@ def Row_LoadPackOp : Row_SweepPart<"load_pack", [NoMemoryEffect]> {
 include "dialect/Row/Accumulators.td"
 include "dialect/Row/GroupOps.td"
 include "dialect/Row/ListOps.td"
+include "dialect/Row/PlaceOps.td"
 include "dialect/Row/SamplerOps.td"
 include "dialect/Row/TeamOps.td"
 include "dialect/Row/SelectOps.td"

@@ -31,7 +31,7 @@ def Row_DefineOp : Row_Op<"define"> {
 
 def Row_EntryOp : Row_Op<"entry", [Pure, Terminator, ParentOneOf<["DefineOp", "ListOp"]>]> {
   let summary = "Ends the body of a `row.define` or a `row.list`";
-  let arguments = (ins AnyType:$value, Optional<Row_Parameter>:$second);
+  let arguments = (ins AnyType:$value, Optional<AnyType>:$second);
   let assemblyFormat = "$value `:` type($value) (`,` $second^ `:` type($second))? attr-dict";
 }
 

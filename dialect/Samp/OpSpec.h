@@ -187,6 +187,7 @@ struct Op {
   std::span<const AttributeSpec> attributes;
   std::span<const std::string_view> pythonPositional;
   int trailingInputs = 0;
+  int trailingAttributes = 0;
   std::string_view cppInputs;
   std::string_view cppOptions;
   std::string_view tupleName;

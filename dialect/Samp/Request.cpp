@@ -187,8 +187,9 @@ private:
 
   Status bindSizes() {
     for (const auto &[spec, value] : attributes())
-      if (value && spec.kind == AttributeKind::Integer)
-        sizes_.try_emplace(spec.name, Size{std::get<int64_t>(*value), 2, spec.name, true});
+      if (spec.kind == AttributeKind::Integer)
+        sizes_.try_emplace(
+            spec.name, Size{value ? std::get<int64_t>(*value) : 1, value ? 2 : 1, spec.name, true});
     for (const auto &[spec, type] : inputs())
       if (type && spec.shape.columns.form == Form::Size)
         sizes_.try_emplace(spec.shape.columns.size, Size{type->cols, type->rank, spec.name});

@@ -143,7 +143,8 @@ class TensorShape<Literal rows, int lowest, int highest, Columns cols> : Struct<
 class Vector<Axis rows> : TensorShape<rows, 1, 1, One>;
 // [rows] or [rows, 1]
 class Column<Axis rows> : TensorShape<rows, 1, 2, One>;
-// [rows] or [rows, cols]. A result has the rank of the input that gives its size.
+// [rows] or [rows, cols]. A result has the rank of the input that gives its size, or is a vector if
+// the attribute that would give it is absent.
 class VectorOrMatrix<Axis rows, Size cols> : TensorShape<rows, 1, 2, cols>;
 // [rows, cols]. `within` names a size that the columns may not exceed.
 class Matrix<Axis rows, Columns cols, int least = 0, int most = MaxColumns.value,
@@ -361,6 +362,8 @@ class Samp_Op<string mnemonic, list<Trait> traits = []>
   // How many of the last inputs PyTorch's operators take after all else, with a default. Saved
   // graphs pass arguments by position, so an input that an op gains counts here.
   int trailingInputs = 0;
+  // The same for flags, which follow those inputs. In C++ they are the last of the options.
+  int trailingAttributes = 0;
   // If set, C++ takes all inputs in a struct of this name.
   string cppInputs = "";
   // The struct for what is optional. By default the op's name and "Options".

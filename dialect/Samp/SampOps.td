@@ -35,15 +35,18 @@ def Samp_TopkOp : Samp_Op<"topk", [AttrSizedOperandSegments]> {
     OptionalIn<Ids, Vector<T>>:$starts,
     Count<"How many entries to keep of each row", MaxK, atMost = "V", unless = "lengths">:$k,
     Flag<true, "If false, keep the smallest entries">:$largest,
-    Flag<true, "If false, the entries may come in any repeatable order">:$sorted);
+    Flag<true, "If false, the entries may come in any repeatable order">:$sorted,
+    Flag<false, "If true, NaN comes after every number, as it does among the smallest">:$nan_last);
   let results = (outs
     Out<Like<"x">, Matrix<T, Size<"k">>>:$values,
     IndexOut<i64, Matrix<T, Size<"k">>>:$indices);
   let tupleName = "TopK";
   let trailingInputs = 1;
+  let trailingAttributes = 1;
   let assemblyFormat = [{
     $x (`lengths` `=` $lengths^)? (`starts` `=` $starts^)? `k` `=` $k
-    oilist(`largest` `=` $largest | `sorted` `=` $sorted) attr-dict `:` functional-type(operands, results)
+    oilist(`largest` `=` $largest | `sorted` `=` $sorted | `nan_last` `=` $nan_last)
+    attr-dict `:` functional-type(operands, results)
   }];
 }
 
@@ -273,6 +276,23 @@ def Samp_TruncateOp : Samp_Op<"truncate", [AttrSizedOperandSegments]> {
   }];
 }
 
+def Samp_UniformOp : Samp_Op<"uniform"> {
+  let summary = "A random number between 0 and 1 for each row, or for each of its columns";
+  let description = [{
+    It is never 0 or 1, and is a function of the seed, the position and the column only. It is
+    independent of what `sample` draws with them.
+  }];
+  let arguments = (ins
+    Counter<T>:$seed,
+    Counter<T>:$position,
+    OptionalCount<"The columns of the result, which is a vector without them", MaxColumns>:$cols);
+  let results = (outs Out<Only<f32>, VectorOrMatrix<T, Size<"cols">>>:$y);
+  let cppInputs = "UniformInputs";
+  let assemblyFormat = [{
+    $seed `,` $position (`cols` `=` $cols^)? attr-dict `:` functional-type(operands, results)
+  }];
+}
+
 } // section
 
 //===------------------------------------------------------------------------------------------===//
@@ -341,6 +361,16 @@ def Samp_UnpackBitsOp : Samp_Op<"unpack_bits"> {
 def Groups : Divisor<"How many equal groups of neighbouring columns a row has", "V">;
 def KOfEachGroup : Matrix<T, Times<Size<"groups">, Size<"k">>>;
 
+class Running {
+  dag arguments = (ins In<Numbers, Matrix<T, V>>:$x);
+  dag results = (outs Out<SumOf<"x">, Matrix<T, V>>:$y);
+}
+
+class RunningInGroups : Running {
+  let arguments = (ins In<Numbers, Matrix<T, V>>:$x, Groups:$groups);
+  string assemblyFormat = "$x `groups` `=` $groups attr-dict `:` functional-type(operands, results)";
+}
+
 let section = "blocks", callable = false in {
 
 def Samp_SumOp : Samp_Op<"sum"> {
@@ -359,6 +389,42 @@ def Samp_SoftmaxMeanOp : Samp_Op<"softmax_mean"> {
   let summary = "Each row's sum of `softmax(x) * values`, skipping the columns where `x` is -inf";
   let arguments = (ins Logits:$x, In<Floats, Matrix<T, V>>:$values);
   let results = (outs Out<Only<f32>, Vector<T>>:$y);
+}
+
+def Samp_SortOp : Samp_Op<"sort"> {
+  let summary = "`topk` of all of a row's entries, for any number of columns";
+  let arguments = (ins NonEmptyLogits:$x, Flag<true, "If false, the smallest come first">:$largest);
+  let results = (outs Out<Like<"x">, Matrix<T, V>>:$values, IndexOut<i64, Matrix<T, V>>:$indices);
+  let tupleName = "TopK";
+  let assemblyFormat = [{
+    $x (`largest` `=` $largest^)? attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def Samp_CumsumOp : Samp_Op<"cumsum">, Running {
+  let summary = "The `sum` of each entry and those before it";
+}
+
+def Samp_CumprodOp : Samp_Op<"cumprod">, Running {
+  let summary = "The same for products";
+}
+
+def Samp_ScatterOp : Samp_Op<"scatter"> {
+  let summary = "x, with each value in the column that its id names. The last of equal ids wins";
+  let arguments = (ins
+    In<AnyElements, Matrix<T, V>>:$x,
+    In<Ids, Matrix<T, Size<"n">>>:$ids,
+    In<Like<"x">, Matrix<T, Size<"n">>>:$values);
+  let results = (outs Out<Like<"x">, Matrix<T, V>>:$y);
+}
+
+def Samp_MaxAtOp : Samp_Op<"max_at"> {
+  let summary = "x, with each column raised to the largest of the values whose ids name it";
+  let arguments = (ins
+    In<OneOf<[f32, f16, bf16, i32]>, Matrix<T, V>>:$x,
+    In<Ids, Matrix<T, Size<"n">>>:$ids,
+    In<Like<"x">, Matrix<T, Size<"n">>>:$values);
+  let results = (outs Out<Like<"x">, Matrix<T, V>>:$y);
 }
 
 def Samp_SplatOp : Samp_Op<"splat"> {
@@ -408,6 +474,14 @@ def Samp_GroupSumOp : Samp_Op<"group_sum"> {
   let arguments = (ins In<Numbers, Matrix<T, V>>:$x, Groups:$groups);
   let results = (outs Out<SumOf<"x">, Matrix<T, Size<"groups">>>:$y);
   let assemblyFormat = "$x `groups` `=` $groups attr-dict `:` functional-type(operands, results)";
+}
+
+def Samp_GroupCumsumOp : Samp_Op<"group_cumsum">, RunningInGroups {
+  let summary = "`cumsum` within each of a row's equal groups";
+}
+
+def Samp_GroupCumprodOp : Samp_Op<"group_cumprod">, RunningInGroups {
+  let summary = "`cumprod` within each of a row's equal groups";
 }
 
 def Samp_GroupTopkOp : Samp_Op<"group_topk"> {

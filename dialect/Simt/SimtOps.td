@@ -140,6 +140,12 @@ def Simt_AtomicOp : Simt_Op<"atomic"> {
   let assemblyFormat = "$update $value `,` $array `[` $position `]` attr-dict `:` type($array)";
 }
 
+def Simt_RaiseOp : Simt_Op<"raise"> {
+  let summary = "An atomic maximum of unsigned numbers in global memory, without ordering";
+  let arguments = (ins I32:$value, MemRefRankOf<[I32], [2]>:$buffer, Index:$row, I32:$column);
+  let assemblyFormat = "$value `,` $buffer `[` $row `,` $column `]` attr-dict `:` type($buffer)";
+}
+
 def Simt_PhiloxOp
     : Simt_Op<"philox", !listconcat([Pure, SameOperandsAndResultType], ElementwiseMappable.traits)> {
   let summary = "Philox4x32-10: four random words, from four of counter and two of key";

@@ -120,12 +120,12 @@ private:
   compiler::RowUses rowUses_;
 };
 
-/// The callee, and its `trailingInputs`.
+/// The callee, its `trailingInputs` and its `trailingAttributes`.
 List loadOp(const std::string &name) {
   const ops::Op *op = ops::findOp(name);
   if (!op)
     check(invalid("there is no op '", name, "'"));
-  return {describe(std::make_shared<OpCallee>(*op)), op->trailingInputs};
+  return {describe(std::make_shared<OpCallee>(*op)), op->trailingInputs, op->trailingAttributes};
 }
 
 // Programs

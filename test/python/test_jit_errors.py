@@ -38,8 +38,6 @@ MISTAKES = {
     "a run-time k": (lambda x, k: samp.topk(x, k), "k shapes the kernel.*keyword-only"),
     "a run-time k in a method": (lambda x, k: x.topk(k), "keyword-only"),
     "item": (lambda t: t.item(), "holds no data"),
-    "cumsum": (lambda wide: torch.cumsum(wide, -1), r"samp\.truncate"),
-    "a long sort": (lambda wide: wide.sort(-1), r"samp\.truncate"),
     "multinomial": (lambda x: torch.multinomial(x, 1), r"samp\.sample"),
     "random numbers": (lambda x: x + torch.rand(8), r"samp\.sample"),
     "an unknown function": (lambda x: torch.lgamma(x), "lgamma cannot be traced: docs/fusion.md"),

@@ -54,8 +54,12 @@ BORROWED = {
     "left_shift": ("bitwise_left_shift", numpy_or_torch(np.left_shift, operator.lshift)),
     "log_sigmoid": ("nn.functional.logsigmoid", torch.nn.functional.logsigmoid),
     "right_shift": ("bitwise_right_shift", numpy_or_torch(np.right_shift, operator.rshift)),
-    # Its own samples have a value for each id, or fewer rows of ids.
+    # Their own samples have fewer rows of ids.
     "scatter": ("gather", lambda x, dim, ids: x.scatter(dim, ids, 1)),
+    "scatter_reduce": (
+        "gather",
+        lambda x, dim, ids: x.scatter_reduce(dim, ids, x.gather(dim, ids).flip(dim), "amax"),
+    ),
     "size": ("float", lambda x: x + x.size(-1)),
     "tensor": ("float", lambda x: torch.tensor(x) * x),
     # PyTorch's own samples of `to` give float64.

@@ -177,7 +177,7 @@ bool select(Operation *op, Rewriter &r) {
     const Values best = r.decomposer().topk(
         keys, top.getK(),
         {ir::tensorType(top.getValues()).clone(elementType(keys)), top.getIndices().getType()},
-        {top.getLargest(), top.getSorted(), top.getLengths(), top.getStarts()});
+        {top.getLargest(), top.getSorted(), top.getLengths(), top.getStarts(), top.getNanLast()});
     entries = f->ordered(best[0]);
     indices = best[1];
   } else if (isa<ir::MaxOp>(op)) {

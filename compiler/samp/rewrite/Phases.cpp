@@ -35,7 +35,8 @@ bool isWidePass(Operation *op) { return looksAtWideRow(op) && !usesListed(op); }
 } // namespace
 
 bool looksAtWideRow(Operation *op) {
-  return isa<SweptOp, RaggedOp>(op) && !isa<ir::AddAtOp, ir::OccurrencesOp>(op) &&
+  const bool isList = isa<ir::AddAtOp, ir::MaxAtOp, ir::ScatterOp, ir::OccurrencesOp>(op);
+  return (isa<RaggedOp>(op) || (isa<SweptOp>(op) && !isList)) &&
          llvm::any_of(op->getOperands(), isWideMatrix);
 }
 

@@ -1,5 +1,6 @@
 #include "compiler/samp/sampler/Race.h"
 
+#include "compiler/emit/Lanes.h"
 #include "compiler/emit/ShiftedSum.h"
 #include "compiler/emit/Weights.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -13,6 +14,12 @@ namespace {
 constexpr int kMaxDirectColumns = 2048;
 /// Sets slots apart from columns as contenders.
 constexpr uint32_t kSlotBit = 0x80000000;
+
+Val fractionOf(Val word) {
+  Emitter &e = word.emitter();
+  const Val bits = e.make<arith::UIToFPOp>(e.getF32Type(), word);
+  return min(fma(bits, 0x1p-32, 0x1p-33), 1 - 0x1p-24);
+}
 
 } // namespace
 
@@ -30,12 +37,16 @@ Random::Random(Val seed, Val position, Stream stream, Val round) {
       key = key + e.make<simt::HiddenZeroOp>(round, /*bit=*/31);
 }
 
-Val Random::uniform(Val contender) const {
-  Emitter &e = contender.emitter();
-  auto block =
-      simt::PhiloxOp::create(e, contender, words_[0], words_[1], words_[2], words_[3], words_[4]);
-  const Val bits = e.make<arith::UIToFPOp>(e.getF32Type(), block.getR0());
-  return min(fma(bits, 0x1p-32, 0x1p-33), 1 - 0x1p-24);
+Vals Random::block(Val counter) const {
+  Emitter &e = counter.emitter();
+  return e(simt::PhiloxOp::create(e, counter, words_[0], words_[1], words_[2], words_[3], words_[4])
+               .getResults());
+}
+
+Val Random::uniform(Val contender) const { return fractionOf(block(contender).front()); }
+
+Val Random::uniformOfFour(Val column) const {
+  return fractionOf(oneOf(block(column >> 2), column));
 }
 
 Val Random::score(Val logWeight, Val contender) const {

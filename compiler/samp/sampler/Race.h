@@ -8,7 +8,7 @@
 namespace samp::compiler {
 
 /// Draws that share a seed and a position are independent if their streams differ.
-enum class Stream : uint8_t { Sample = 0, Accept = 1, Recover = 2 };
+enum class Stream : uint8_t { Sample = 0, Accept = 1, Recover = 2, OfRow = 3, OfColumns = 4 };
 
 /// Philox, keyed by the seed. Its counter is (contender, stream + 256 round, position).
 class Random {
@@ -17,10 +17,14 @@ public:
 
   /// In (0, 1), with all 32 random bits near 0.
   [[nodiscard]] Val uniform(Val contender) const;
+  /// The same for a fourth of the work: four neighbours take the words of one block.
+  [[nodiscard]] Val uniformOfFour(Val column) const;
   /// A contender's score, given log2 of its weight. It is -inf for no weight.
   [[nodiscard]] Val score(Val logWeight, Val contender) const;
 
 private:
+  [[nodiscard]] Vals block(Val counter) const;
+
   Vals words_;
 };
 

@@ -5,6 +5,7 @@
 #include "compiler/samp/shard/Stages.h"
 
 #include "compiler/Passes.h"
+#include "compiler/RowUses.h"
 #include "compiler/samp/Extents.h"
 #include "compiler/samp/Interfaces.h"
 #include "compiler/samp/shard/Candidates.h"
@@ -181,8 +182,10 @@ private:
 bool hasIndependentRows(func::FuncOp function, const Extents &extents, int rows) {
   auto mixesRows = [&](Operation &op) {
     auto evaluated = dyn_cast<EvaluatedOp>(op);
-    return isa<RaggedOp>(op) || (evaluated && evaluated.indexing() == Indexing::ViewAcrossRows &&
-                                 extents.of(op.getOperand(0)) == rows);
+    auto described = dyn_cast<ir::DescribedOp>(op);
+    return (described && rowUsesOf(described.getSpec()).mixesRows) ||
+           (evaluated && evaluated.indexing() == Indexing::ViewAcrossRows &&
+            extents.of(op.getOperand(0)) == rows);
   };
   return !extents.sizes()[rows] && llvm::none_of(function.front(), mixesRows) &&
          llvm::all_of(function.front().getTerminator()->getOperands(),

@@ -86,7 +86,7 @@ Value TensorBuilder::gather(Value x, Value ids) {
 
 Values TensorBuilder::topk(Value x, int64_t k, const Decomposer::TopkOptions &options) {
   return ir::TopkOp::create(*this, matrix(x, k), matrix(x, k, getI32Type()), x, options.lengths,
-                            options.starts, k, options.largest, options.sorted)
+                            options.starts, k, options.largest, options.sorted, options.nanLast)
       .getResults();
 }
 

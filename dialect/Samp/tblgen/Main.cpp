@@ -152,7 +152,8 @@ void writeTable(const RecordKeeper &records, raw_ostream &out) {
     entry << ", .outputs = " << array("OutputSpec", "Outputs", specs.outputs);
     entry << ", .attributes = " << array("AttributeSpec", "Attributes", specs.attributes);
     entry << ", .pythonPositional = " << array("std::string_view", "Positional", positional);
-    entry << ", .trailingInputs = " << op->getValueAsInt("trailingInputs");
+    for (const StringRef field : {"trailingInputs", "trailingAttributes"})
+      entry << ", ." << field << " = " << op->getValueAsInt(field);
     for (const StringRef field : {"cppInputs", "cppOptions", "tupleName"})
       entry << ", ." << field << " = " << proseOf(op, field);
     entry << ", " << specs.optionalOutputs << "},\n";

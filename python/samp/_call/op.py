@@ -15,13 +15,16 @@ _SCHEMA_TYPES = {"integer": "int?", "flag": "bool", "number": "Scalar?", "rows":
 
 class Op(Callee):
     def __init__(self, name: str) -> None:
-        description, trailing_count = library.load_op(name)
+        description, trailing_inputs, trailing_flags = library.load_op(name)
         super().__init__(description)
-        self._leading = len(self.inputs) - trailing_count
+        self._leading = len(self.inputs) - trailing_inputs
+        self._leading_attributes = len(self.attributes) - trailing_flags
+        attributes = self.attributes[: self._leading_attributes]
         trailing = "".join(f", Tensor? {each.name}=None" for each in self.inputs[self._leading :])
+        trailing += "".join(f", bool {v.name}=False" for v in self.attributes[len(attributes) :])
         leading = ", ".join(
             [f"Tensor? {each.name}" for each in self.inputs[: self._leading]]
-            + [f"{_SCHEMA_TYPES[each.kind]} {each.name}" for each in self.attributes]
+            + [f"{_SCHEMA_TYPES[each.kind]} {each.name}" for each in attributes]
         )
         self._operators = operators.Operators(
             name, leading, ", str? index_type", trailing, self._from_operator
@@ -39,13 +42,15 @@ class Op(Callee):
         return op_functions.differentiable(self, operands, index_type)
 
     def call_operator(self, operands: Values, index_type: str | None, out: Values | None) -> Values:
-        leading = operands[: self._leading] + operands[len(self.inputs) :]
-        trailing = operands[self._leading : len(self.inputs)]
+        inputs, attributes = operands[: len(self.inputs)], operands[len(self.inputs) :]
+        leading = inputs[: self._leading] + attributes[: self._leading_attributes]
+        trailing = inputs[self._leading :] + attributes[self._leading_attributes :]
         return self._operators.call(leading, (index_type,), trailing, out)
 
     def _from_operator(self, *given: Any) -> tuple[Callee, Values, str | None]:
-        place = self._leading + len(self.attributes)
+        place, count = self._leading + self._leading_attributes, len(self.inputs) - self._leading
         # The dispatcher leaves out the last arguments if they have their defaults.
-        trailing = (*given[place + 1 :], *[None] * len(self.inputs))
-        inputs = (*given[: self._leading], *trailing)[: len(self.inputs)]
-        return self, (*inputs, *given[self._leading : place]), given[place]
+        defaults = [None] * count + [False] * (len(self.attributes) - self._leading_attributes)
+        trailing = (*given[place + 1 :], *defaults[len(given) - place - 1 :])
+        inputs = (*given[: self._leading], *trailing[:count])
+        return self, (*inputs, *given[self._leading : place], *trailing[count:]), given[place]

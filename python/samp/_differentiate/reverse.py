@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from samp._differentiate.cotangent import Cotangent
 from samp._differentiate.rules import is_flat_in, rule_for
-from samp._differentiate.values import redone, widened
+from samp._differentiate.values import widened
 from samp._trace import dtypes, graph
-from samp._trace.graph import Node, Value, needed_by
+from samp._trace.graph import Node, Value, needed_by, redone
 
 
 class Share(NamedTuple):

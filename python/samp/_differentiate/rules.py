@@ -115,7 +115,65 @@ def _max(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
 
 def _gather(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
     x, ids = result.node.operands
-    return Cotangent.at(x, ids, cotangent)
+    return _unsorted(cotangent, ids) if _is_order(x, ids) else Cotangent.at(x, ids, cotangent)
+
+
+def _is_order(x: Value, ids: Value) -> bool:
+    return ids.node.name == "sort" and ids.cols == x.cols
+
+
+def _unsorted(cotangent: Cotangent, order: Value) -> Cotangent:
+    ranked = cotangent.dense()
+    zeros = ranked.new_zeros(ranked.shape).value
+    return Cotangent.of(Traced(graph.apply("scatter", x=zeros, ids=order, values=ranked.value)))
+
+
+def _within_groups(result: Value, x: Traced) -> Traced:
+    return Traced(x.value, 3, groups) if (groups := result.node.attributes.get("groups")) else x
+
+
+def _sums_from_here(x: Traced) -> Any:
+    return x.flip(-1).cumsum(-1).flip(-1)
+
+
+def _cumsum(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
+    return Cotangent.of(Traced(_sums_from_here(_within_groups(result, cotangent.dense())).value))
+
+
+def _cumprod(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
+    """Nothing after the first zero matters. Its own slopes are the products without it."""
+    x = _within_groups(result, widened(result.node.operands[0]))
+    gradient = _within_groups(result, cotangent.dense())
+    zeros = (x == 0).cumsum(-1)
+    is_first_zero = (x == 0) & (zeros == 1)
+    products = where(is_first_zero, 1.0, x).cumprod(-1)
+    terms = where(gradient == 0, 0.0, gradient * products)
+    before = _sums_from_here(where(zeros == 0, terms, 0.0)) / x
+    own = where(is_first_zero, _sums_from_here(terms), 0.0)
+    return Cotangent.of(Traced(where(zeros == 0, before, own).value))
+
+
+def _gathered(cotangent: Cotangent, ids: Traced) -> Traced:
+    return where((ids >= 0) & (ids < cotangent.like.cols), cotangent.dense().gather(1, ids), 0.0)
+
+
+def _scatter(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
+    """As in PyTorch, each of several equal ids gets the gradient."""
+    x, ids, _ = result.node.operands
+    if place > 0:
+        return Cotangent.of(_gathered(cotangent, Traced(ids)))
+    if _is_order(x, ids):
+        return Cotangent(x)
+    return cotangent.times(Traced(graph.apply("occurrences", ids=ids, cols=x.cols)) == 0)
+
+
+def _max_at(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
+    """Equal values share the gradient."""
+    x, ids, values = map(Traced, result.node.operands)
+    stays, wins = x == Traced(result), values == Traced(result).gather(1, ids)
+    winners = graph.apply("occurrences", ids=where(wins, ids, -1).value, cols=result.cols)
+    share = cotangent.times(1 / (Traced(winners) + stays).clamp(min=1).float())
+    return share.times(stays) if place == 0 else Cotangent.of(_gathered(share, ids)).times(wins)
 
 
 def _topk(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
@@ -197,7 +255,12 @@ _RULES: dict[str, Rule] = {
     "gather_logprobs": _gather_logprobs,
     "sample": _sample,
     "truncate": _truncate,
+    "sort": lambda cotangent, result, _: _unsorted(cotangent, result.node.results[1]),
+    **dict.fromkeys(["cumsum", "group_cumsum"], _cumsum),
+    **dict.fromkeys(["cumprod", "group_cumprod"], _cumprod),
     "add_at": _add_at,
+    "max_at": _max_at,
+    "scatter": _scatter,
     "per_row": _per_row,
     "group_sum": _group_sum,
     "slice": _slice,
@@ -219,6 +282,8 @@ def rule_for(result: Value, place: int) -> Rule | None:
         return _unchanged
     if node.name in ("topk", "gather_logprobs") and place > 0:
         return None
+    if node.name == "gather" and _is_order(*node.operands):
+        return _gather
     picks = node.name in ("gather", "gather_logprobs", "group_topk", "sample")
     if picks and result.cols > _MOST_IDS:
         return None

@@ -11,6 +11,7 @@ from samp._trace.traced import Traced
 _RECOMPUTED = (
     *("per_row", "per_column", "slice", "concat", "take_rows"),
     *("add_at", "occurrences", "unpack_bits", "truncate", "log_softmax"),
+    *("scatter", "max_at", "uniform"),
 )
 _WIDEST_SAVED = 4096
 
@@ -18,7 +19,9 @@ _WIDEST_SAVED = 4096
 def _is_reduction(value: Value) -> bool:
     node = value.node
     is_op = node.kind == "op" and node.name not in _RECOMPUTED
-    return is_op and value.rows is not None and value.cols <= _WIDEST_SAVED
+    # The backward may round otherwise, and so could not find the same order again.
+    is_worth_it = is_op and (value.cols <= _WIDEST_SAVED or node.name == "sort")
+    return is_worth_it and value.rows is not None
 
 
 def _is_log_softmax(value: Value) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from samp._trace import dtypes, graph
-from samp._trace.graph import Value, needed_by
+from samp._trace.graph import Value, needed_by, redone
 from samp._trace.traced import Traced
 
 _identities: weakref.WeakKeyDictionary[Value, bytes] = weakref.WeakKeyDictionary()
@@ -32,15 +32,6 @@ def with_operands(value: Value, operands: Sequence[Value]) -> Value:
     for each in value.node.results:
         node.result(each.dtype, each.rank, each.rows, each.width)
     return node.results[value.node.results.index(value)]
-
-
-def redone(value: Value, operands: Sequence[Value]) -> Value:
-    """The same elementwise op, on operands of another shape."""
-    node = value.node
-    predicate = node.attributes["predicate"]
-    result = graph.elementwise(node.name, *operands, dtype=value.dtype, predicate=predicate)
-    result.node.attributes, result.node.is_detached = node.attributes, node.is_detached
-    return result
 
 
 def is_one_number_a_row(value: Value) -> bool:

@@ -96,13 +96,13 @@ def located(name: str) -> Iterator[None]:
 
 
 FILTERS = "for top-k, top-p and min-p use samp.truncate(x, top_k=, top_p=, min_p=)"
-_RANDOM = "use samp.sample(logits, seed, position), whose draws depend on the row alone"
+_RANDOM = "use samp.sample or samp.uniform, whose draws depend on a seed and a position alone"
 _DATA = "a traced value holds no data yet; choose with samp.where(condition, a, b), or return it"
 _DYNAMIC = "its shape would depend on data; keep the shape, with x.masked_fill(mask, value)"
 _ROWS = "a kernel handles each row alone; do this outside the function"
 _COUNTS = "use samp.occurrences(ids, cols), which counts each column among a row's ids"
 _ADVICE = {
-    **dict.fromkeys(["cumprod", "kthvalue", "searchsorted"], FILTERS),
+    **dict.fromkeys(["kthvalue", "searchsorted"], FILTERS),
     **dict.fromkeys(["multinomial", "rand_like", "exponential_", "uniform_", "rand"], _RANDOM),
     **dict.fromkeys(["randn_like", "randn", "randint", "bernoulli", "gumbel_softmax"], _RANDOM),
     **dict.fromkeys(["item", "tolist", "numpy", "cpu", "equal", "allclose"], _DATA),

@@ -60,6 +60,13 @@ class Value:
         return self.width.value()
 
     @property
+    def open_cols(self) -> Size | int:
+        """The same, but it leaves the length of a list of ids dynamic for as long as it is."""
+        width = self.width
+        is_open = isinstance(width, Size) and width.may_stay_open and width.static() is None
+        return width if is_open else self.cols
+
+    @property
     def number(self) -> Number | None:
         """Set for a constant."""
         return self.node.attributes["value"] if self.node.kind == "constant" else None
@@ -87,7 +94,7 @@ def constant(number: Number, dtype: str, like: Value | None = None) -> Value:
     node = Node("constant", attributes={"value": number})
     if like is None:
         return node.result(dtype, 1, None)
-    return node.result(dtype, like.rank, like.rows, like.cols)
+    return node.result(dtype, like.rank, like.rows, like.open_cols)
 
 
 def arange(length: Size) -> Value:
@@ -98,8 +105,17 @@ def elementwise(name: str, *operands: Value, dtype: str = "", predicate: str = "
     """The operands have one rank and width. `dtype` is that of the last unless given."""
     rows = common_rows([each.rows for each in operands])
     node = Node("elementwise", name, operands, attributes={"predicate": predicate})
-    widths = [each.cols for each in operands]
+    widths = [each.open_cols for each in operands]
     return node.result(dtype or operands[-1].dtype, operands[-1].rank, rows, widths[-1])
+
+
+def redone(value: Value, operands: Sequence[Value]) -> Value:
+    """The same elementwise op, on operands of another shape."""
+    node = value.node
+    predicate = node.attributes["predicate"]
+    result = elementwise(node.name, *operands, dtype=value.dtype, predicate=predicate)
+    result.node.attributes, result.node.is_detached = node.attributes, node.is_detached
+    return result
 
 
 def with_rows(x: Value, rows: Size) -> Value:
@@ -125,9 +141,9 @@ def differentiated_as(x: Value, formula: Value) -> Value:
     return elementwise(STAND_FOR, x, formula)
 
 
-def repeat(x: Value, cols: int) -> Value:
+def repeat(x: Value, cols: Size | int) -> Value:
     """A matrix in which each value of a row fills an equal share of the columns."""
-    if x.rank == 2 and x.cols == cols:
+    if x.rank == 2 and isinstance(cols, int) and x.cols == cols:
         return x
     if x.number is not None:
         return Node("constant", attributes=x.node.attributes).result(x.dtype, 2, x.rows, cols)
@@ -170,8 +186,10 @@ def apply_all(
     index_type: str | None = None,
 ) -> list[Value]:
     operands = [(name, narrowest(each) if name == "ids" else each) for name, each in operands]
-    # These two leave the width of a list of ids dynamic.
+    # These leave the width of a list of ids dynamic.
     open_ended = {"take_rows": "table", "occurrences": "ids"}.get(op)
+    if op == "gather" and isinstance(dict(operands)["ids"].open_cols, Size):
+        open_ended = "ids"
     types = [
         (name, (each.dtype, each.rank, None, 1 if name == open_ended else each.cols))
         for name, each in operands
@@ -198,6 +216,6 @@ def apply_all(
         attributes,
     )
     for dtype, rank, cols, _ in results:
-        width = dict(operands)["table"].width if op == "take_rows" else cols
+        width = dict(operands)[open_ended].width if open_ended and op != "occurrences" else cols
         node.result(str(dtype), rank, rows[result_group], width)
     return node.results

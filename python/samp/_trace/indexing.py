@@ -1,7 +1,6 @@
 """Subscripts, gathers and scatters."""
 
 import functools
-import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +9,7 @@ from samp._trace import dtypes, graph, host
 from samp._trace.elementwise import as_type, differentiated_as, masked_fill, where
 from samp._trace.errors import unsupported, wrong
 from samp._trace.reductions import along
+from samp._trace.scatters import scatter, up_to
 from samp._trace.shapes import (
     axis_of,
     cat,
@@ -109,7 +109,8 @@ def _take(x: Traced, index: Any) -> Traced:
     if isinstance(index, slice):
         span = range(*index.indices(x.inner[-1]))
         if x.groups == 1 and span.step == 1:
-            return x.like(graph.apply("slice", x=x.value, start=span.start, cols=len(span)))
+            whole = up_to(x.value, span.stop)
+            return x.like(graph.apply("slice", x=whole, start=span.start, cols=len(span)))
         ids = columns(len(span)) * span.step + span.start
     elif isinstance(index, (list, tuple)):
         places = _listed(index, x.inner[-1])
@@ -315,44 +316,6 @@ def index_select(x: Traced, dim: int, index: Traced) -> Traced:
     if index.ndim > 1 or index.is_number:
         wrong(f"index_select: expected a vector of ids, got {index}")
     return getitem(lift(x), (*[_ALL] * axis_of(x, dim), index if index.ndim else index[None]))
-
-
-def _counts(x: Traced, dim: int, index: Any, name: str) -> Traced:
-    index = lift(index)
-    if inner_axis(x, dim, name) != 1 or x.ndim != 2 or index.ndim != 2:
-        unsupported(f"{name} is traced for matrices only, got {x} and {index}")
-    return Traced(graph.apply("occurrences", ids=index.value, cols=x.inner[0]))
-
-
-def _one_number(source: Traced) -> Traced | None:
-    if source.value.number is not None:
-        return Traced(graph.constant(source.value.number, source.value.dtype), 0)
-    return source if source.ndim == 0 else None
-
-
-@traces("scatter")
-def scatter(x: Traced, dim: int, index: Any, src: Any = None, *, value: Any = None) -> Traced:
-    number = _one_number(lift(value if src is None else src))
-    if number is None:
-        unsupported(
-            "scatter writes one number only. To add a value at each id use x.scatter_add; to "
-            "change listed columns, samp.where(samp.occurrences(ids, cols) > 0, changed, x)"
-        )
-    return masked_fill(x, _counts(x, dim, index, "scatter") > 0, number)
-
-
-@traces("scatter_add")
-def scatter_add(x: Traced, dim: int, index: Any, src: Any) -> Any:
-    src, dtype = lift(src), x.value.dtype
-    if (number := _one_number(src)) is not None:
-        counts, known = _counts(x, dim, index, "scatter_add"), number.value.number
-        added = counts * number
-        if dtype in dtypes.FLOATS and (known is None or not math.isfinite(known)):
-            added = where(counts > 0, added, 0)
-        return as_type(x + added, dtype)
-    if dtype not in dtypes.FLOATS or inner_axis(x, dim, "scatter_add") != 1 or x.ndim != 2:
-        unsupported("scatter_add takes a matrix of floats; to count ids use samp.occurrences")
-    return Traced(graph.apply("add_at", x=x.value, ids=lift(index).value, values=src.value))
 
 
 @traces("one_hot")

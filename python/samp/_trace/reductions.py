@@ -1,18 +1,17 @@
 """What looks at a whole row, or at each of its groups."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from samp._trace import dtypes, graph
 from samp._trace.dtypes import FLOATS
 from samp._trace.elementwise import as_type, differentiated_as, maximum, minimum, where
-from samp._trace.errors import FILTERS, unsupported, wrong
+from samp._trace.errors import wrong
 from samp._trace.shapes import columns, inner_axis, shaped, swap_inner
 from samp._trace.traced import Traced, traces
 
 # An f32 holds so many bits of an integer exactly.
-_DIGIT_BITS = 24
+DIGIT_BITS = 24
 
 
 class Selection(NamedTuple):
@@ -97,33 +96,27 @@ def std(x: Traced, dim: Any = None, *, correction: int = 1, keepdim: bool = Fals
     return as_type(differentiated_as(deviation, where(variance == 0, 0, deviation)), _float_type(x))
 
 
-# Each result is a sum over the whole row.
-_LONGEST_CUMSUM = 64
+def _define_running(name: str) -> None:
+    def within(x: Traced) -> Traced:
+        dtype = x.value.dtype
+        terms = x if dtype in FLOATS else x.int() if dtype == "bool" else x.long()
+        op, groups = (name, {}) if x.groups == 1 else (f"group_{name}", {"groups": x.groups})
+        result = x.like(graph.apply(op, x=terms.value, **groups))
+        return as_type(result, dtype if dtype in FLOATS else "i64")
+
+    def running(x: Traced, dim: int, *, dtype: Any = None) -> Any:
+        if dtype is not None:
+            return running(x.to(dtype), dim).to(dtype)
+        return along(x, dim, name, within)
+
+    traces(name)(running)
 
 
-@traces("cumsum")
-def cumsum(x: Traced, dim: int, *, dtype: Any = None) -> Any:
-    inner_axis(x, dim, "cumsum")
-    if not 0 < x.value.cols <= _LONGEST_CUMSUM:
-        unsupported(f"cumsum takes rows of 1 to {_LONGEST_CUMSUM} entries, got {x}; {FILTERS}")
-    if dtype is not None:
-        return cumsum(x.to(dtype), dim).to(dtype)
-    return along(x, dim, "cumsum", _running_sum)
+_define_running("cumsum")
+_define_running("cumprod")
 
 
-def _running_sum(x: Traced) -> Traced:
-    column, row = columns(x.value.cols), Traced(x.value)
-    is_added = column[:, None] <= column[:, :, None]
-    if x.groups > 1:
-        is_added = is_added & (column[:, None] >= (column - column % x.inner[-1])[:, :, None])
-    return x.like(where(is_added, row[:, None], x.new_zeros(())).sum(-1).value)
-
-
-def _select(x: Traced, k: Any, largest: bool = True) -> Selection:
-    if x.value.dtype not in FLOATS:
-        unsupported(f"selection needs floats, got {x.dtype}; .float() is exact up to 2^24")
-    if isinstance(k, Traced):
-        int(k)
+def select(x: Traced, k: int, largest: bool = True) -> Selection:
     attributes = {"k": k, "largest": bool(largest)}
     op, groups = ("topk", {}) if x.groups == 1 else ("group_topk", {"groups": x.groups})
     results = graph.apply_all(op, [("x", x.value)], attributes | groups, "i32")
@@ -138,19 +131,19 @@ def _amax(x: Traced) -> Any:
         return _amax(x.float()).bool()
     if dtype in FLOATS:
         if x.groups > 1:
-            return _select(x, 1).values
+            return select(x, 1).values
         return _per_group(x, graph.apply("max", x=x.value))
     # Digit by digit, among the entries that have the best digits so far.
-    shift = dtypes.BITS[dtype] - _DIGIT_BITS
+    shift = dtypes.BITS[dtype] - DIGIT_BITS
     best = as_type(_amax((x >> shift).float()), dtype)
     while shift > 0:
-        bits = min(shift, _DIGIT_BITS)
+        bits = min(shift, DIGIT_BITS)
         digits = where(x >> shift == best, x >> (shift - bits) & (2**bits - 1), -1)
         best, shift = best << bits | as_type(_amax(digits.float()), dtype), shift - bits
     return best
 
 
-def _reversed(x: Traced) -> Any:
+def reversed_order(x: Traced) -> Any:
     """The order is the opposite, and twice is no change."""
     return -x if x.value.dtype in FLOATS else ~x
 
@@ -160,7 +153,7 @@ def _argmax(x: Traced) -> Any:
     if x.value.dtype not in FLOATS:
         x = (x if x.value.dtype == "bool" else x == _amax(x)).float()
     if x.groups > 1:
-        return _select(x, 1).indices
+        return select(x, 1).indices
     return _per_group(x, graph.apply("argmax", x=x.value))
 
 
@@ -176,8 +169,8 @@ def _shared_amax(x: Traced) -> Any:
     return differentiated_as(best, as_type(mean, x.value.dtype))
 
 
-_reduction("amin")(lambda x: _reversed(_shared_amax(_reversed(x))))
-_reduction("argmin")(lambda x: _argmax(_reversed(x)))
+_reduction("amin")(lambda x: reversed_order(_shared_amax(reversed_order(x))))
+_reduction("argmin")(lambda x: _argmax(reversed_order(x)))
 
 
 def _define_extreme(name: str, of_two: Any, ordered: Callable[[Traced], Traced]) -> None:
@@ -193,7 +186,7 @@ def _define_extreme(name: str, of_two: Any, ordered: Callable[[Traced], Traced])
 
 
 _define_extreme("max", maximum, lambda x: x)
-_define_extreme("min", minimum, _reversed)
+_define_extreme("min", minimum, reversed_order)
 
 
 def _log_sum(x: Traced) -> Any:
@@ -231,26 +224,3 @@ def _define_softmax(name: str, finish: Callable[[Traced], Traced]) -> None:
 
 _define_softmax("log_softmax", lambda x: x)
 _define_softmax("softmax", lambda x: x.exp())
-
-
-@traces("topk")
-def topk(x: Traced, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
-    return along(x, dim, "topk", functools.partial(_select, k=k, largest=largest))
-
-
-_LONGEST_SORT = 4096
-
-
-@traces("sort")
-def sort(x: Traced, dim: int = -1, descending: bool = False, stable: bool = False) -> Any:
-    count = x.shape[inner_axis(x, dim, "sort")]
-    if count > _LONGEST_SORT:
-        unsupported(
-            f"sort takes at most {_LONGEST_SORT} columns, got {count}; use x.topk(k), or {FILTERS}"
-        )
-    return topk(x, count, dim, descending)
-
-
-@traces("argsort")
-def argsort(x: Traced, dim: int = -1, descending: bool = False, stable: bool = False) -> Any:
-    return sort(x, dim, descending).indices

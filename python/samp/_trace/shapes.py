@@ -81,7 +81,23 @@ def _stretch(x: Traced, inner: tuple[int, ...]) -> Value:
     return graph.repeat(x.value, math.prod(inner))
 
 
+def _along_open_list(operands: Sequence[Traced]) -> list[Traced] | None:
+    """Broadcasts numbers and values of whole rows along a list, without asking for its length."""
+    if any(each.ndim not in (0, 2) for each in operands):
+        return None
+    widths = [each.value.open_cols for each in operands]
+    wide = [each for each in widths if isinstance(each, Size) or each != 1]
+    if not wide or not all(isinstance(each, Size) and each is wide[0] for each in wide):
+        return None
+    return [
+        Traced(each.value if width is wide[0] else graph.repeat(each.value, wide[0]))
+        for each, width in zip(operands, widths, strict=True)
+    ]
+
+
 def broadcast(*operands: Traced) -> list[Traced]:
+    if listed := _along_open_list(operands):
+        return listed
     ndim = max(each.ndim for each in operands)
     ranked = [_with_rank(each, ndim) for each in operands]
     inner = []

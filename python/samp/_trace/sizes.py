@@ -44,6 +44,8 @@ class Size(Dynamic):
         self.example = example
         self.source = source
         self.is_fixed = False
+        # Set for the length of a list of ids, which the program may turn out not to need.
+        self.may_stay_open = False
         # Where a vector of this length was laid along the columns.
         self.columns_at: Line | None = None
         # Those that the user's code has found equal to it.

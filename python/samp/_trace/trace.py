@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from samp import _torch
 from samp._nested import leaves
-from samp._trace import division, dtypes, indexing, reductions  # noqa: F401  They fill FUNCTIONS.
+from samp._trace import division, dtypes, indexing, sorting  # noqa: F401  They fill FUNCTIONS.
 from samp._trace.emit import Text, emit
 from samp._trace.errors import Line, advice_on, current_line, unsupported, wrong
 from samp._trace.graph import Node, Value, needed_by
@@ -116,6 +116,9 @@ class _Arguments:
             at = position, axis
             dimensions.append(Size(f"{noun} of {name}", self._examples.get(at), at))
             self.sizes[at] = dimensions[-1]
+        if rank == 2 and dtype in dtypes.BITS:
+            # A single column would broadcast.
+            dimensions[1].may_stay_open = dimensions[1].example != 1
         node = Node(
             "argument", name, attributes={"position": position, "kind": kind}, line=self._line
         )
@@ -163,6 +166,8 @@ def _settle_widths(arguments: list[Value], results: list[Value]) -> None:
         node = value.node
         if node.kind == "argument" and value not in arguments:
             unsupported("a traced value of another call is used here; pass it as an argument")
+        if node.kind != "argument" and node.name not in ("take_rows", "per_column"):
+            _ = value.cols
         if node.name == "occurrences":
             listed.add(id(node.operands[node.labels.index("ids")].width))
     for value in *results, *[each for each in arguments if id(each.width) not in listed]:

@@ -56,10 +56,13 @@ public:
         op_(op), outputs_(outputs) {
     if (options.type.empty())
       options.type = llvm::convertToCamelFromSnakeCase(op.name, true) + "Options";
-    for (const AttributeSpec &attribute : op.attributes)
+    for (const AttributeSpec &attribute :
+         op.attributes.first(op.attributes.size() - op.trailingAttributes))
       attributeValues_.push_back(addAttribute(attribute));
     for (const InputSpec &input : op.inputs)
       inputValues_.push_back(addInput(input, takesNumbers));
+    for (const AttributeSpec &attribute : op.attributes.last(op.trailingAttributes))
+      attributeValues_.push_back(addAttribute(attribute));
   }
 
   [[nodiscard]] std::string declaration() const {
@@ -128,6 +131,9 @@ private:
         return "std::nullopt";
       notes_.push_back(formatv("`{0}` is the columns of `{1}`", name, output.name).str() +
                        (columns.addend == 0 ? "" : ", less " + std::to_string(columns.addend)));
+      if (!output.shape.isMatrix())
+        return formatv("{0}.rank == 2 ? std::optional<Scalar>({0}.cols) : std::nullopt",
+                       output.name);
       checks_ += formatv("  SAMP_TRY(checkGivesAttribute(op, \"{0}\", {0}, {1}));\n", output.name,
                          columns.addend);
       return formatv("{0}.cols - {1}", output.name, columns.addend);

@@ -88,6 +88,25 @@ def add_at(op: Op, x: Value, ids: Value, values: Value, lengths: Value | None = 
     return settled(each(add, x, values)).doubted(op.loose_rows(ids, lengths))
 
 
+def scatter(op: Op, x: Value, ids: Value, values: Value) -> Value:
+    rows, cols = x.mid.shape
+    places = columns_of(ids.mid).expand(ids.mid.shape)
+    last = places.new_full((rows, cols + 1), -1)
+    last = last.scatter_reduce_(1, _listed(ids, cols, None, None), places, "amax")[:, :cols]
+    result = each(lambda y, v: torch.where(last < 0, y, take_columns(v, last, False)), x, values)
+    return result.doubted(op.loose_rows(ids))
+
+
+def max_at(op: Op, x: Value, ids: Value, values: Value) -> Value:
+    cols = x.mid.shape[1]
+    columns = _listed(ids, cols, None, None)
+
+    def raised(row: Tensor, bids: Tensor) -> Tensor:
+        return padded(row, 1, 0).clone().scatter_reduce_(1, columns, bids, "amax")[:, :cols]
+
+    return settled(each(raised, x, values)).doubted(op.loose_rows(ids))
+
+
 def occurrences(
     op: Op, ids: Value, starts: Value | None = None, lengths: Value | None = None
 ) -> Value:
@@ -138,6 +157,8 @@ OPS: dict[str, Callable[..., Any]] = {
     "gather": gather,
     "take_rows": take_rows,
     "add_at": add_at,
+    "scatter": scatter,
+    "max_at": max_at,
     "occurrences": occurrences,
     "unpack_bits": unpack_bits,
     "splat": lambda op, value: _spread(op, value),

@@ -5,11 +5,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from samp._check.reference.value import Op, Value, columns_of, each, either, padded
+from samp._check.reference.value import Op, Value, columns_of, each, either, exact, padded
 
 _WORD = 0xFFFFFFFF
 _MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
 _KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
+
+# The streams of `uniform`.
+_OF_ROW, _OF_COLUMNS = 3, 4
 
 _MOST_DIRECT_COLUMNS = 2048
 _SLOTS, _STREAMS, _RUN = 128, 4, 128
@@ -29,6 +32,9 @@ class Numbers(NamedTuple):
         return self._replace(seed=self.seed[rows], position=self.position[rows])
 
     def uniform(self, contenders: Tensor) -> Tensor:
+        return _fractions(self.blocks(contenders)[0]).double()
+
+    def blocks(self, contenders: Tensor) -> list[Tensor]:
         """Philox4x32-10. Its even words are stacked, as are its odd ones, to halve the calls."""
         seed, position = self.seed[:, None], self.position[:, None]
         constants = [_MULTIPLIERS, *([step * turn for step in _KEY_STEPS] for turn in range(10))]
@@ -41,7 +47,22 @@ class Numbers(NamedTuple):
         for key in keys.unbind():
             products = torch.stack((even * multipliers).unbind()[::-1])
             even, odd = ((products >> 32) ^ odd ^ key) & _WORD, products
-        return ((even[0].float() + 0.5) * 2.0**-32).clamp(max=1 - 2.0**-24).double()
+        return [even[0], odd[0] & _WORD, even[1], odd[1] & _WORD]
+
+
+def _fractions(words: Tensor) -> Tensor:
+    return ((words.float() + 0.5) * 2.0**-32).clamp(max=1 - 2.0**-24)
+
+
+def uniform(op: Op, seed: Value, position: Value) -> Value:
+    cols = op.attributes.get("cols")
+    numbers = Numbers(
+        seed.mid.long(), position.mid.long(), _OF_ROW if cols is None else _OF_COLUMNS
+    )
+    blocks = numbers.blocks(torch.arange(-(-(cols or 1) // 4), device=op.device))
+    words = torch.stack(blocks, 2).flatten(1)
+    result = _fractions(words[:, 0] if cols is None else words[:, :cols])
+    return exact(result).doubted(op.loose_rows(seed, position))
 
 
 def race(

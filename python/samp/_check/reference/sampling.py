@@ -1,4 +1,4 @@
-"""`sample` and `truncate`."""
+"""`sample`, `truncate` and `uniform`."""
 
 import functools
 import math
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from samp._check.reference.filters import BOUNDARY, Kept, filters_of
 from samp._check.reference.movement import bits_of, picked
-from samp._check.reference.race import Numbers, Races, race
+from samp._check.reference.race import Numbers, Races, race, uniform
 from samp._check.reference.selection import as_index, first_columns, keys_of
 from samp._check.reference.sums import gather_logprobs
 from samp._check.reference.value import Op, Value, each, either, exact, settled
@@ -174,4 +174,4 @@ def truncate(op: Op, x: Value, **filters: Value) -> Value:
     return picked(x, cut)
 
 
-OPS: dict[str, Callable[..., Any]] = {"sample": sample, "truncate": truncate}
+OPS: dict[str, Callable[..., Any]] = {"sample": sample, "truncate": truncate, "uniform": uniform}

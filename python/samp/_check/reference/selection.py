@@ -15,6 +15,7 @@ NO_KEY = -(2**62)
 _COLUMN_BITS = 24
 # Up to this k, `sorted = false` sorts all the same.
 _MOST_RANKED = 64
+_MOST_SELECTED = 4096
 
 
 def _keys(x: Tensor, sign: int) -> Tensor:
@@ -24,8 +25,10 @@ def _keys(x: Tensor, sign: int) -> Tensor:
     return rank.long() * (sign << _COLUMN_BITS) + ((1 << _COLUMN_BITS) - 1 - columns_of(x))
 
 
-def keys_of(x: Value, *, largest: bool = True) -> Value:
+def keys_of(x: Value, *, largest: bool = True, nan_last: bool = False) -> Value:
     """An integer for each entry, which is larger the earlier the entry comes. No two are equal."""
+    if largest and nan_last:
+        return each(lambda y: _keys(-y, -1), x)
     keys = each(lambda y: _keys(y, 1 if largest else -1), x)
     return keys if largest else Value(keys.mid, keys.high, keys.low)
 
@@ -84,7 +87,7 @@ def select(
     """The first k entries of the order, and their columns as i64."""
 
     def keys_for(y: Value) -> Value:
-        keys = keys_of(y, largest=largest)
+        keys = keys_of(y, largest=largest, nan_last=op.attributes.get("nan_last", False))
         return keys if allowed is None else each(lambda z: torch.where(allowed, z, NO_KEY), keys)
 
     unknown = _unknown_rows(op, x.ranked)
@@ -119,6 +122,14 @@ def topk(
     )
     doubt = op.loose_rows(lengths, starts)
     return picked(values, lambda y: y.doubted(doubt)), as_index(columns.doubted(doubt), op.types[1])
+
+
+def sort(op: Op, x: Value) -> tuple[Value, Value]:
+    """A short row is a `topk`. A wide one sorts even log-probabilities as they are."""
+    cols = x.mid.shape[1]
+    x = x if cols <= _MOST_SELECTED else Value(x.mid, x.low, x.high)
+    values, columns = select(op, x, cols, largest=op.attributes.get("largest", True))
+    return values, as_index(columns, op.types[1])
 
 
 def group_topk(op: Op, x: Value) -> tuple[Value, Value]:
@@ -159,6 +170,7 @@ def count_ge(op: Op, x: Value, y: Value) -> Value:
 
 OPS: dict[str, Callable[..., Any]] = {
     "topk": topk,
+    "sort": sort,
     "group_topk": group_topk,
     "argmax": argmax,
     "max": max_,

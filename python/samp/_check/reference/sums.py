@@ -11,11 +11,22 @@ from torch import Tensor
 from samp._check.reference import integers
 from samp._check.reference.movement import concat, gather
 from samp._check.reference.selection import as_index, count_ge, select
-from samp._check.reference.value import Op, Value, each, exact, rounded, settled, spanning
+from samp._check.reference.value import (
+    Op,
+    Value,
+    columns_of,
+    each,
+    exact,
+    rounded,
+    settled,
+    spanning,
+)
 
 _LARGEST = torch.finfo(torch.float32).max
 # Of a tree of f32 additions, relative to the sum of the terms' sizes.
 _SUM_ERROR = 2e-6
+# Of a normal f32, without its sign.
+_LEAST_EXPONENT = 126
 
 
 def _sum_floats(x: Value, error: float, dtype: torch.dtype) -> Value:
@@ -49,6 +60,54 @@ def group_sum(op: Op, x: Value) -> Value:
     # One thread may add up a whole group.
     error = _SUM_ERROR + 2.0**-24 * math.sqrt(size)
     return _sum(op, each(lambda y: y.reshape(rows, groups, size), x), error)
+
+
+def _running(op: Op, x: Value, function: Callable[[Value], Value]) -> Value:
+    (rows, cols), groups = x.mid.shape, op.attributes.get("groups", 1)
+    grouped = each(lambda y: y.reshape(rows * groups, cols // groups), x)
+    return each(lambda y: y.reshape(rows, cols), function(grouped))
+
+
+def _from_first(mask: Tensor) -> Tensor:
+    return mask.cumsum(1) > 0
+
+
+def cumsum(op: Op, x: Value) -> Value:
+    def of_integers(y: Value) -> Value:
+        total = exact(integers.wrapped(y.mid.cumsum(1), op.types[0]))
+        return total if y.is_exact else total.doubted(_from_first(y.loose()))
+
+    def of_floats(y: Value) -> Value:
+        y = each(Tensor.double, y)
+        sizes = torch.maximum(y.low.abs(), y.high.abs())
+        size = torch.where(sizes < math.inf, sizes, 0).cumsum(1)
+        total = settled(each(lambda z: z.cumsum(1), y))
+        return rounded(total, lambda _: _SUM_ERROR * size, op.types[0]).doubted(size > _LARGEST)
+
+    return _running(op, x, of_floats if x.mid.is_floating_point() else of_integers)
+
+
+def cumprod(op: Op, x: Value) -> Value:
+    def of_integers(y: Value) -> Value:
+        product = exact(integers.wrapped(y.mid.cumprod(1), op.types[0]))
+        return product if y.is_exact else product.doubted(_from_first(y.loose()))
+
+    def of_floats(y: Value) -> Value:
+        y = each(Tensor.double, y)
+        product, sizes = y.mid.cumprod(1), torch.maximum(y.low.abs(), y.high.abs())
+        largest = sizes.cumprod(1)
+        spread = torch.where(largest < math.inf, largest - product.abs(), 0)
+        slack = torch.where(y.loose(), (y.high - y.low) / sizes, 0).cumsum(1) * largest
+        roundings = columns_of(product) * 2.0**-24
+        result = rounded(
+            exact(product), lambda size: spread + slack.nan_to_num() + roundings * size, op.types[0]
+        )
+        # The order of the factors decides whether a part of them leaves the range of f32.
+        logs = torch.where((sizes > 0) & (sizes < math.inf), sizes, 1).log2().cumsum(1)
+        span = logs.cummax(1).values.clamp(min=0) - logs.cummin(1).values.clamp(max=0)
+        return result.doubted(span > _LEAST_EXPONENT, _from_first(y.unknown()))
+
+    return _running(op, x, of_floats if x.mid.is_floating_point() else of_integers)
 
 
 def _log_error(size: Tensor) -> Tensor:
@@ -145,6 +204,8 @@ def gather_logprobs(op: Op, logits: Value, tokens: Value) -> tuple[Value, Value,
 OPS: dict[str, Callable[..., Any]] = {
     "sum": _sum,
     "group_sum": group_sum,
+    **dict.fromkeys(["cumsum", "group_cumsum"], cumsum),
+    **dict.fromkeys(["cumprod", "group_cumprod"], cumprod),
     "logsumexp": logsumexp,
     "log_softmax": log_softmax,
     "entropy": entropy,
