@@ -45,11 +45,20 @@ def rows_of(tensor: Any, batch: Values) -> Values:
     return batch if batch and is_in_batch(tensor, batch) else (tensor.shape[0],)
 
 
-def batch_of(owner: str, name_of: Callable[[int], str], arguments: Values) -> Values:
-    """For a traced function. Were a table allowed too, its size could change its meaning."""
+def batch_of(
+    owner: str, name_of: Callable[[int], str], arguments: Values, weights: Values | None = None
+) -> Values:
+    """For a traced function. Were a table allowed too, its size could change its meaning.
+
+    `weights` has the places of the weights of products. Before the trace, any matrix of floats may
+    be one.
+    """
     batch = batch_among(arguments)
     for place, each in enumerate(arguments if batch else ()):
         if is_tensor(each) and len(each.shape) > 1 and not is_in_batch(each, batch):
+            may_be_weight = len(each.shape) == 2 and "float" in str(each.dtype)
+            if may_be_weight and (weights is None or place in weights):
+                continue
             raise ValueError(
                 f"{owner}: {name_of(place)}: expected rank 0 or 1, or the leading dimensions "
                 f"{list(batch)} that another argument has, got the shape {list(each.shape)}"

@@ -42,7 +42,7 @@ def run(
     finally:
         state.depth -= 1
     if out is not None:
-        return _written(getattr(function, "__name__", "the function"), results, out)
+        return written(getattr(function, "__name__", "the function"), results, out)
     if first is None or isinstance(first, Tensor):
         return results
     export = framework_of(first).module.from_dlpack
@@ -57,7 +57,7 @@ def _as_torch(value: Any) -> Any:
     return torch.from_dlpack(framework_of(value).export_input(value))
 
 
-def _written(owner: str, results: Any, out: Values) -> Any:
+def written(owner: str, results: Any, out: Values) -> Any:
     flat = leaves(results)
     if len(flat) != len(out):
         raise ValueError(f"{owner}: out: expected {len(flat)} tensors, got {len(out)}")

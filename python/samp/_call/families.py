@@ -29,17 +29,21 @@ _ITEMS_BEFORE_WARNING = 10_000
 _is_any_autocast_on: Callable[[], bool] = torch._C._is_any_autocast_enabled if torch else bool
 
 
-def is_autocast(arguments: Values) -> bool:
-    """Whether CUDA's autocast applies. The host's changes nothing that can be traced."""
-    if not _is_any_autocast_on() or not torch.is_autocast_enabled("cuda"):
-        return False
-    tensors = tuple([each for each in arguments if isinstance(each, Tensor)])
-    first = first_tensor(tensors)
-    return first is not None and not first.is_cpu
+# The kind of device and the type, or else empty.
+Autocast = Values
 
 
-def _key_of(statics: Statics, autocast: bool) -> Values:
-    key: Values = (None,) if autocast else ()
+def autocast_of(arguments: Values) -> Autocast:
+    if not _is_any_autocast_on():
+        return ()
+    first = first_tensor(tuple([each for each in arguments if isinstance(each, Tensor)]))
+    device = "cpu" if first is None or first.is_cpu else "cuda"
+    is_on = first is not None and torch.is_autocast_enabled(device)
+    return (device, torch.get_autocast_dtype(device)) if is_on else ()
+
+
+def _key_of(statics: Statics, autocast: Autocast) -> Values:
+    key: Values = autocast
     # 1, 1.0 and True are equal, but trace differently. The watch looks inside other values.
     for name, value in statics.items():
         key += (name, value, type(value))
@@ -53,11 +57,13 @@ def _held(value: Any) -> Any:
 class Family:
     """The specializations for one set of static values, and one state of the outside."""
 
-    def __init__(self, statics: Statics, autocast: bool, watch: Watch) -> None:
+    def __init__(self, statics: Statics, autocast: Autocast, watch: Watch) -> None:
         self.autocast, self.watch = autocast, watch
         self._statics = {name: _held(each) for name, each in statics.items()}
         self.key = tuple(map(_held, _key_of(statics, autocast)))
         self.by_kinds: dict[Values, list[Specialization]] = {}
+        # The kinds for which a call on a shard has found no product.
+        self.without_heads: set[Values] = set()
         self.routes: Routes = {}
         self.routes_on_shards: weakref.WeakKeyDictionary[Any, Routes]
         self.routes_on_shards = weakref.WeakKeyDictionary()
@@ -81,8 +87,9 @@ class Family:
 
     def keep_programs(self) -> None:
         for each in self.specializations:
-            program.keep(each.program)
-            for derived in filter(None, (each.forward, each.backward)):
+            if each.program is not None:
+                program.keep(each.program)
+            for derived in filter(None, (each.forward, each.backward, *each.pieces)):
                 derived._families.keep_programs()
 
     def traced(
@@ -108,15 +115,20 @@ class Family:
 
 
 @contextlib.contextmanager
-def _autocast(is_on: bool) -> Iterator[None]:
-    if torch is None or torch.is_autocast_enabled("cuda") == is_on:
-        yield
-        return
-    torch.set_autocast_enabled("cuda", is_on)
+def _autocast(autocast: Autocast) -> Iterator[None]:
+    """Leaves it on for the call's device alone."""
+    devices = ("cpu", "cuda") if torch else ()
+    before = [(torch.is_autocast_enabled(v), torch.get_autocast_dtype(v)) for v in devices]
+    for each in devices:
+        torch.set_autocast_enabled(each, each in autocast)
+    if autocast:
+        torch.set_autocast_dtype(*autocast)
     try:
         yield
     finally:
-        torch.set_autocast_enabled("cuda", not is_on)
+        for each, (is_on, dtype) in zip(devices, before, strict=True):
+            torch.set_autocast_enabled(each, is_on)
+            torch.set_autocast_dtype(each, dtype)
 
 
 class Families:
@@ -131,7 +143,7 @@ class Families:
 
     def routes(self, statics: Statics, arguments: Values, shard: Any) -> Routes:
         """Those of the latest family, if it suits this call. Nothing has been checked yet."""
-        key: Values = (None,) if _is_any_autocast_on() and is_autocast(arguments) else ()
+        key: Values = autocast_of(arguments) if _is_any_autocast_on() else ()
         for name, value in statics.items():
             key += (name, value, type(value))
         try:
@@ -142,7 +154,7 @@ class Families:
         holds = family.watch.holds
         return routes if holds is None or holds(statics) else {}
 
-    def find(self, statics: Statics, autocast: bool, owner: Any) -> Family:
+    def find(self, statics: Statics, autocast: Autocast, owner: Any) -> Family:
         """`owner` is as for a Watch."""
         key = _key_of(statics, autocast)
         latest = self._latest.get(key)
@@ -166,7 +178,7 @@ class Families:
         self._forget_oldest()
         return family
 
-    def add(self, family: Family, kinds: Values, new: Specialization, names: list[str]) -> None:
+    def add(self, family: Family, kinds: Values, new: Any, names: list[str]) -> None:
         cause = None if family.by_kinds else family.cause
         if alike := family.by_kinds.get(kinds):
             sizes = [at for at, n in new.fixed.items() if alike[-1].fixed.get(at) != n]

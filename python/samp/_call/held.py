@@ -24,6 +24,9 @@ class _Roots(ModuleType):
 
 
 class Held:
+    # Set if the call takes any layout, as a product does a transposed weight.
+    keeps_strides = False
+
     def __init__(self, recipe: Recipe, getters: Sequence[Callable[[], Any]]) -> None:
         self.names, self.kinds = recipe.names, recipe.kinds
         self._getters, self._arguments = getters, recipe.arguments
@@ -57,7 +60,8 @@ class Held:
             is_kept = not is_compiling() and slot in self._constants
             tensor = self._copy_of(slot, tensor, device) if is_kept else tensor.to(device)
         tensor = tensor if shape is None else tensor.reshape(shape)
-        return tensor if tensor.ndim == 0 or tensor.stride(-1) == 1 else tensor.contiguous()
+        is_taken = self.keeps_strides or tensor.ndim == 0 or tensor.stride(-1) == 1
+        return tensor if is_taken else tensor.contiguous()
 
     def _copy_of(self, slot: int, constant: Any, device: Any) -> Any:
         if (slot, device) not in self._copies:

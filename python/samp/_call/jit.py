@@ -9,9 +9,11 @@ from samp import _arguments, _differentiate, _shard, _torch
 from samp._arguments import Input, Values, is_tensor, wanted_among
 from samp._call import batches, dynamo, eager, methods
 from samp._call.direct import call_traced
-from samp._call.families import Families, Family, Statics, is_autocast
+from samp._call.families import Autocast, Families, Family, Statics, autocast_of
 from samp._call.specialization import Specialization, flat_out, holds_for, kind_of
+from samp._staged import Staged
 from samp._torch import is_compiling
+from samp._trace import head
 from samp._trace.errors import unsupported
 from samp._trace.sizes import Source
 from samp._trace.trace import trace
@@ -79,6 +81,8 @@ class Function:
         """For checked arguments."""
         found = self._specialize(arguments, statics, shard)
         arguments = self._with_held(found, arguments)
+        if isinstance(found, Staged):
+            return found(arguments, out, shard)
         if out is None and (wanted := wanted_among(arguments)):
             call = _differentiate.Call(found.forward, found.backward, wanted, shard, found.spread)
             return _differentiate.differentiable(call, arguments, in_place_backward)
@@ -95,7 +99,12 @@ class Function:
     def mlir(self, /, *arguments: Any, **keywords: Any) -> str:
         """The program for these arguments, as `sampc`, C++ and `samp.compile` take it."""
         checked = self._checked(self._bind(arguments, keywords), keywords)
-        return str(self._specialize(checked, keywords).text)
+        if isinstance(found := self._specialize(checked, keywords), Staged):
+            raise TypeError(
+                f"{self._name}: a function with a product or a reduction over rows is no single "
+                "program; take mlir() of its part from the logits to a value for each row"
+            )
+        return str(found.text)
 
     def __reduce__(self) -> Any:
         """By name, as a plain function is. One that holds an object follows that one's copy."""
@@ -158,7 +167,8 @@ class Function:
 
     def _specialize(self, arguments: Values, statics: Statics, shard: Any = None) -> Any:
         """The `Specialization` for checked arguments, or with a shard, its `Found`."""
-        autocast, device = is_autocast(arguments), _device_of(arguments)
+        autocast, device = autocast_of(arguments), _device_of(arguments)
+        given = arguments
         if batch := batches.batch_of(self._name, self._name_of, arguments):
             arguments = tuple([batches.flattened(each, batch) for each in arguments])
         kinds = tuple([kind_of(each) for each in arguments])
@@ -177,6 +187,9 @@ class Function:
             for at in found.fixed:
                 # A tracer of PyTorch's must hold these constant.
                 int(sizes[at])
+        if batch and not self._is_derived:
+            with _shard.sharing_errors(self._name, shard):
+                batches.batch_of(self._name, self._name_of, given, found.weights)
         for (i, axis), (j, other_axis) in found.compared:
             if arguments[i].shape[axis] != arguments[j].shape[other_axis]:
                 with _shard.sharing_errors(self._name, shard):
@@ -186,7 +199,7 @@ class Function:
                     )
         return found
 
-    def _family(self, statics: Statics, autocast: bool, shard: Any) -> Family:
+    def _family(self, statics: Statics, autocast: Autocast, shard: Any) -> Family:
         if shard is not None:
             with _shard.sharing_errors(self._name, shard):
                 return self._family(statics, autocast, None)
@@ -199,25 +212,39 @@ class Function:
         sizes: dict[Source, int],
         shard: Any = None,
         device: Any = None,
+        vocabulary: head.Vocabulary | None = None,
     ) -> Any:
-        """Raises UnknownSize if it needs more than `sizes`."""
+        """Raises UnknownSize if it needs more than `sizes`.
+
+        With a `vocabulary` the weights are shards, and a function that has none gives None.
+        """
         if shard is not None:
             return _shard.find(self, family, shard, kinds, sizes)
-        for known in family.by_kinds.get(kinds, ()):
+        key = kinds if vocabulary is None else (*kinds, vocabulary.total)
+        for known in family.by_kinds.get(key, ()):
             if holds_for(known.fixed, sizes):
                 return known
         names = [self._name_of(each) for each in range(len(kinds))]
-        traced, held = family.traced(
-            lambda: trace(self._function, names, kinds, sizes, family.statics, self._is_derived),
-            None if self._is_own else methods.unwrapped(self._function)[0],
-            device,
-        )
-        new = Specialization(traced, kinds, self._fuse, held)
-        if not self._is_derived:
+        with head.on_shard(vocabulary):
+            traced, held = family.traced(
+                lambda: trace(
+                    self._function, names, kinds, sizes, family.statics, self._is_derived
+                ),
+                None if self._is_own else methods.unwrapped(self._function)[0],
+                device,
+            )
+        new: Any = None
+        if traced.text is None:
+            new = Staged(self._name, traced, kinds, held, functools.partial(_Derived, self))
+        if vocabulary is not None and not (new and new.has_heads):
+            return None
+        if new is None:
+            new = Specialization(traced, kinds, self._fuse, held)
+        if traced.text is not None and not self._is_derived:
             # Made now, since nothing may be added while Dynamo traces a call.
             new.forward = _Derived(self, _differentiate.forward_of(traced.record, self._name))
             new.backward = _Derived(self, _differentiate.backward_of(traced.record, self._name))
-        self._families.add(family, kinds, new, names)
+        self._families.add(family, key, new, names)
         return new
 
 
@@ -233,9 +260,10 @@ class _Derived(Function):
 
     _is_derived = True
 
-    def __init__(self, primal: Function, body: Callable[..., Any]) -> None:
+    def __init__(self, primal: Function, body: Callable[..., Any], names: Values = ()) -> None:
+        """A piece of a trace has other arguments, with these `names`."""
         super().__init__(body, primal._fuse)
-        self._names, self._rest = primal._names, primal._rest or "operand"
+        self._names, self._rest = names or primal._names, primal._rest or "operand"
 
 
 def _device_of(arguments: Values) -> Any:
@@ -250,7 +278,7 @@ def _find_outside_graph(
     key: str,
     shard_key: str | None,
     kinds: Values,
-    autocast: bool,
+    autocast: Autocast,
     device: Any,
 ) -> str | Source:
     function: Function = dynamo.named[key]

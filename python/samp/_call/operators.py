@@ -21,6 +21,12 @@ def define(name: str, signature: str, run: Callable[..., Any], trace: Callable[.
     return getattr(torch.ops.samp, name).default
 
 
+def keep_in_order(name: str) -> None:
+    """For a collective. Inductor orders a graph by its tensors' sizes, which differ by rank."""
+    if hasattr(registry, "_register_effectful_op"):
+        registry._register_effectful_op(f"samp::{name}", torch._library.effects.EffectType.ORDERED)
+
+
 class Operators:
     """`samp::NAME` allocates its results, and `samp::NAME_into` writes those that it is given.
 
@@ -68,11 +74,10 @@ class Operators:
         if not is_collective:
             schema = f"({leading}, Tensor(a!)[] out{trailing}) -> ()"
             self._into = define(f"{name}_into", schema, write, lambda *_: None)
-        elif hasattr(registry, "_register_effectful_op"):
-            # Inductor orders a graph by the sizes of its tensors, which differ between ranks. It
-            # cannot keep an operator in order that writes to its arguments.
-            for each in f"samp::{name}", f"samp::_{name}_into_copies":
-                registry._register_effectful_op(each, torch._library.effects.EffectType.ORDERED)
+        else:
+            # Inductor cannot keep an operator in order that writes to its arguments.
+            keep_in_order(name)
+            keep_in_order(f"_{name}_into_copies")
 
     def call(self, leading: Values, option: Values, trailing: Values, out: Values | None) -> Values:
         if out is None:

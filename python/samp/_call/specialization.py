@@ -25,11 +25,15 @@ class Specialization:
 
     # The positions of the arguments that are shards.
     spread: tuple[int, ...] = ()
+    # As for a `Staged`.
+    weights: Values = ()
+    pieces: Values = ()
 
     def __init__(self, traced: Trace, kinds: Values, fuse: bool, held: Held | None) -> None:
         # The functions that give its gradients, unless it is itself of one of them.
         self.forward: Any = None
         self.backward: Any = None
+        assert traced.text is not None
         self.program = program.while_used(traced.text.with_lines, None, fuse)
         self.function = self.program._function
         self.text, self.sources = traced.text.plain, traced.text.sources

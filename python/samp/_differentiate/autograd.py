@@ -34,8 +34,8 @@ class Call(NamedTuple):
                     on_shards.check_whole(self.forward._name, name, are_spread[i])
         return [_added_up(given[place], found[i]) for i, place in enumerate(asked)]
 
-    def overwrite_first(self, count: int, given: Values) -> Any:
-        gradient, statics = given[0].detach(), self._statics(count, (0,))
+    def overwrite(self, place: int, count: int, given: Values) -> Any:
+        gradient, statics = given[place].detach(), self._statics(count, (place,))
         self.backward(*given, out=gradient, shard=self.shard, _in_place=True, **statics)
         mark_written([gradient])
         return gradient
@@ -112,7 +112,8 @@ class _Attach(torch.autograd.Function if torch else object):  # type: ignore[mis
         call, count = context.call, len(context.others)
         found: list[Any] = [None] * count
         if not is_compiling():
-            _check_first_order(context, gradients)
+            check_first_order(call.forward._name, gradients)
+            _check_not_spent(context)
         if all([each is None for each in gradients]):  # noqa: C419  Dynamo wants a list.
             return None, None, None, None, *found
         tensors = context.saved_tensors
@@ -126,18 +127,21 @@ class _Attach(torch.autograd.Function if torch else object):  # type: ignore[mis
                 found[place] = gradient
         if context.in_place:
             context.is_spent = True
-            found[0] = call.overwrite_first(count, given)
+            found[0] = call.overwrite(0, count, given)
         return None, None, None, None, *found
 
 
-def _check_first_order(context: Any, gradients: Values) -> None:
-    name = context.call.forward._name
+def check_first_order(name: str, gradients: Values) -> None:
     if any(map(torch._C._functorch.is_legacy_batchedtensor, _torch.tensors_among(gradients))):
         raise RuntimeError(f"{name}: gradients cannot be batched; leave vectorize off")
     if torch.is_grad_enabled():
         raise RuntimeError(
             f"{name}: create_graph=True is not supported: it has no second derivative"
         )
+
+
+def _check_not_spent(context: Any) -> None:
+    name = context.call.forward._name
     if context.is_spent:
         raise RuntimeError(
             f"{name}: the first backward wrote over the logits, so there can be no second; leave "

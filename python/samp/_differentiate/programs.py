@@ -76,11 +76,8 @@ class _Derivation:
         self.saved = to_save(_values_of(shares), [gradient for _, gradient in seeds])
 
     def marked(self, name: str, leaf: Traced) -> Any:
-        if node := self.reversal.obstacles.get(leaf.value):
-            return _blocked_by(
-                f"{node.line}: {name}: no gradient can pass through this {node.name}; detach its "
-                "operand, or the result"
-            )(leaf)
+        if why := self.reversal.why_not(name, leaf.value):
+            return _blocked_by(why)(leaf)
         return Differentiable(leaf) if self.reversal.has_gradient(leaf.value) else leaf
 
 

@@ -39,7 +39,7 @@ class Reversal:
     """Of the graph of `results`, with respect to the arguments `wanted`."""
 
     def __init__(self, results: Sequence[Value], wanted: Collection[Value]) -> None:
-        self._varies = set(wanted)
+        self._wanted, self._varies = set(wanted), set(wanted)
         # For a value that has no gradient, an op without a rule on the way to it.
         self.obstacles: dict[Value, Node] = {}
         for value in needed_by(results):
@@ -49,6 +49,15 @@ class Reversal:
 
     def has_gradient(self, result: Value) -> bool:
         return result in self._varies and result not in self.obstacles
+
+    def why_not(self, owner: str, result: Value) -> str | None:
+        """Set if it depends on an argument in a way that has no gradient."""
+        if (node := self.obstacles.get(result)) is None:
+            return None
+        return (
+            f"{node.line}: {owner}: no gradient can pass through this {node.name}; detach its "
+            "operand, or the result"
+        )
 
     def shares(self, seeds: Sequence[tuple[Value, Value]]) -> list[Share]:
         """Takes results with their gradients."""
@@ -99,7 +108,7 @@ class Reversal:
 
     def _pass_on(self, value: Value, cotangent: Cotangent) -> Share | None:
         node = value.node
-        if node.kind == "argument":
+        if node.kind == "argument" or value in self._wanted:
             if value.rows is None:
                 return Share(value, cotangent.dense().value, is_shared=True)
             dense = graph.with_rows(cotangent.dense().value, value.rows)

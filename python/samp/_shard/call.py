@@ -24,6 +24,17 @@ class Bound(NamedTuple):
     call: "Call"
 
 
+class InSteps(NamedTuple):
+    """Takes the place of a `Call` for a `Staged`, whose programs agree on their own calls."""
+
+    fixed: dict[Source, int]
+    whole_sizes: dict[Source, int]
+    spread_arguments: tuple[int, ...]
+
+    def is_of(self, trace: Any) -> bool:
+        return trace.program is None
+
+
 class Call(Target):
     """It serves every row count. `trace` is the specialization of the program for whole rows."""
 
@@ -55,7 +66,7 @@ class Call(Target):
         dynamo.named[key] = self
 
     def is_of(self, trace: Any) -> bool:
-        return self._identity == _identity(trace)
+        return trace.program is not None and self._identity == _identity(trace)
 
     def __call__(self, arguments: Values, out: Values | None, is_plain: bool = True) -> Any:
         """Takes the function's arguments, and gives its results."""

@@ -17,6 +17,7 @@ from samp._shard.request import Request
 from samp._shard.shard import Shard
 from samp._torch import Tensor
 from samp._trace.errors import unsupported
+from samp._trace.head import Vocabulary
 from samp._trace.sizes import Source
 from samp._trace.traced import is_tracing
 
@@ -27,6 +28,8 @@ _latest: dict[Values, dict[Values, list[Call]]] = {}
 
 class Found:
     """Stands for a `Specialization`: an agreed call, with this rank's present trace of it."""
+
+    weights: Values = ()
 
     def __init__(self, call: Call, trace: Any) -> None:
         self.call, self.fixed, self.spread = call, call.fixed, call.spread_arguments
@@ -43,8 +46,40 @@ class Found:
 
 def find(
     function: Any, family: Family, shard: Shard, kinds: Values, sizes: dict[Source, int]
-) -> Found:
+) -> Any:
     """Raises UnknownSize if it needs more than `sizes`."""
+    refusal = None
+    if not (function._is_own or function._is_derived or kinds in family.without_heads):
+        # Only a trace tells whether the shards are weights. If not, it needed whole rows.
+        vocabulary = Vocabulary(shard.total)
+        with sharing_errors(function._name, shard):
+            try:
+                if found := function._find(family, kinds, sizes, vocabulary=vocabulary):
+                    return found
+            except Exception as error:
+                if vocabulary.is_met:
+                    raise
+                refusal = error if isinstance(error, TypeError) else None
+    try:
+        found = _for_logits(function, family, shard, kinds, sizes)
+    except ValueError:
+        # Hidden states are no shards, which is not what the user has to hear.
+        if refusal is None:
+            raise
+        raise refusal from None
+    family.without_heads.add(kinds)
+    return found
+
+
+def _found(call: Any, trace: Any) -> Any:
+    if trace.program is None:
+        return trace.on_shards(call.spread_arguments, call.fixed)
+    return Found(call, trace)
+
+
+def _for_logits(
+    function: Any, family: Family, shard: Shard, kinds: Values, sizes: dict[Source, int]
+) -> Any:
     # 1, 1.0 and True are equal, but trace differently.
     statics = family.statics
     signature = function._key, kinds, frozenset((n, type(v), v) for n, v in statics.items())
@@ -58,12 +93,12 @@ def find(
                 trace = function._find(family, kinds, sizes | call.whole_sizes)
             # Only a new program takes new notes: this rank alone may have traced again.
             if call.is_of(trace):
-                return Found(call, trace)
+                return _found(call, trace)
     request = Request(function, family, op_functions.is_of_op(function), kinds, sizes)
     call, trace = agree(request, shard)
     shard._calls.setdefault(signature, []).append(call)
     _latest.setdefault(values, {})[signature] = shard._calls[signature]
-    return Found(call, trace)
+    return _found(call, trace)
 
 
 def sharing_errors(owner: str, shard: Shard | None) -> contextlib.AbstractContextManager[None]:

@@ -52,6 +52,10 @@ class Group:
         _exchanges[self.handle] += 1
         self._all_gather(received, sent, self.handle)
 
+    def all_reduce(self, summed: Any) -> None:
+        _exchanges[self.handle] += 1
+        self._distributed.all_reduce(summed, group=self.handle)
+
     def all_to_all(self, received: Any, sent: Any, receives: list[int], sends: list[int]) -> None:
         """The lists count elements."""
         _exchanges[self.handle] += 1

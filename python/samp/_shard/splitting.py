@@ -8,7 +8,7 @@ from samp._call import program
 from samp._call.results import Result
 from samp._native import library
 from samp._shard import exchanges, operands, peers
-from samp._shard.call import Bound, Call, digest
+from samp._shard.call import Bound, Call, InSteps, digest
 from samp._shard.columns import Columns
 from samp._shard.exchanges import Split
 from samp._shard.request import Request
@@ -30,7 +30,10 @@ def split_call(
     trace: Any,
     columns: Columns,
     positions: list[int],
-) -> Call:
+) -> Any:
+    own = {request.width_at(each): columns.widths[group.rank] for each in positions}
+    if trace.program is None:
+        return InSteps(trace.fixed | own, trace.fixed, tuple(positions))
     sharded = [i for at in positions for i, source in enumerate(trace.sources) if source == at]
     mlir, _, fuse = trace.program._source
     widths, width = tuple([columns.widths[v] for v in columns.order]), columns.widths[group.rank]
@@ -48,7 +51,7 @@ def split_call(
         return Call(
             f"{shard._key} {digest((mlir, fuse, layout, trace.sources, trace.nesting.layout))}",
             trace,
-            trace.fixed | {request.width_at(each): width for each in positions},
+            trace.fixed | own,
             group,
             kind(programs, split, columns, sharded),
             sharded,

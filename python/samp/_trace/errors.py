@@ -107,10 +107,9 @@ _ADVICE = {
     **dict.fromkeys(["randn_like", "randn", "randint", "bernoulli", "gumbel_softmax"], _RANDOM),
     **dict.fromkeys(["item", "tolist", "numpy", "cpu", "equal", "allclose"], _DATA),
     **dict.fromkeys(["nonzero", "masked_select", "unique"], _DYNAMIC),
-    **dict.fromkeys(["T", "t", "mT", "transpose", "permute", "matmul", "mm", "linear"], _ROWS),
+    **dict.fromkeys(["bmm", "einsum"], "for a head write hidden @ weight.T; " + _ROWS),
     **dict.fromkeys(["bincount", "isin", "histc"], _COUNTS),
     **dict.fromkeys(["index_put", "index_put_", "index_add", "index_add_"], "use samp.add_at"),
-    "cross_entropy": "write -x.log_softmax(-1).gather(-1, tokens[:, None])",
     "double": "kernels have no float64; use .float()",
 }
 

@@ -80,6 +80,14 @@ def is_autocasting() -> bool:
     return bool(torch and torch.is_autocast_enabled("cuda"))
 
 
+def autocast_type() -> Any:
+    """That of a product's operands, or None. In a trace, only the call's own device has one."""
+    for device in ("cuda", "cpu") if torch else ():
+        if torch.is_autocast_enabled(device):
+            return torch.get_autocast_dtype(device)
+    return None
+
+
 def autocast(name: str, bound: inspect.BoundArguments) -> None:
     given = bound.arguments
     if name in _IN_F32 and is_autocasting() and given.get("dtype") is None:

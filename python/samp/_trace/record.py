@@ -19,9 +19,12 @@ class Record:
         self.arguments = arguments
         self._returned = mapped(lambda each: each.like(each.value), returned)
 
+    def results(self) -> list[Value]:
+        return [each.value for each in leaves(self._returned)]
+
     def nodes(self) -> list[Node]:
         """Those that the results need, in the order in which they were made."""
-        needed = graph.needed_by(each.value for each in leaves(self._returned))
+        needed = graph.needed_by(self.results())
         return list(dict.fromkeys(each.node for each in needed))
 
     def replay(self, *given: Traced | None) -> Any:

@@ -46,6 +46,8 @@ class Size(Dynamic):
         self.is_fixed = False
         # Set for the length of a list of ids, which the program may turn out not to need.
         self.may_stay_open = False
+        # How many of its argument's dimensions it is the product of.
+        self.span = 1
         # Where a vector of this length was laid along the columns.
         self.columns_at: Line | None = None
         # Those that the user's code has found equal to it.

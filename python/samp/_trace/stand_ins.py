@@ -31,6 +31,7 @@ from samp._trace.shapes import shaped
 from samp._trace.sizes import common_rows
 from samp._trace.traced import (
     ARITHMETIC,
+    COMPOSITES,
     FUNCTIONS,
     OTHER_OPERATORS,
     Traced,
@@ -57,7 +58,9 @@ class StandIn:
             return object.__getattribute__(self, name)
         if name == "where":
             return lambda condition, other: call("where", condition, self, other)
-        if name.removesuffix("_") in FUNCTIONS:
+        if name in ("T", "mT") and type(self) is TensorStandIn:
+            return call(name, self)
+        if name.removesuffix("_") in FUNCTIONS or name in COMPOSITES:
             return functools.partial(call, name, self)
         if type(self) is TensorStandIn and hasattr(_torch.Tensor, name):
             # An AttributeError would make `hasattr` and `getattr` take another branch.
@@ -254,7 +257,7 @@ def call(name: str, /, *arguments: Any, **keywords: Any) -> Any:
                     "in a cache or a dict, but has no data; return it from the function"
                 )
         unsupported(f"{name} works on traced values, and only inside a function under samp.jit")
-    if name not in FUNCTIONS and name.removesuffix("_") not in FUNCTIONS:
+    if name not in COMPOSITES and FUNCTIONS.keys().isdisjoint((name, name.removesuffix("_"))):
         unsupported(advice_on(name))
     if keywords.pop("out", None) is not None:
         unsupported(f"{name}: out= cannot be traced; return the result, and give the call out=")
@@ -264,6 +267,10 @@ def call(name: str, /, *arguments: Any, **keywords: Any) -> Any:
     modes.check_autograd()
     with identity.hooks_resting(), located(name):
         arguments, keywords = _with_stand_ins(name, (arguments, keywords))
+        if name in COMPOSITES:
+            result = COMPOSITES[name](*arguments, **keywords)
+            if result is not NotImplemented:
+                return result
         if name not in FUNCTIONS or keywords.pop("inplace", False):
             return _in_place(name.removesuffix("_"), *arguments, **keywords)
         if name in _SHAPED_LIKE:

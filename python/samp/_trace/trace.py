@@ -2,12 +2,20 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from samp import _torch
 from samp._nested import leaves
-from samp._trace import division, dtypes, indexing, sorting  # noqa: F401  They fill FUNCTIONS.
+from samp._trace import (  # noqa: F401  They fill FUNCTIONS and COMPOSITES.
+    across_rows,
+    division,
+    dtypes,
+    head,
+    indexing,
+    losses,
+    sorting,
+)
 from samp._trace.emit import Text, emit
 from samp._trace.errors import Line, advice_on, current_line, unsupported, wrong
 from samp._trace.graph import Node, Value, needed_by
@@ -16,6 +24,7 @@ from samp._trace.record import Record
 from samp._trace.sizes import Dynamic, Size, Source, tie_compared
 from samp._trace.stand_ins import StandIn, call, run_on_stand_ins
 from samp._trace.traced import Traced, tracing
+from samp._trace.transposed import Transposed
 from samp._trace.watch import current_tape, outside_trace
 
 # None, "bool", "int" or "float", or a tensor's type, rank, and how many dimensions its rows span.
@@ -34,7 +43,8 @@ class Layout(NamedTuple):
 
 
 class Trace(NamedTuple):
-    text: Text
+    # None if it is more than one program.
+    text: Text | None
     # The sizes that it holds for. All others are dynamic.
     fixed: dict[Source, int]
     # It also holds only while these are equal.
@@ -84,7 +94,7 @@ def trace(
     with outside_trace():
         recipe = held.recipe() if held else None
     return Trace(
-        emit(name, line, arguments.values, results),
+        None if _is_staged(results.values()) else emit(name, line, arguments.values, results),
         {at: n for at, size in arguments.sizes.items() if (n := size.static()) is not None},
         compared,
         layout,
@@ -92,6 +102,10 @@ def trace(
         Record([None if each is None else each.value for each in given], returned),
         recipe,
     )
+
+
+def _is_staged(results: Iterable[Value]) -> bool:
+    return any(each.node.kind in ("product", "across") for each in needed_by(results))
 
 
 class _Arguments:
@@ -123,6 +137,8 @@ class _Arguments:
             "argument", name, attributes={"position": position, "kind": kind}, line=self._line
         )
         rows = dimensions[0] if dimensions else None
+        if rows is not None:
+            rows.span = int(kind[2])
         self.values.append(node.result(dtype, max(rank, 1), rows, *dimensions[1:]))
         traced = Traced(self.values[-1], rank)
         traced.is_number = isinstance(kind, str)
@@ -146,11 +162,13 @@ def _flatten(returned: Any, name: str, results: dict[str, Value], line: Line) ->
         names = getattr(returned, "_fields", [""] * len(returned))
         parts = [_flatten(v, n, results, line) for v, n in zip(returned, names, strict=True)]
         return Layout(type(returned), tuple(parts))
+    if isinstance(returned, Transposed):
+        returned.refuse()
     if not isinstance(returned, Traced):
         wrong(f"return traced values or tuples of them, not a {type(returned).__name__}", line)
     if returned.ndim == 3:
         wrong(f"{returned} is returned, but results have rank 1 or 2; use .flatten(1)", line)
-    if returned.value.rows is None:
+    if returned.value.rows is None and not (returned.ndim == 0 and _is_staged([returned.value])):
         wrong(f"{returned} is returned, but has no rows; use .expand(x.shape[0], ...)", line)
     index = len(results)
     while not name or name in results:

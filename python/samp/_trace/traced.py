@@ -24,6 +24,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # By PyTorch's names. Each serves as a method, and as `torch.NAME`.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
+# These are written on the user's stand-ins, and come first. NotImplemented leaves a call to the above.
+COMPOSITES: dict[str, Callable[..., Any]] = {}
+
 # The function for each of Python's operators. The first kind has reflected and in-place forms.
 ARITHMETIC = {
     **{name: name for name in ("add", "sub", "mul", "pow", "matmul")},
@@ -40,6 +43,14 @@ OTHER_OPERATORS = {
 def traces(*names: str) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         FUNCTIONS.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+def composes(*names: str) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        COMPOSITES.update(dict.fromkeys(names, function))
         return function
 
     return register
@@ -166,6 +177,8 @@ def lift(operand: Any) -> Traced:
         int(operand)
     number = as_number(operand)
     if number is None:
+        if type(operand).__name__ == "Transposed":
+            operand.refuse()
         if hasattr(operand, "shape"):
             unsupported(
                 f"a {type(operand).__name__} from outside the trace would be frozen into the "
