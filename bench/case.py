@@ -11,7 +11,9 @@ TRITON = "Triton"
 FLASHINFER = "FlashInfer"
 SGLANG = "SGLang"
 VLLM = "vLLM"
-PEERS = (EAGER, COMPILED, TRITON, FLASHINFER, SGLANG, VLLM)
+TRL = "TRL"
+LIGER = "Liger"
+PEERS = (EAGER, COMPILED, TRITON, FLASHINFER, SGLANG, VLLM, TRL, LIGER)
 
 # Takes one of the inputs.
 Call = Callable[[Any], Any]

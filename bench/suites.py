@@ -1,5 +1,6 @@
 """Every suite. An op's workload is named by its rows, its columns, their type and its settings."""
 
+import head
 import host
 import ops
 import plugin
@@ -86,6 +87,7 @@ SUITES: dict[str, list[Case]] = {
     "programs": traced.CASES,
     "cliffs": [ops.in_engine(name, []) for name in CLIFFS],
     "training": training.CASES,
+    "head": head.CASES,
     "shards": shards.CASES,
     "host": host.CALLS,
     "first-call": host.FIRST_CALLS,

@@ -20,6 +20,7 @@ SECONDS_PER_FREED_GIB = 0.004
 # Few enough that the driver's queue never fills, so the host never waits for the GPU.
 QUEUED_CALLS = 50
 HOST_ROUNDS = 200
+BUSY_SECONDS = 0.25
 
 
 def release_memory() -> None:
@@ -63,6 +64,22 @@ def device(call: Call, inputs: Sequence[Any], *, back_to_back: bool = False) -> 
     torch.cuda.synchronize()
     spans = zip(ends[:-1] if back_to_back else starts[1:], ends[1:], strict=True)
     return {"us": statistics.median(a.elapsed_time(b) for a, b in spans) * 1000 / calls}
+
+
+def in_stream(call: Call, inputs: Sequence[Any]) -> dict[str, float]:
+    """For calls of milliseconds, which may wait for the GPU and so fit no graph.
+
+    They run back to back, after enough of them to bring the GPU to its power limit.
+    """
+    call(inputs[0])
+    rounds = math.ceil(BUSY_SECONDS / _seconds(call, inputs[0]))
+    ends = [torch.cuda.Event(enable_timing=True) for _ in range(rounds + max(rounds, MIN_CALLS))]
+    for end in ends:
+        call(inputs[0])
+        end.record()
+    torch.cuda.synchronize()
+    spans = itertools.pairwise(ends[rounds - 1 :])
+    return {"us": statistics.median(a.elapsed_time(b) for a, b in spans) * 1000}
 
 
 def host(calls: Mapping[str, Callable[[], object]]) -> dict[str, float]:

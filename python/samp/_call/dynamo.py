@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from samp._arguments import Values, is_tensor
-from samp._torch import torch
+from samp._torch import is_compiling, torch
 from samp._trace.sizes import Source, UnknownSize
 from samp._trace.watch.reads import attempt
 
@@ -27,10 +27,12 @@ _numbers = itertools.count()
 _BREAK = "break"
 
 
-def _held_constant(value: Any) -> Any:
-    """Dynamo makes a symbol of a number that has changed between calls."""
+def held_constant(value: Any) -> Any:
+    """Dynamo may make a symbol of any number, and `in` then does not find it."""
+    if not is_compiling():
+        return value
     if isinstance(value, tuple):
-        return tuple([_held_constant(each) for each in value])
+        return tuple([held_constant(each) for each in value])
     if isinstance(value, (int, float)):
         return torch.fx.experimental.symbolic_shapes.guard_scalar(value)
     return value
@@ -69,7 +71,7 @@ def find(
     outside: Callable[..., Any], arguments: Values, statics: dict[str, Any], *rest: Any
 ) -> str:
     """`outside` takes the known sizes, the static values and `rest`, and calls `keep`."""
-    constants = tuple([(name, _held_constant(each)) for name, each in statics.items()])
+    constants = tuple([(name, held_constant(each)) for name, each in statics.items()])
     is_static = torch.fx.experimental.symbolic_shapes.has_static_value
     sizes: Values = ()
     for i, each in enumerate(arguments):

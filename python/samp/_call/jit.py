@@ -189,7 +189,9 @@ class Function:
                 int(sizes[at])
         if batch and not self._is_derived:
             with _shard.sharing_errors(self._name, shard):
-                batches.batch_of(self._name, self._name_of, given, found.weights)
+                batches.batch_of(
+                    self._name, self._name_of, given, dynamo.held_constant(found.weights)
+                )
         for (i, axis), (j, other_axis) in found.compared:
             if arguments[i].shape[axis] != arguments[j].shape[other_axis]:
                 with _shard.sharing_errors(self._name, shard):

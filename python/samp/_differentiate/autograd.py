@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from samp import _torch
 from samp._arguments import Values
+from samp._call.dynamo import held_constant
 from samp._call.refusal import refusing
 from samp._differentiate import on_shards
 from samp._differentiate.programs import MARKS, Blocked, Differentiable, Gradient, marked_among
@@ -26,7 +27,7 @@ class Call(NamedTuple):
         if self.shard is not None:
             _, are_spread = on_shards.spread_in(self.backward, self.shard, given, statics)
             for i, place in enumerate(asked):
-                if place in self.spread:
+                if place in held_constant(self.spread):
                     span = self.shard.first, given[place].shape[-1]
                     found[i] = on_shards.own_columns(found[i], are_spread[i], *span)
                 else:

@@ -104,7 +104,7 @@ class OnScalars(OnRows):
 
     def __call__(self, given: Values, shard: Any, spread: tuple[int, ...]) -> Values:
         row = given[-1].new_empty(1, dtype=torch.float32)
-        return tuple([each.view(()) for each in self.piece((*given[:-1], row), shard, spread)])
+        return tuple([each.view(()) for each in self.piece((*given[:-1], row))])
 
 
 def with_dense_columns(x: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 from samp import _shard
 from samp._arguments import Values, first_tensor, is_tensor
-from samp._call import batches, eager
+from samp._call import batches, dynamo, eager
 from samp._call.held import Held
 from samp._call.refusal import refusing_all
 from samp._call.specialization import Nesting
@@ -55,7 +55,8 @@ class Staged:
             (rows.index(v), i) for i, v in enumerate(rows) if v in rows[:i] and v
         )
         self._batch = tuple(i for i, v in enumerate(kinds) if isinstance(v, tuple) and v[2] > 1)
-        self._span = kinds[self._batch[0]][2] if self._batch else 1
+        self._spans = tuple(each[2] if isinstance(each, tuple) else 1 for each in kinds)
+        self._span = max(self._spans)
         of_batch = [rows[each] for each in self._batch]
         self._is_batch = tuple(graphs.rows_of(each) in of_batch for each in results)
 
@@ -114,16 +115,14 @@ class Staged:
             )
 
     def _rows_of(self, arguments: Values, place: int) -> Any:
-        return batches.rows_in(arguments[place].shape[: self._span if place in self._batch else 1])
+        return batches.rows_in(arguments[place].shape[: self._spans[place]])
 
     def _on_any_tensors(self, arguments: Values, shard: Any) -> Values:
-        places = [i for i, each in enumerate(arguments) if dtensors.is_dtensor(each)]
-        if not places:
+        if not [each for each in arguments if dtensors.is_dtensor(each)]:
             return self._run(arguments, shard)
-        if self.has_heads and not [each for each in places if each in self._hidden]:
+        if self.has_heads and not [i for i in self._hidden if dtensors.is_dtensor(arguments[i])]:
             return self._run(dtensors.gathered(arguments), None)
-        layout = dtensors.Layout(arguments, self._splittable)
-        # Row counts are the same as those of the whole tensors.
+        layout = dtensors.Layout(arguments, dynamo.held_constant(self._splittable))
         results = self._run(layout.local(arguments), layout.shard)
         return tuple([layout.result(each, self._widths[i]) for i, each in enumerate(results)])
 
@@ -135,8 +134,9 @@ class Staged:
             if self.has_heads or arguments[place].ndim == self._span:
                 slots[place] = arguments[place].flatten(0, self._span - 1)
         for step in self._steps:
-            spread = tuple([i for i, each in enumerate(step.inputs) if each in self.spread])
-            slots += step.run(tuple([slots[each] for each in step.inputs]), shard, spread)
+            inputs, shards = dynamo.held_constant((step.inputs, self.spread))
+            spread = tuple([i for i, each in enumerate(inputs) if each in shards])
+            slots += step.run(tuple([slots[each] for each in inputs]), shard, spread)
         results = []
         for i, place in enumerate(self._results):
             each = slots[place].clone() if self._are_copied[i] else slots[place]
@@ -149,7 +149,7 @@ class Staged:
 def _splittable(
     arguments: Sequence[Value | None], results: Sequence[Value], heads: Sequence[Value]
 ) -> tuple[tuple[int, int], ...]:
-    """The position of each weight and bias, and its axis of columns. Empty if one has other uses."""
+    """Each weight and bias: its position and its axis of columns. Empty if one has other uses."""
     found = {}
     for head in heads:
         _, *parameters = map(graphs.before_casts, head.node.operands)

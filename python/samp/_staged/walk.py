@@ -89,7 +89,7 @@ class Walk:
         return Mask(Piece(self.name, values, [mask], derive), places)
 
     def inputs_behind(self, operands: tuple[int, ...]) -> tuple[int, ...]:
-        behind = [self._behind[each] for each in operands]
+        behind = dynamo.held_constant(tuple([self._behind[each] for each in operands]))
         return tuple([each for each in range(len(self._reach)) if each in behind])
 
     def differentiable(self, inputs: tuple[int, ...]) -> tuple[int, ...]:
@@ -165,7 +165,7 @@ class Walk:
 
     def _is_early(self, operands: Values, outputs: tuple[int, ...]) -> bool:
         """Whether the forward takes the handle's gradients."""
-        if self.handle not in outputs:
+        if dynamo.held_constant(self.handle) not in outputs:
             return False
         # In f16 they would underflow, since a loss's scale comes only with the backward.
         if torch.float16 in [operands[each.weight].dtype for each in self.heads]:
@@ -236,7 +236,7 @@ class _Attach(torch.autograd.Function if torch else object):  # type: ignore[mis
             ready, context.ready = context.ready, None
 
         asked, found = walk.reaching(wanted, seeded), []
-        if early and ready is not None and seeded == (walk.handle,):
+        if early and ready is not None and seeded == dynamo.held_constant((walk.handle,)):
             found = opaque.finished(ready, seeds[0])
         elif asked:
             del ready

@@ -24,7 +24,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # By PyTorch's names. Each serves as a method, and as `torch.NAME`.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
-# These are written on the user's stand-ins, and come first. NotImplemented leaves a call to the above.
+# These take the user's stand-ins, and come first. NotImplemented leaves a call to FUNCTIONS.
 COMPOSITES: dict[str, Callable[..., Any]] = {}
 
 # The function for each of Python's operators. The first kind has reflected and in-place forms.

@@ -37,7 +37,7 @@ class Transposed:
             return stand_ins.call(name, self)
         if name in ("t", "transpose", "permute"):
             return lambda *given, **named: stand_ins.call(name, self, *given, **named)
-        self.refuse()
+        return self.refuse()
 
     def __rmatmul__(self, hidden: Any) -> Any:
         return stand_ins.call("matmul", hidden, self)
