@@ -1,5 +1,9 @@
 """Traced functions that start with the head's matrix product."""
 
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -20,7 +24,7 @@ from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 from torch.utils.checkpoint import checkpoint  # noqa: E402
 
 import samp  # noqa: E402
-from samp._staged import chunks  # noqa: E402
+from samp._staged import chunks, columns  # noqa: E402
 
 CHUNK_ROWS = 5
 
@@ -35,13 +39,14 @@ class Products(TorchDispatchMode):
 
     def __init__(self):
         super().__init__()
-        self.count, self.buffers = 0, set()
+        self.count, self.buffers, self.widths = 0, set(), set()
 
     def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
         result = function(*arguments, **keywords or {})
         if function.overloadpacket in (torch.ops.aten.mm, torch.ops.aten.addmm):
             a, b = [each for each in arguments if torch.is_tensor(each)][-2:]
             self.count += a.numel() * b.shape[1] / (ROWS * DEPTH * COLUMNS)
+            self.widths.add(result.shape[1])
             if result.shape[1] == COLUMNS:
                 assert len(result) <= CHUNK_ROWS
                 self.buffers.add(result.data_ptr())
@@ -255,6 +260,24 @@ def test_the_weights_gradient_is_as_accurate_as_without_chunks(device, monkeypat
     assert relative_errors(ours, exact)[0] < 1.1 * relative_errors(theirs, exact)[0]
 
 
+@pytest.mark.parametrize(
+    ("function", "by_columns"),
+    [
+        (scores, True),
+        (lambda h, w: (h @ w.T).float().tanh().log_softmax(-1).topk(3).values, True),
+        (lambda h, w, classes: ((h @ w.T).float() * classes).logsumexp(-1), False),
+    ],
+)
+def test_a_backward_over_blocks_of_columns(device, monkeypatch, function, by_columns):
+    monkeypatch.setattr(chunks, "BUFFER_BYTES", 2 * 5 * 128 * 2)
+    monkeypatch.setattr(columns, "MOST_COLUMNS", 128)
+    arguments = arguments_of(function, problem(device, torch.bfloat16, columns=300))
+    with Products() as products:
+        got = run(samp.jit(function), arguments)[1]
+    assert max(relative_errors(got, run(function, arguments)[1])) < 0.01
+    assert (128 in products.widths) == by_columns
+
+
 def test_out_dtype_keeps_the_logits_wide(device):
     h, w = arguments = arguments_of(lambda h, w: 0, problem(device, torch.bfloat16))
     wide = samp.jit(lambda h, w: torch.mm(h, w.T, out_dtype=torch.float32).logsumexp(-1))
@@ -274,6 +297,23 @@ def test_the_ops_work_on_chunks(device):
         got = samp.jit(lambda h, w, seeds: after(h @ w.T, seeds))(h, w, seeds)
     assert products.count == pytest.approx(1)
     assert_close(got, after(h @ w.T, seeds))
+
+
+def test_the_trainer_agrees_with_the_rollout_over_its_kept_set(device):
+    path = Path(__file__).parents[2] / "examples" / "kept_set.py"
+    example, given = SimpleNamespace(**runpy.run_path(str(path))), problem(device, columns=90)
+    h, w = given["h"], 0.3 * given["w"]
+    with torch.no_grad():
+        rollout = example.roll_out(h, w, given["t"], 0)
+        logits = h @ w.T / example.TEMPERATURE
+    kept = samp.truncate(logits, top_k=example.TOP_K, top_p=example.TOP_P).log_softmax(-1)
+    assert (rollout.kept >= 0).sum(-1).equal(kept.isfinite().sum(-1))
+    assert_close(rollout.logprobs, kept.gather(-1, rollout.tokens[:, None].long())[:, 0])
+
+    arguments = h, w, *rollout, given["v"]
+    got = run(example.policy_loss, arguments)
+    assert_close(got[0][1], rollout.logprobs)
+    assert_close(got, run(example.policy_loss.__wrapped__, arguments))
 
 
 def test_a_result_without_a_gradient_says_so():

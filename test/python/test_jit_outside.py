@@ -320,7 +320,7 @@ def test_the_default_type_is_watched_where_it_matters():
     halved, doubled = samp.jit(lambda x: x / 2), samp.jit(lambda x: x * 2)
     halved.mlir(X.int())
     doubled.mlir(X)
-    assert doubled._families.find({}, False, None).watch.holds is None
+    assert doubled._families.find({}, (), None).watch.holds is None
     torch.set_default_dtype(torch.bfloat16)
     try:
         with pytest.raises(TypeError, match="default type"):

@@ -13,10 +13,8 @@ from samp._torch import torch
 if TYPE_CHECKING:
     from samp._staged.walk import Walk
 
-# For the logits of one chunk. Below about 1,024 rows the products wait for memory.
+# For the logits of one chunk. With 151,936 columns, half as many rows take 6% longer.
 BUFFER_BYTES = 640 << 20
-# A half type may add up a weight's gradient over so many chunks, where f32 would not fit.
-_MOST_ROUNDINGS = 4
 
 # A slice, or the numbers of some rows.
 Rows = Any
@@ -30,30 +28,28 @@ class Chunks:
         self._count = operands[0].shape[0]
         self._wanted = walk.inputs_behind(wanted)
         self._spread = tuple(range(len(walk.heads))) if shard is not None else ()
-        self._size, self._is_wide = self._choose_size(wanted)
+        self._size = self._choose_size(bool(wanted))
         self._call: Call | None = None
 
-    def _choose_size(self, wanted: tuple[int, ...]) -> tuple[int, bool]:
-        """The rows of a chunk, and whether the weights' gradients are added up in f32."""
-        row_bytes = wide_bytes = 0
+    def _choose_size(self, has_gradients: bool) -> int:
+        if not self._walk.is_row_wise:
+            return max(self._count, 1)
+        row_bytes = 0
         for head in self._walk.heads:
             weight = self._operands[head.weight]
             # All ranks must cut the rows alike.
             ranks = 1 if self._shard is None else peers.Group(self._shard.group).size
             columns = len(weight) if self._shard is None else -(-self._shard.total // ranks)
-            row_bytes += columns * head.dtype.itemsize
-            if head.dtype != weight.dtype and wanted:
-                row_bytes += columns * weight.itemsize
-            if head.weight in wanted and weight.itemsize == 2:
-                wide_bytes += columns * weight.shape[1] * 2
-        size = _rows_in(BUFFER_BYTES, row_bytes)
-        if not self._walk.is_row_wise or self._count <= size:
-            return max(self._count, 1), False
-        if wide_bytes <= BUFFER_BYTES // 2:
-            return _rows_in(BUFFER_BYTES - wide_bytes, row_bytes), True
-        return size, self._count > _MOST_ROUNDINGS * size
+            is_copied = has_gradients and head.dtype != weight.dtype
+            row_bytes += columns * (head.dtype.itemsize + is_copied * weight.itemsize)
+        return min(rows_in(BUFFER_BYTES, row_bytes), max(self._count, 1))
 
-    def _counted(self) -> Any:
+    def needs_wide_sum(self, asked: tuple[int, ...]) -> bool:
+        """Whether chunks add to the gradient of a weight in a half type."""
+        weights = [self._operands[v.weight] for v in self._walk.heads if v.weight in asked]
+        return self._count > self._size and any(each.itemsize == 2 for each in weights)
+
+    def counted(self) -> Any:
         """The rows that are not ignored, or None for all. On a GPU, their count takes a wait."""
         mask, first = self._walk.mask, self._operands[0]
         if mask is None or not first.is_cpu:
@@ -63,7 +59,7 @@ class Chunks:
 
     def _each(self) -> Iterator[tuple[Rows, Values]]:
         """The rows of each chunk, and the piece's inputs for them. There is at least one."""
-        walk, operands, counted = self._walk, self._operands, self._counted()
+        walk, operands, counted = self._walk, self._operands, self.counted()
         count = self._count if counted is None else len(counted)
         buffers = [
             _new_buffer(operands[head.weight], min(count, self._size), head.dtype)
@@ -130,7 +126,7 @@ class Chunks:
         found = self._of_inputs(inputs, given, walk.inputs_behind(gradients.asked), tuple(seeds))
         for place, gradient in found.items():
             if place < len(heads):
-                gradients.add_head(heads[place], rows, gradient, self._is_wide)
+                gradients.add_head(heads[place], rows, gradient, self._count > self._size)
             else:
                 at, is_cut = walk.others[place - len(heads)]
                 gradients.add(at, rows if is_cut else None, gradient)
@@ -184,7 +180,7 @@ class Gradients:
             self._sums[at] = (like.new_zeros if like.is_cpu else like.new_empty)(like.shape)
         return self._sums[at]
 
-    def add_head(self, head: Any, rows: Rows, of_logits: Any, is_wide: bool) -> None:
+    def add_head(self, head: Any, rows: Rows, of_logits: Any, has_more: bool) -> None:
         weight = self._operands[head.weight]
         if head.bias in self.asked:
             self.add(head.bias, None, of_logits.sum(0, dtype=torch.float32))
@@ -202,7 +198,7 @@ class Gradients:
                 self.add(head.hidden, rows, part)
         if head.weight in self.asked:
             if head.weight not in self._sums:
-                self._sums[head.weight] = WeightGradient(weight, is_wide)
+                self._sums[head.weight] = WeightGradient(weight, has_more and weight.itemsize == 2)
             self._sums[head.weight].add(of_logits, self._operands[head.hidden][rows])
 
     def finished(self, factor: Any = None) -> list[Any]:
@@ -219,7 +215,7 @@ class Gradients:
         return results
 
 
-def _rows_in(space: int, row_bytes: int) -> int:
+def rows_in(space: int, row_bytes: int) -> int:
     rows = max(space // max(row_bytes, 1), 1)
     return rows // (2 * ALIGNMENT) * (2 * ALIGNMENT) or rows
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from samp._arguments import Values
 from samp._call import dynamo, operators
+from samp._staged import columns
 from samp._staged.chunks import Chunks, Gradients
 from samp._torch import Tensor, is_compiling, kind_of_number, torch
 
@@ -70,7 +71,12 @@ def _gradients(
     walk: "Walk", operands: Values, shard: Any, wanted: Values, saved: Values, *seeds: Any
 ) -> list[Any]:
     asked, by_place = walk.reaching(wanted, tuple(seeds[0])), dict(zip(*seeds, strict=True))
-    return Chunks(walk, operands, shard, wanted).backward(asked, saved, by_place).finished()
+    chunks = Chunks(walk, operands, shard, wanted)
+    if shard is None and chunks.needs_wide_sum(asked) and chunks.counted() is None:
+        found = columns.gradients(walk, operands, wanted, asked, saved, by_place)
+        if found is not None:
+            return found
+    return chunks.backward(asked, saved, by_place).finished()
 
 
 def _found(key: str, shard_key: str, operands: list[Any], wanted: list[int]) -> Values:

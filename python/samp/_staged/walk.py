@@ -12,6 +12,7 @@ from samp._differentiate.autograd import check_first_order
 from samp._differentiate.reverse import Reversal
 from samp._staged import graphs, opaque
 from samp._staged.chunks import Chunks
+from samp._staged.columns import on_some_columns
 from samp._staged.piece import Derive, Piece, with_dense_columns
 from samp._staged.skipping import counted_rows
 from samp._torch import Tensor, is_compiling, torch
@@ -69,7 +70,11 @@ class Walk:
         # For each input, the outputs that depend on it, and why some of those have no gradient.
         self._reach = [_reach_of(owner, piece.outputs, each) for each in piece.inputs]
         self._columns = [node.attributes["columns"] for node in heads]
+        narrowed = on_some_columns(piece.backward._function, piece.inputs[0].cols)
+        self.backward_on_columns = derive(narrowed, piece.backward._names)
+        # The backwards that have turned out to need the slower way.
         self.cannot_overwrite: set[Values] = set()
+        self.needs_whole_rows: set[Values] = set()
         # A compiled graph names it by this in any process.
         recipe = repr((owner, piece.digest(), self.heads, handle))
         self.key = f"{owner} {hashlib.sha256(recipe.encode()).hexdigest()}"
