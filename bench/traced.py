@@ -9,13 +9,12 @@ import inputs
 import programs
 import timer
 import torch
-from case import COMPILED, FLOOR, SAMP, Call, Case, UnsupportedError, Work
+from case import COMPILED, FLOOR, SAMP, Call, Case, Work
 from ops.checks import assert_uniform
 from torch import Tensor
 
 import samp
 
-NOT_TRACED_YET = ("typical", "sampler_chain")
 CHECKED_ROWS = 256
 # Every shape gets kernels of its own, which are faster than those for dynamic shapes.
 MAX_SHAPES = 1024
@@ -78,21 +77,10 @@ def work(program: Any, reads: int, rows: int, with_backward: bool, peer: str) ->
     if peer == FLOOR:
         call = functools.partial(move_bytes, reads, with_backward)
         return Work(batches, {"": call}, [timer.device])
-    function = _traced(program, batches[0]) if peer == SAMP else compiled(program)
+    function = samp.jit(program) if peer == SAMP else compiled(program)
     routes = {"": functools.partial(step, function, with_backward)}
     judge = functools.partial(check, program, with_backward, batches[0])
     return Work(batches, routes, [timer.device], judge)
-
-
-def _traced(program: Any, batch: Batch) -> Any:
-    function = samp.jit(program)
-    try:
-        function.mlir(*batch)
-    except (TypeError, ValueError, AttributeError) as error:
-        if program.__name__ in NOT_TRACED_YET:
-            raise UnsupportedError(f"does not trace: {error}") from None
-        raise
-    return function
 
 
 CASES = [

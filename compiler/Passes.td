@@ -17,6 +17,12 @@ def SampDecompose : Pass<"samp-decompose", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::mlir::arith::ArithDialect", "::samp::row::RowDialect"];
 }
 
+def SampUnsort : Pass<"samp-unsort", "::mlir::ModuleOp"> {
+  let summary = "Replaces the sort of a wide row by searches for the ends of prefixes, where it can";
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
+                           "::samp::row::RowDialect"];
+}
+
 def SampRewrite : Pass<"samp-rewrite", "::mlir::ModuleOp"> {
   let summary = "Applies the laws of algebra that save a read of the row";
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",

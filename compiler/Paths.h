@@ -12,6 +12,7 @@ inline constexpr auto kPaths = std::to_array<std::string_view>({
     "sampler: an invalid row",
     "sampler: a race with no filter",
     "sampler: a race among the best 64",
+    "sampler: a race in a narrowed row",
     "sampler: weighing what min_p or top_k keeps",
     "sampler: a draw checked on the row",
     "sampler: a draw that needs no check",

@@ -55,11 +55,12 @@ void addDecomposition(OpPassManager &passes, bool forShards) {
 
 void addFusion(OpPassManager &passes, bool fuse, bool rewrite, int reserve) {
   addDecomposition(passes, /*forShards=*/false);
-  if (rewrite) {
-    passes.addPass(createSampRewrite());
-    passes.addNestedPass<func::FuncOp>(createSampTagRows());
-    passes.addPass(createCSEPass());
-  }
+  if (rewrite)
+    for (const auto create : {createSampUnsort, createSampRewrite}) {
+      passes.addPass(create());
+      passes.addNestedPass<func::FuncOp>(createSampTagRows());
+      passes.addPass(createCSEPass());
+    }
   passes.addPass(createSampPartition({fuse, reserve}));
   passes.addPass(createSampToRow());
   passes.addNestedPass<func::FuncOp>(createRowExpandSampler());

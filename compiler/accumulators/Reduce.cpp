@@ -95,12 +95,14 @@ public:
   FloatSum(const SweepContext &sweep, row::ReduceOp op) : SlottedSum(sweep, {}, false), op_(op) {}
 
   Vals start() override { return {e_.f32(0)}; }
+  void digest(const Pack &pack) override { treeSum(termsOf(pack).lanes()); }
 
 private:
+  Val termsOf(const Pack &pack) { return select(pack.mask(), pack.valueOf(op_.getValue()), 0); }
+
   Vals sumTile(const Tile &tile) override {
-    return {sumOfPacks(llvm::map_to_vector(tile.packs, [&](const Pack &pack) {
-      return select(pack.mask(), pack.valueOf(op_.getValue()), 0);
-    }))};
+    return {sumOfPacks(
+        llvm::map_to_vector(tile.packs, [&](const Pack &pack) { return termsOf(pack); }))};
   }
 
   Vals add(const Vals &left, const Vals &right) override { return {left[0] + right[0]}; }

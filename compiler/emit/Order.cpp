@@ -46,8 +46,16 @@ Val Order::key(Val value) const {
   Emitter &e = value.emitter();
   if (keyBits() == 16)
     return keyPair(value.splat(2)) & kUpperHalf;
-  const Val word = e.make<simt::CanonicalOp>(value).bitcast(e.getI32Type());
-  const Val key = word ^ (signFill(word) | kSign);
+  return keyOfWord(e.make<simt::CanonicalOp>(value).bitcast(e.getI32Type()));
+}
+
+Val Order::keyInSweep(Val value) const {
+  const Val word = (value + 0.0).bitcast(value.emitter().getI32Type());
+  return keyOfWord(select(value.equals(value), word, ~kSign));
+}
+
+Val Order::keyOfWord(Val canonical) const {
+  const Val key = canonical ^ (signFill(canonical) | kSign);
   return smallest_ ? ~key : key;
 }
 

@@ -17,6 +17,8 @@ public:
   [[nodiscard]] int keyBits() const { return static_cast<int>(element_.getIntOrFloatBitWidth()); }
 
   [[nodiscard]] Val key(Val value) const;
+  /// The same for an f32, in ops that a sweep's body may hold.
+  [[nodiscard]] Val keyInSweep(Val value) const;
   [[nodiscard]] Vals keys(Val pack) const;
   /// The largest key among the lanes that `mask` allows, which must be one at least.
   [[nodiscard]] Val bestKey(Val pack, Val mask) const;
@@ -25,6 +27,7 @@ public:
 
 private:
   [[nodiscard]] Val keyPair(Val pair) const;
+  [[nodiscard]] Val keyOfWord(Val canonical) const;
 
   mlir::Type element_;
   bool smallest_;

@@ -100,7 +100,29 @@ Val apply(Emitter &e, Operation *op, const Vals &operands) {
       });
 }
 
+/// Probabilities are seldom near 1, so a pack of them can skip the series.
+void expandPackedLogarithm(Operation *op) {
+  Emitter e(op);
+  const Val result = e(op->getResult(0));
+  const Vals xs = e(op->getOperand(0)).to(e.getF32Type()).lanes();
+  Val nearest;
+  for (const Val x : xs)
+    nearest = nearest.exists() ? e.make<arith::MinNumFOp>(nearest, abs(x - 1)) : abs(x - 1);
+  auto ofEach = [&](function_ref<Val(Val)> function) {
+    return llvm::map_to_vector<4>(xs, function);
+  };
+  const Vals far = ofEach([&](Val x) { return isa<math::LogOp>(op) ? log2(x) * ln2 : log2(x); });
+  const Vals lanes = e.ifElse(
+      nearest < kNear, [&] { return ofEach([&](Val x) { return apply(e, op, {x}); }); },
+      [&] { return far; });
+  result.get().replaceAllUsesWith(e.vector(lanes).to(result.elementType()));
+  op->erase();
+}
+
 void expand(Operation *op) {
+  if (auto pack = dyn_cast<VectorType>(op->getResult(0).getType());
+      pack && pack.getNumElements() > 1 && isa<math::LogOp, math::Log2Op>(op))
+    return expandPackedLogarithm(op);
   Emitter e(op);
   const Val result = e(op->getResult(0));
   const bool isVector = isa<VectorType>(result.type());

@@ -169,10 +169,7 @@ private:
     if (!kernel_.branches && !kernel_.hasLists && kernel_.largestK == 0) {
       // With fewer rows under way, each is still in the cache when it is read again.
       if (kernel_.rereadBytes >= 2 * kCachedBytes)
-        return {.team = 512,
-                .cluster = static_cast<int>(std::min<uint64_t>(
-                    8, llvm::bit_floor<uint64_t>(kernel_.rereadBytes / kCachedBytes))),
-                .depth = 2};
+        return keepingRowsCached();
       // Where a merge costs next to nothing, small blocks share the work out more evenly.
       if (kernel_.floatSums == 0 && packs_ >= kLongPacks / 2)
         return {.team = 256, .cluster = 8, .depth = kernel_.lean ? 2 : 1};
@@ -193,10 +190,26 @@ private:
         .team = team, .depth = kernel_.lean && !selectsMany_ ? 2 : 1, .registers = kUsualRegisters};
   }
 
+  [[nodiscard]] Schedule keepingRowsCached() const {
+    // A warp with fewer than two tiles would leave most others waiting for it.
+    const int64_t most = std::clamp(packs_ / (2 * 512 * kTileUnroll), 1, 8);
+    const auto cluster = static_cast<int>(
+        llvm::bit_floor<uint64_t>(std::min(kernel_.rereadBytes / kCachedBytes, most)));
+    if (needsRegisters_)
+      return {
+          .team = 256, .cluster = std::min(cluster, 2), .depth = 2, .registers = kAmpleRegisters};
+    return {.team = kernel_.heavy ? 256 : 512, .cluster = cluster, .depth = kernel_.heavy ? 1 : 2};
+  }
+
   [[nodiscard]] Schedule roomySampler() const {
+    // The batch waits for the rows that are read again, and a larger block ends those sooner.
+    if (kernel_.oftenFallsBack)
+      return {.team = std::clamp(usefulThreads_ / 2, 128, 512),
+              .depth = 2,
+              .registers = kAmpleRegisters};
     const bool isPlain = kernel_.floatSums <= 1 && !kernel_.widensTiles;
     Schedule paired{.team = std::clamp(usefulThreads_ / 2, 128, 256),
-                    .depth = isPlain || kernel_.widensTiles ? 2 : 4,
+                    .depth = isPlain || kernel_.widensTiles || kernel_.hasFallback ? 2 : 4,
                     .registers = kAmpleRegisters};
     // Without overlap inputs are read-only. ptxas then lifts later loads above a result's stores.
     if (isPlain && kernel_.rereadBytes > 0 && target_.arch < kFirstClusterArch)

@@ -32,6 +32,8 @@ inline constexpr size_t kMostLeanOps = 4;
 inline constexpr int kMostUnmaskedOps = 20;
 /// A selection that reads the row again writes out no longer a body for several packs at once.
 inline constexpr size_t kMostRepeatedOps = 32;
+/// From here on, a formula with an exponential or the like takes longer than its loads.
+inline constexpr int kLeastHeavy = 12;
 /// Above so many instructions, arithmetic moves into functions, each with `kLeastOutlined` or more.
 inline constexpr int kMostInline = 128, kLeastOutlined = 8;
 

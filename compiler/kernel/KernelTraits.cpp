@@ -39,10 +39,11 @@ void noteWork(KernelTraits &traits, row::SweepOp sweep, bool isInBranch) {
   const auto sums = static_cast<int>(
       llvm::count_if(traitsOf(sweep), std::mem_fn(&AccumulatorTraits::sumsFloats)));
   traits.floatSums = std::max(traits.floatSums, sums);
-  traits.holdsManyLoads |= isWide(sweep) && sums > 1 && loadsPerPack(sweep) > 1 &&
-                           llvm::any_of(sweep.getOps<row::SoftmaxOp>(), [](row::SoftmaxOp sum) {
-                             return sum.getValues() != nullptr;
-                           });
+  traits.holdsManyLoads |=
+      isWide(sweep) && sums > 1 && (loadsPerPack(sweep) > 1 || isHeavy(sweep)) &&
+      llvm::any_of(sweep.getOps<row::SoftmaxOp>(),
+                   [](row::SoftmaxOp sum) { return sum.getValues() != nullptr; });
+  traits.heavy |= isHeavy(sweep);
   traits.widensTiles |= isWide(sweep) && sumsWidened(sweep);
 }
 
@@ -82,6 +83,9 @@ KernelTraits KernelTraits::of(func::FuncOp kernel) {
     traits.shared.emplace_back(
         [bytes = ListLayout::of(list).bytes()](const Schedule &) { return bytes; });
   }
+  traits.hasFallback = llvm::any_of(kernel.front(), [](Operation &op) { return isFallback(&op); });
+  traits.oftenFallsBack =
+      llvm::any_of(kernel.front(), [](Operation &op) { return isOftenTaken(&op); });
   traits.exitsEarly = !kernel.getOps<row::ExitIfOp>().empty();
   traits.fills = !kernel.getOps<row::FillOp>().empty();
   return traits;

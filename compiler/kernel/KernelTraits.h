@@ -37,8 +37,13 @@ struct KernelTraits {
   bool branches = false;
   /// Whether its wide sweeps do too little for each column to be limited by arithmetic.
   bool lean = true;
+  /// Whether one of them is limited by it.
+  bool heavy = false;
+  /// Whether it has fallbacks, and one that a batch of real rows will surely take.
+  bool hasFallback = false;
+  bool oftenFallsBack = false;
   /// Whether a sweep reads several buffers in a branch, beside all that the kernel keeps for later,
-  /// or for a softmax mean and another sum.
+  /// or has a softmax mean and another sum, of several buffers or a heavy formula.
   bool holdsManyLoads = false;
   /// Whether it keeps tables of lists, which take a block each.
   bool hasLists = false;

@@ -185,6 +185,21 @@ SmallVector<Value> tableGuardsOf(row::SweepOp sweep) {
   return llvm::filter_to_vector(guards, [&](Value each) { return slotOf(each) == slotOf(widest); });
 }
 
+int weightOf(ArrayRef<Operation *> ops) {
+  int weight = 0;
+  for (Operation *op : ops)
+    weight += isa<math::MathDialect>(op->getDialect()) ? 4 : 1;
+  return weight;
+}
+
+bool isHeavy(row::SweepOp sweep) {
+  const auto formula =
+      llvm::filter_to_vector(llvm::make_pointer_range(*sweep.getBody()), [](Operation *op) {
+        return op->hasTrait<OpTrait::Elementwise>() || isa<func::CallOp>(op);
+      });
+  return isWide(sweep) && llvm::any_of(formula, isApproximate) && weightOf(formula) >= kLeastHeavy;
+}
+
 bool keepsSlots(row::SweepOp sweep) { return anyHas(sweep, &AccumulatorTraits::keepsSlots); }
 
 bool hasFloatSum(row::SweepOp sweep) { return anyHas(sweep, &AccumulatorTraits::sumsFloats); }

@@ -49,6 +49,11 @@ bool isApproximate(mlir::Operation *op);
 /// widest of them. None if anything approximate depends on those rows.
 llvm::SmallVector<mlir::Value> tableGuardsOf(row::SweepOp sweep);
 
+/// About how long these elementwise ops take for one column, in units of an addition.
+int weightOf(llvm::ArrayRef<mlir::Operation *> ops);
+/// Whether arithmetic limits a sweep, and memory does not.
+bool isHeavy(row::SweepOp sweep);
+
 /// One for each accumulator.
 llvm::SmallVector<AccumulatorTraits> traitsOf(row::SweepOp sweep);
 bool keepsSlots(row::SweepOp sweep);

@@ -53,12 +53,17 @@ Vals drawTruncated(row::UpToEndOp cut, RowEvaluator &row, Val given, const Rando
       });
 }
 
+template <class Op>
+Filters filtersOf(Op op, RowEvaluator &row) {
+  return {row.scalar(op.getTopK()), row.scalar(op.getTopP()), row.scalar(op.getMinP()),
+          op.getJoint()};
+}
+
 Vals sweep(ir::SampleOp op, RowEvaluator &row) {
   const Val seed = row.scalar(op.getSeed());
   const Val position = row.scalar(op.getPosition());
   const Val temperature = row.scalar(op.getTemperature());
-  const Filters filters{row.scalar(op.getTopK()), row.scalar(op.getTopP()),
-                        row.scalar(op.getMinP()), op.getJoint()};
+  const Filters filters = filtersOf(op, row);
   const Val logits = row.define(op.getLogits());
   const Val words = row.define(op.getBitmask());
   auto fromRow = [&] {
@@ -72,11 +77,23 @@ Vals sweep(ir::SampleOp op, RowEvaluator &row) {
   return drawTruncated(cut, row, temperature, {seed, position, Stream::Sample}, fromRow);
 }
 
+Vals sweepListed(row::ListedSampleOp op, RowEvaluator &row) {
+  const Val seed = row.scalar(op.getSeed());
+  const Val position = row.scalar(op.getPosition());
+  const Val temperature = row.scalar(op.getTemperature());
+  const Filters filters = filtersOf(op, row);
+  const Val logits = row.define(op.getLogits());
+  const SamplerSteps steps{logits,       {}, temperature, filters, row.define(op.getColumns()),
+                           op.getWidth()};
+  return {steps.token(seed, position, Stream::Sample), steps.valid};
+}
+
 } // namespace
 
 void attachSample(MLIRContext &context) {
   attachDecomposition<decompose>(context);
   attachSweep<sweep>(context);
+  attachSweep<sweepListed>(context);
 }
 
 } // namespace samp::compiler

@@ -6,7 +6,6 @@
 #include "compiler/kernel/Heuristics.h"
 #include "compiler/kernel/SweepShape.h"
 #include "compiler/row/Scalarizer.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -18,13 +17,6 @@ namespace samp::compiler {
 #include "compiler/Passes.h.inc"
 
 namespace {
-
-int weightOf(ArrayRef<Operation *> ops) {
-  int weight = 0;
-  for (Operation *op : ops)
-    weight += isa<math::MathDialect>(op->getDialect()) ? 4 : 1;
-  return weight;
-}
 
 bool isOnPacks(Operation *op) {
   return op->hasTrait<OpTrait::Elementwise>() && isa<VectorType>(op->getResult(0).getType());

@@ -61,10 +61,9 @@ bool Decomposer::isNormalized(Value value) {
 
 Values Decomposer::softmaxStats(Value logits, int64_t rows) {
   auto type = RankedTensorType::get({rows}, getF32Type());
-  if (auto kept = narrowest(logits).getDefiningOp<row::UpToEndOp>()) {
-    auto end = kept.getValue().getDefiningOp<row::KeptEndOp>();
-    return {cast(end.getShift(), type), cast(end.getLogSum(), type)};
-  }
+  if (auto kept = narrowest(logits).getDefiningOp<row::UpToEndOp>())
+    if (auto end = kept.getValue().getDefiningOp<row::KeptEndOp>())
+      return {cast(end.getShift(), type), cast(end.getLogSum(), type)};
   return row::SoftmaxStatsOp::create(*this, type, type, narrowest(logits)).getResults();
 }
 

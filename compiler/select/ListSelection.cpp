@@ -46,7 +46,8 @@ Vals ListSelection::searched() {
   SmallVector<ListSelection *> sharers;
   for (Accumulator *each : sweep_.accumulators)
     if (auto *other = dynamic_cast<ListSelection *>(each);
-        other && other->guess_ && other->value_ == value_ &&
+        other && other->guess_ && other->value_ == value_ && other->masses_ == masses_ &&
+        other->guess_->goesToEntry == guess_->goesToEntry &&
         other->order_.isSmallest() == order_.isSmallest() &&
         Emitter::raw(other->guess_->weighing) == Emitter::raw(guess_->weighing))
       sharers.push_back(other);
@@ -64,7 +65,7 @@ Vals ListSelection::searched() {
   const Vals results = visiting<row::TeamSearchOp>(
       types, guards, all(&Guess::target), all(&Guess::list), all(&Guess::count),
       all(&Guess::lowest), all(&Guess::highest), all(&Guess::above), Emitter::raw(guess_->weighing),
-      ArrayRef(exact));
+      ArrayRef(exact), guess_->goesToEntry);
   for (auto [nth, each] : llvm::enumerate(sharers))
     each->found_ = Vals(ArrayRef(results).slice(3 * nth, 3));
   return found_;

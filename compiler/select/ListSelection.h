@@ -17,6 +17,7 @@ protected:
     Val target, list, count, lowest, highest, above;
     Vals weighing;
     bool isExact = false;
+    bool goesToEntry = false;
   };
 
   [[nodiscard]] Ranking ranking() const { return Ranking::compact(order_, sweep_.map.columns); }
@@ -46,12 +47,16 @@ protected:
                        sweep_.map.width, order_.isSmallest());
     const mlir::OpBuilder::InsertionGuard guard(e_);
     mlir::Block *visit = e_.createBlock(&op.getVisit(), {}, e_.getI32Type(), e_.getLoc());
-    row::YieldOp::create(e_, sweep_.reader.revisit(e_(visit->getArgument(0))).valueOf(value_));
+    const Pack pack = sweep_.reader.revisit(e_(visit->getArgument(0)));
+    const Val values = pack.valueOf(value_);
+    row::YieldOp::create(e_, values, masses_ ? pack.valueOf(masses_) : Val());
     return e_(op.getResults());
   }
 
   /// It must be set by the end of the merges, if there is anything to search.
   std::optional<Guess> guess_;
+  /// The weights of the columns, if they do not follow from the values.
+  mlir::Value masses_;
 
 private:
   Vals found_;

@@ -22,7 +22,9 @@ int64_t capacityOf(row::PrefixOp op) {
 class PrefixSearch : public ListSelection {
 public:
   PrefixSearch(const SweepContext &sweep, row::PrefixOp op)
-      : ListSelection(sweep, op.getValue(), false), op_(op) {}
+      : ListSelection(sweep, op.getValue(), op.getSmallest()), op_(op) {
+    masses_ = op.getMasses();
+  }
 
   [[nodiscard]] Val isActive() const override { return e_(op_.getGuard()); }
 
@@ -31,6 +33,7 @@ public:
     Guess &guess = guess_.emplace(noGuess(e_(op_.getTarget()), list_.entries));
     guess.weighing = e_(op_.getWeighing());
     guess.isExact = true;
+    guess.goesToEntry = op_.getToEntry();
     if (!op_.getList())
       return {};
     const Vals bracket =
@@ -46,11 +49,12 @@ public:
       return state;
     const Val isClosed = guess_->highest < llvm::maxUIntN(ranking().bits());
     Val sum = state[0];
-    for (const PackRun &run : runsOf(tile)) {
+    for (const auto &[nth, run] : llvm::enumerate(runsOf(tile))) {
       const Val above = e_.ifElse(
           isClosed, [&] { return Vals{passing(run, guess_->highest + 1)}; },
           [&] { return Vals{e_.i32(0)}; })[0];
-      sum = plusWeights(sum, run, above);
+      sum = masses_ ? plusMasses(sum, ArrayRef(tile.packs).drop_front(nth * kTileUnroll), above)
+                    : plusWeights(sum, run, above);
       list(run, passing(run, guess_->lowest) & ~above, list_);
     }
     return {sum};
@@ -82,6 +86,8 @@ public:
     Vals results{select(wide.equals(wide), wide, -kInfinity),
                  reported(select(canTie, min(ranking().position(found[1]), columns) + 1, columns)),
                  found[2]};
+    if (op_.getToEntry())
+      results[1] = ranking().position(found[1]);
     if (op_.getList())
       results.append({list_.entries, found[0]});
     return results;
@@ -97,6 +103,20 @@ private:
     return forEachLane(bits, {sum}, [&](Val lane, Val, const Vals &carried) {
       return Vals{carried[0] + weighing.weight(laneAt(run.values, lane))};
     })[0];
+  }
+
+  /// For the run that starts these packs. Most of the row may lie above the bracket, so no loop
+  /// takes one column at a time.
+  Val plusMasses(Val sum, ArrayRef<Pack> packs, Val bits) {
+    auto add = [&] {
+      Val total = sum;
+      int lane = 0;
+      for (const Pack &pack : packs.take_front(kTileUnroll))
+        for (const Val mass : pack.valueOf(masses_).lanes())
+          total = total + weightRoundedUp(select((bits & 1U << lane++).differs(0), mass, 0));
+      return Vals{total};
+    };
+    return e_.ifElse(bits.differs(0), add, [&] { return Vals{sum}; })[0];
   }
 
   mutable row::PrefixOp op_;
@@ -119,7 +139,9 @@ struct Description : AccumulatorModel<Description, row::PrefixOp> {
   static Vals answerFor(row::PrefixOp op, Operation *other, const Vals &own) {
     auto same = dyn_cast<row::PrefixOp>(other);
     if (!same || same.getValue() != op.getValue() || same.getTarget() != op.getTarget() ||
-        !llvm::equal(same.getWeighing(), op.getWeighing()) || same.getList() != op.getList())
+        !llvm::equal(same.getWeighing(), op.getWeighing()) || same.getList() != op.getList() ||
+        same.getMasses() != op.getMasses() || same.getSmallest() != op.getSmallest() ||
+        same.getToEntry() != op.getToEntry())
       return {};
     widenGuard(op, same.getGuard());
     return own;

@@ -26,8 +26,13 @@ public:
   Vals run() {
     markPath(e_, "guess: a bracket from a sample");
     readSample();
-    const Val rank = weighing_.exists() ? rankByMass() : toFloat(target_) * share_;
-    const Val wanted = marginFor(rank);
+    const Val rank = weighing_.hasMasses() ? rankByOwnMasses()
+                     : weighing_.exists()  ? rankByMass()
+                                           : toFloat(target_) * share_;
+    Val wanted = marginFor(rank);
+    // Masses that the sample has missed may lie on either side.
+    if (weighing_.hasMasses())
+      wanted = max(wanted, room() / 3);
     Val fromTop = rank + wanted <= room();
     if (!weighing_.exists())
       fromTop = fromTop | (target_ <= capacity_ / kListPerCount);
@@ -77,8 +82,10 @@ private:
     }
     simt::WarpBarrierOp::create(e_);
     for (auto &[exists, request] : requests)
-      for (const Column &column : row_.evaluate(std::move(request)))
+      for (const Column &column : row_.evaluate(std::move(request))) {
         sample_.push_back(select(both(exists, column.inRow), column.entry, 0));
+        masses_.push_back(column.mass);
+      }
   }
 
   /// A prefix's mass is mostly in a few entries, which a sample misses. The rest is in many small
@@ -109,6 +116,33 @@ private:
     return toFloat(reduceInBlock(team_, simt::Combiner::Add, count));
   }
 
+  /// The same where masses do not follow the order. This bisects for the key, and no one entry
+  /// counts for much, since a large mass is in the sample by luck.
+  Val rankByOwnMasses() {
+    constexpr int kKeyBits = 20, kUnit = 1 << 16;
+    const Val isLightFirst = weighing_.rest < 0;
+    const Val scale = e_.f32(kUnit / share_) / max(abs(weighing_.rest), 1 / kUnitWeight);
+    Vals heads, parts;
+    for (auto [entry, mass] : llvm::zip_equal(sample_, masses_)) {
+      heads.push_back(row_.ranking.head(entry));
+      parts.push_back(select(entry > 0, clamp(mass * scale, 0, kUnit / 4.0), 0));
+    }
+    const Val pivot =
+        e_.forRange(e_.i32(0), kKeyBits, 1, {e_.i32(0)}, [&](Val step, const Vals &state) {
+          const Val raised = state[0] | e_.i32(1U << 31) >> step;
+          Val light = e_.f32(0);
+          for (auto [head, part] : llvm::zip_equal(heads, parts))
+            light = light + select((head < raised) ^ isLightFirst, part, 0);
+          const Val isShort = reduceInBlock(team_, simt::Combiner::Add, toInteger(light)) < kUnit;
+          team_.blockBarrier();
+          return Vals{select(isShort ^ isLightFirst, raised, state[0])};
+        })[0];
+    Val count = e_.i32(0);
+    for (const Val head : heads)
+      count = count + (head > pivot).to(count.type());
+    return toFloat(reduceInBlock(team_, simt::Combiner::Add, count));
+  }
+
   const Visitor &row_;
   Team &team_;
   Emitter &e_;
@@ -119,6 +153,7 @@ private:
   double share_;
   /// Zero stands for no entry.
   Vals sample_;
+  Vals masses_;
 };
 
 } // namespace

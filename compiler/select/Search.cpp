@@ -108,7 +108,8 @@ private:
           const Val shift = window.shift(), one = e_.constant(shift.type(), 1);
           const Val lowest = window.lowest + (bin.lowest.to(shift.type()) << shift);
           const Val highest = lowest + min((one << shift) - 1, window.highest - lowest);
-          const Val isOpen = both(both(bin.reaching > target_, shift > 0), isExact_);
+          const Val holdsMore = op_.getToEntry() ? bin.reaching >= target_ : bin.reaching > target_;
+          const Val isOpen = both(both(holdsMore, shift > 0), isExact_);
           const Val lacksList = both(count > capacity_, listsAll_);
           markPath(e_, "search: a list that overflowed", count > capacity_);
           return Vals{isOpen | lacksList, lowest, highest,       bin.above,
@@ -145,7 +146,12 @@ private:
     const Val isInside = both(distance <= window.highest - window.lowest, exists);
     const Val bin =
         select(isInside, (distance >> window.shift()).to(e_.getI32Type()), Histogram::kBins);
-    histogram_.add(bin, weighing_.weight(row_.order.value(row_.ranking.key(entry))));
+    if (weighing_.hasMasses())
+      e_.ifThen(isInside, [&] {
+        histogram_.add(bin, weightRoundedUp(row_.massAt(row_.ranking.position(entry))));
+      });
+    else
+      histogram_.add(bin, weighing_.weight(row_.order.value(row_.ranking.key(entry))));
   }
 
   /// Past the list's end, it repeats the last entry.

@@ -51,6 +51,11 @@ public:
     return {bound.find()};
   }
 
+  void digest(const Pack &pack) override {
+    if (algorithm_ == Algorithm::Threshold)
+      packEntry(pack);
+  }
+
   Vals update(const Vals &state, const Tile &tile) override {
     if (algorithm_ == Algorithm::Sample)
       for (const PackRun &run : runsOf(tile))

@@ -1,5 +1,6 @@
 #include "compiler/select/Visitor.h"
 
+#include "compiler/emit/Lanes.h"
 #include "compiler/kernel/Heuristics.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
@@ -29,21 +30,30 @@ Visitor::Request Visitor::request(Val pack) const {
   return request;
 }
 
-Val Visitor::valuesOf(Request request) const {
+Vals Visitor::yielded(Request request) const {
   Block &body = region_.front();
   for (Operation &inner : llvm::make_range(endOfLoads(), std::prev(body.end())))
     e.clone(inner, request.values);
-  return e(request.values.lookupOrDefault(Value(cast<row::YieldOp>(body.back()).getValues())));
+  return llvm::map_to_vector<4>(body.back().getOperands(), [&](Value each) {
+    return e(request.values.lookupOrDefault(each));
+  });
+}
+
+Val Visitor::massAt(Val column) const {
+  const Val masses = yielded(request(column / map.width))[1];
+  return laneAt({masses}, column % map.width);
 }
 
 SmallVector<Column> Visitor::evaluate(Request request) const {
   const Val pack = request.pack;
-  const Vals keys = order.keys(valuesOf(std::move(request)));
+  const Vals packs = yielded(std::move(request));
+  const Vals keys = order.keys(packs[0]);
   SmallVector<Column> columns;
   const Val first = pack * map.width;
   for (int lane = 0; lane < map.width; ++lane) {
     const Val index = first + lane;
-    columns.push_back({keys[lane], ranking.entry(keys[lane], index), tiling.holds(index, lane)});
+    columns.push_back({keys[lane], ranking.entry(keys[lane], index), tiling.holds(index, lane),
+                       packs.size() > 1 ? packs[1].lane(lane) : Val()});
   }
   return columns;
 }

@@ -14,6 +14,8 @@ struct Column {
   Val entry;
   /// It exists only if a pack may be partial.
   Val inRow;
+  /// It exists only if the region yields masses.
+  Val mass;
 };
 
 class Visitor {
@@ -36,7 +38,8 @@ public:
   Visitor(Team &team, Op op) : Visitor(team, op, visitedType(op.getVisit())) {}
 
   [[nodiscard]] Request request(Val pack) const;
-  [[nodiscard]] Val valuesOf(Request request) const;
+  [[nodiscard]] Val valuesOf(Request request) const { return yielded(std::move(request))[0]; }
+  [[nodiscard]] Val massAt(Val column) const;
   [[nodiscard]] llvm::SmallVector<Column> evaluate(Request request) const;
   /// Whether the region is short enough to be written out several times.
   [[nodiscard]] bool isBrief() const;
@@ -50,6 +53,8 @@ public:
 
 private:
   static mlir::Type visitedType(mlir::Region &region);
+  /// The pack's values, and its masses if it has any.
+  [[nodiscard]] Vals yielded(Request request) const;
   [[nodiscard]] mlir::Block::iterator endOfLoads() const;
 
   mlir::Region &region_;

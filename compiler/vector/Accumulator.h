@@ -44,6 +44,9 @@ public:
   /// Finishes the start where it is active. If that leaves the memory idle, it calls `meanwhile`
   /// first, outside any branch.
   virtual Vals prepare(const Vals &state, llvm::function_ref<void()> meanwhile) { return state; }
+  /// Emits what `update` will make of one pack alone, so that the pack's values can be dropped
+  /// before the next is computed. CSE then removes the second copy.
+  virtual void digest(const Pack &pack) {}
   virtual Vals update(const Vals &state, const Tile &tile) { return state; }
   /// Emits the team op that merges the threads' states.
   virtual Vals merge(const Vals &state) { return state; }

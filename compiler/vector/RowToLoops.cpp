@@ -1,4 +1,5 @@
 #include "compiler/Passes.h"
+#include "compiler/kernel/Fallback.h"
 #include "compiler/kernel/Heuristics.h"
 #include "compiler/kernel/SweepShape.h"
 #include "compiler/vector/Accumulator.h"
@@ -18,24 +19,34 @@ namespace samp::compiler {
 
 namespace {
 
+bool hasLongBody(row::SweepOp sweep) {
+  int ops = 0;
+  sweep.getBody()->walk([&](Operation *) { ++ops; });
+  return ops > kMostUnmaskedOps;
+}
+
 /// The schedule's depth is for packs of one 16-byte load. Larger ones take as many more registers,
 /// and a sweep that skips most packs has registers to spare.
 int depthFor(row::SweepOp sweep, const Schedule &schedule) {
   // Each column of a race brings a copy of Philox.
   if (!sweep.getOps<simt::PhiloxOp>().empty())
     return 1;
+  // After a chain of masks, each op has a fallback that repeats the whole chain.
+  if (isInFallback(sweep) && hasLongBody(sweep))
+    return 1;
   const bool skips = llvm::all_of(traitsOf(sweep), std::mem_fn(&AccumulatorTraits::skipsPacks)) &&
                      schedule.aligned && sweep.getBody()->getOperations().size() <= kMostLeanOps;
   return std::max(1, std::max(schedule.depth, skips ? 2 : 1) / loadsPerPack(sweep));
 }
 
-/// Edge packs, divisions, edits and the filter of a large k all branch.
+/// Edge packs, divisions, logarithms, edits and the filter of a large k all branch.
 bool needsPinnedLoads(row::SweepOp sweep, const Schedule &schedule) {
   const bool filters = llvm::any_of(traitsOf(sweep), [&](const AccumulatorTraits &each) {
     return schedule.algorithmFor(each.k) == Algorithm::Sample || each.skipsPacks;
   });
-  const bool branches = llvm::any_of(
-      *sweep.getBody(), llvm::IsaPred<arith::DivFOp, scf::IfOp, scf::WhileOp, row::RecomputeOp>);
+  const bool branches =
+      llvm::any_of(*sweep.getBody(), llvm::IsaPred<arith::DivFOp, math::LogOp, math::Log2Op,
+                                                   scf::IfOp, scf::WhileOp, row::RecomputeOp>);
   const bool inBranch = !isa<func::FuncOp>(sweep->getParentOp()) && hasFloatSum(sweep);
   return isWide(sweep) && schedule.team >= simt::kWarpSize && packWidth(sweep) > 1 &&
          (filters || inBranch || !schedule.aligned || branches);
@@ -77,7 +88,8 @@ TileMap tileMapFor(row::SweepOp sweep, int threads, int depth) {
     return map;
   // Any tile will do, so take as few rounds of loads as the depth allows, all equally full.
   const int packs = std::max(map.packs(), 1);
-  const int rounds = ceilDiv(packs, int64_t{threads} * kTileUnroll * depth);
+  const int inFlight = isInFallback(sweep) && hasLongBody(sweep) ? 1 : kTileUnroll * depth;
+  const int rounds = ceilDiv(packs, int64_t{threads} * inFlight);
   map.unroll = ceilDiv(packs, int64_t{threads} * rounds);
   // Short streams would leave a short range to a few threads.
   if (sweep.getBegin() || sweep.getEnd())
@@ -87,10 +99,7 @@ TileMap tileMapFor(row::SweepOp sweep, int threads, int depth) {
 
 /// Whether the masked loop takes the whole row. Few rows come to a sweep that is in a loop.
 bool hasOneLoop(row::SweepOp sweep) {
-  int ops = 0;
-  sweep.getBody()->walk([&](Operation *) { ++ops; });
-  return isWorthSplitting(sweep) &&
-         (ops > kMostUnmaskedOps || sweep->getParentOfType<scf::WhileOp>());
+  return isWorthSplitting(sweep) && (hasLongBody(sweep) || sweep->getParentOfType<scf::WhileOp>());
 }
 
 /// The threads that run a sweep.
@@ -319,7 +328,16 @@ private:
   }
 
   Vals update(const Vals &state, Tile &tile) {
-    reader_.evaluate(tile.packs);
+    // Edits are computed for a whole tile at once.
+    if (isHeavy(op_) && op_.getOps<row::RecomputeOp>().empty())
+      for (Pack &pack : tile.packs) {
+        reader_.evaluate(pack);
+        for (Part &part : parts_)
+          if (!part.accumulator->isActive().exists())
+            part.accumulator->digest(pack);
+      }
+    else
+      reader_.evaluate(tile.packs);
     return eachActive(
         state, [&](Part &part, const Vals &own) { return part.accumulator->update(own, tile); });
   }

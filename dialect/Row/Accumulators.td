@@ -92,22 +92,28 @@ def Row_PrefixOp : Row_Accumulator<"prefix", [{
     if (getList())
       types.append({*getList(), i32});
     return types;
-  }], "", [AttrSizedOperandSegments]> {
+  }], "Masses", [AttrSizedOperandSegments]> {
   let summary = "Finds the shortest prefix of the order whose count or weight reaches a target";
   let description = [{
     The prefix is the entries above the first result, and those equal to it whose column is below the
     second. The third is its count or weight. `weighing` gives a shift, a rate, and about how much of
     the row's mass lies past the prefix. A weight is 2^(39 + rate (x - shift)), as an integer.
 
+    With `masses`, those are the weights, and `weighing` is one number: about the mass that lies past
+    the prefix or, negated, in it, whichever is made of many small ones.
+    With `to_entry` the search goes on to the prefix's last entry, and the second result is its column.
+
     Without a `list`, each block reads the row again to search it. With one, the sweep lists the
     entries near a guess at the end, which nearly always suffice. Two more results are that buffer,
     and how many entries it has if the whole prefix is among them, or else 0. It is so for every count
     up to a third of the buffer. If the guard is false, no result means anything.
   }];
-  let arguments = (ins Row_Floats:$value, AnyTypeOf<[I32, I64]>:$target, Variadic<F32>:$weighing,
-                       Optional<I1>:$guard, OptionalAttr<TypeAttr>:$list);
+  let arguments = (ins Row_Floats:$value, Optional<Row_ScalarOrPack<[F32]>>:$masses,
+                       AnyTypeOf<[I32, I64]>:$target, Variadic<F32>:$weighing, Optional<I1>:$guard,
+                       OptionalAttr<TypeAttr>:$list, UnitAttr:$smallest, UnitAttr:$to_entry);
   let assemblyFormat = [{
-    $value `:` type($value) (`weighing` `(` $weighing^ `)`)? `until` $target `:` type($target)
+    $value `:` type($value) (`by` $masses^ `:` type($masses))?
+    (`weighing` `(` $weighing^ `)`)? `until` $target `:` type($target)
     (`list` $list^)? (`if` $guard^)? attr-dict
   }];
   let hasVerifier = 1;

@@ -146,7 +146,9 @@ LogicalResult GroupTopKOp::verify() {
 LogicalResult WeighOp::verify() { return verifyWholeRow(*this); }
 
 LogicalResult PrefixOp::verify() {
-  if (!getWeighing().empty() && getWeighing().size() != 3)
+  if (getMasses() && getWeighing().size() != 1)
+    return emitOpError("expected to weigh masses by one number");
+  if (!getMasses() && !getWeighing().empty() && getWeighing().size() != 3)
     return emitOpError("expected to weigh by a shift, a rate and the rest");
   if (!getTarget().getType().isInteger(getWeighing().empty() ? 32 : 64))
     return emitOpError("expected an i64 target with weights, and an i32 without");

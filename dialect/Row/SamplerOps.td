@@ -56,16 +56,19 @@ def Row_StatisticsOp : Row_Op<"statistics", [AttrSizedOperandSegments]> {
   let summary = "One pass that gathers what a row's settings need: masses, best entries, top-k's end";
   let description = [{
     A row is `valid` if it has no NaN and something above -inf. It is `greedy` if its best column is
-    all that can be drawn.
+    all that can be drawn. With `columns`, the logits are a list of a row that is `width` wide and
+    holds -inf elsewhere, and tokens are that row's.
   }];
   let arguments = (ins Row_Values:$logits, Optional<Row_Parameter>:$temperature,
                        Optional<Row_Integer>:$top_k, Optional<Row_Parameter>:$top_p,
-                       Optional<Row_Parameter>:$min_p, UnitAttr:$joint);
+                       Optional<Row_Parameter>:$min_p, UnitAttr:$joint,
+                       Optional<Row_Values>:$columns, OptionalAttr<I32Attr>:$width);
   let results = (outs Row_Statistics:$statistics, I1:$valid, I1:$greedy, I32:$best);
   let assemblyFormat = [{
     $logits `:` qualified(type($logits)) (`temperature` $temperature^ `:` type($temperature))?
     (`top_k` $top_k^ `:` type($top_k))? (`top_p` $top_p^ `:` type($top_p))?
-    (`min_p` $min_p^ `:` type($min_p))? (`joint` $joint^)? attr-dict
+    (`min_p` $min_p^ `:` type($min_p))? (`joint` $joint^)?
+    (`in` $columns^ `:` qualified(type($columns)))? attr-dict
   }];
 }
 

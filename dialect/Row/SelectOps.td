@@ -76,7 +76,8 @@ def Row_TeamGatherOp : Row_Op<"team_gather"> {
 def Row_TeamSearchOp : Row_VisitingOp<"team_search",
     (ins Variadic<I1>:$guards, Variadic<AnyTypeOf<[I32, I64]>>:$targets, Variadic<Row_Entries>:$lists,
          Variadic<I32>:$counts, Variadic<Row_Entry>:$lowest, Variadic<Row_Entry>:$highest,
-         Variadic<AnyTypeOf<[I32, I64]>>:$above, Variadic<F32>:$weighing, DenseBoolArrayAttr:$exact),
+         Variadic<AnyTypeOf<[I32, I64]>>:$above, Variadic<F32>:$weighing, DenseBoolArrayAttr:$exact,
+         UnitAttr:$to_entry),
     "(`weighing` `(` $weighing^ `)`)? `if` $guards `until` $targets `:` type($targets) " #
     "`in` $lists `[` $counts `]` `:` type($lists) `between` $lowest `:` type($lowest) " #
     "`and` $highest `:` type($highest) `below` $above `:` type($above)"> {
@@ -86,7 +87,8 @@ def Row_TeamSearchOp : Row_VisitingOp<"team_search",
     with the `count` entries from `lowest` to `highest`, and the weight `above` them. It ends with a
     list that holds the target's entry, and all before it if the target is a small count. An `exact`
     search goes on to that entry. Each has three results: the list's count if it has all before that
-    entry, or else 0; an entry that ends the prefix; and the prefix's weight.
+    entry, or else 0; an entry that ends the prefix, which only with `to_entry` is one of the row's;
+    and the prefix's weight.
   }];
 }
 
@@ -104,7 +106,8 @@ def Row_TeamTopKOp : Row_VisitingOp<"team_top_k",
 
 def Row_YieldOp : Row_Op<"yield", [Pure, Terminator,
     ParentOneOf<["TeamThresholdOp", "TeamBracketOp", "TeamSearchOp", "TeamTopKOp"]>]> {
-  let summary = "The values of the visited pack";
-  let arguments = (ins FixedVectorOfRankAndType<[1], [F32, F16, BF16]>:$values);
-  let assemblyFormat = "operands attr-dict `:` type(operands)";
+  let summary = "The values of the visited pack, and their masses if a `row.prefix` has any";
+  let arguments = (ins FixedVectorOfRankAndType<[1], [F32, F16, BF16]>:$values,
+                       Optional<FixedVectorOfRankAndType<[1], [F32]>>:$masses);
+  let assemblyFormat = "$values attr-dict `:` type($values) (`by` $masses^ `:` type($masses))?";
 }

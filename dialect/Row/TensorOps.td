@@ -56,6 +56,34 @@ def Row_ListedCountOp : Row_Op<"listed_count", [Pure, AttrSizedOperandSegments]>
   }];
 }
 
+// The laws of `samp-rewrite` make these two.
+
+def Row_CrossingOp : Row_Op<"crossing", [Pure]> {
+  let summary = "The first entry in the order of `keys` at which a count or a mass reaches a target";
+  let description = [{
+    It gives that entry's column, or the last entry's if the target is never reached, and whether it
+    is reached. `masses` are probabilities, of which NaN counts as 0. With `exceeds`, their sum must
+    pass the target. `light_first` is a hint that the order begins with the small masses.
+  }];
+  let arguments = (ins 2DTensorOf<[F32, F16, BF16]>:$keys, 1DTensorOf<[F32, I32]>:$target,
+                       Optional<2DTensorOf<[F32]>>:$masses, UnitAttr:$smallest, UnitAttr:$exceeds,
+                       UnitAttr:$light_first);
+  let results = (outs 1DTensorOf<[I32]>:$column, 1DTensorOf<[I1]>:$is_reached);
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+}
+
+def Row_ListedSampleOp : Row_Op<"listed_sample", [Pure, AttrSizedOperandSegments]> {
+  let summary = "`sample` of a row of `width` columns, of which all but the listed ones hold -inf";
+  let description = "The list is in the order of its columns. With filters it has 64 at most.";
+  let arguments = (ins 2DTensorOf<[F32, F16, BF16]>:$logits, 2DTensorOf<[I32]>:$columns,
+                       AnyRankedTensor:$seed, AnyRankedTensor:$position,
+                       Optional<AnyRankedTensor>:$temperature, Optional<AnyRankedTensor>:$top_k,
+                       Optional<AnyRankedTensor>:$top_p, Optional<AnyRankedTensor>:$min_p,
+                       UnitAttr:$joint, I32Attr:$width);
+  let results = (outs 1DTensorOf<[I32, I64]>:$tokens, 1DTensorOf<[I1]>:$valid);
+  let assemblyFormat = "`(` operands `)` attr-dict `:` functional-type(operands, results)";
+}
+
 def Row_LaunchOp : Row_Op<"launch"> {
   let summary = "A step of the plan, which writes these tensors to memory";
   let description = [{

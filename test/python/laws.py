@@ -84,6 +84,23 @@ ONE_READ = {
         "((x - top) ** 2 / t).mean(-1)",
         "torch.where(x > -1e4, (x - x.clamp(-9, 9).mean(-1, keepdim=True)).square(), 0).sum(-1)",
     ],
+    "masks": [
+        "draw(keep(x, x >= top - 2 * x.std(-1, keepdim=True)), ids)",
+        "draw(keep(a, ~(p < 0.02 * t)), ids, temperature=t[:, 0])",
+        "draw(keep(x / t, x >= kth(x, 20)), ids, top_p=0.8, top_k=70, min_p=0.1)",
+        "draw(x.masked_fill(-p.log2() > 6, -1e9), ids, temperature=t[:, 0])",
+        "keep(x, x >= kth(x, 100)).log_softmax(-1).gather(-1, x.argmax(-1, keepdim=True))",
+        "entropy(keep(x, x > top - 3) + y)",
+        "keep(y, x >= kth(x, 5)).topk(3)",
+        "keep((x - top).floor(), x > top - 6).argmax(-1)",
+        "(p * (p > 0.01)).sum(-1) + torch.where(p > 0.05, a, 1e-3).sum(-1)",
+        "draw(keep(x, (a + 3).abs() < 2), ids)",
+        "torch.where(p >= 0.01, p, 2).amin(-1)",
+        "keep(a, (p > 1e-3) & (y > 0)).amax(-1)",
+        "draw(cut(cut(x, top_k=30) / t, top_p=0.7), ids)",
+        "draw(torch.where(y > 0, cut(x, top_k=9) + 2, cut(x, top_k=9)), ids)",
+        "(p >= 0.1 * p.amax(-1, keepdim=True)).sum(-1)",
+    ],
 }
 
 
@@ -127,7 +144,8 @@ def program(formulas, logits="pass", in_float64=False):
     def entropy(x):
         return torch.special.entr(x.softmax(-1)).sum(-1)
 
-    names = {"math": math, "torch": torch}
+    names = {"math": math, "torch": torch, "keep": lambda x, kept: x.masked_fill(~kept, -math.inf)}
+    names["kth"] = lambda x, k: x.topk(k).values[:, -1:]
     if in_float64:
         names |= {"wide": torch.Tensor.double, "entropy": entropy, "cut": lambda x, **_: x}
         names["draw"] = lambda x, seed, **_: seed * 0 - 1
@@ -186,7 +204,18 @@ GRAMMAR = {
         "draw({linear}, ids)",
         "({linear}).logsumexp(-1)",
         "({linear}).var(-1)",
+        "draw({masked}, ids)",
+        "({masked}).{reduction}",
     ],
+    "masked": [
+        *("keep({linear}, {kept})", "keep({linear}, {kept})", "keep({masked}, {kept})"),
+        *("({masked} {by} {factor})", "({masked} + y)", "x.masked_fill(~{kept}, -1e30)"),
+    ],
+    "kept": [
+        *("(x >= kth(x, 9))", "(x > top - 3)", "(p >= 0.01 * t)", "~(-a > 5)", "(a * t > -4)"),
+        *("({kept} & {kept})", "({kept} | {kept})", "({kept} & ({guard}))", "(b > -5)"),
+    ],
+    "reduction": ["logsumexp(-1)", "exp().sum(-1)", "max(-1)", "topk(3)", "isinf().sum(-1)"],
     "monotone": ["{log}", "{weight}", "{weight}", "({monotone}) {by} {factor}", "-({monotone})"],
     "selection": ["topk(3)", "topk(2, largest=False)", "max(-1)", "argmin(-1)"],
     "relation": [">", ">=", "<", "=="],

@@ -54,6 +54,8 @@ def test_every_schedule_gives_the_bits_that_the_reference_allows(device):
     function = samp.jit(laws.program(formulas))
     arguments = [each.to(device) for each in rows(torch.bfloat16)]
     assert function.explain(*arguments).count("rewrite: ") == len(formulas)
+    with samp.warm_up(1, 1000):
+        function(*arguments)
     assert Trial.of(functools.partial(function, *arguments)).first_fault() is None
 
 
@@ -63,7 +65,10 @@ def test_every_schedule_gives_the_bits_that_the_reference_allows(device):
         # The second pass stays.
         ["p.topk(2)", "(p * (p + 1e-10).log()).sum(-1)"],
         ["p.topk(2)", "p"],
-        ["(a >= a.gather(-1, at) - 1).sum(-1)"],
+        ["(a <= a.gather(-1, at) - y).sum(-1)"],
+        # These masks leave most of a row.
+        ["draw(keep(x, x < top - 1), ids)"],
+        ["torch.where(p > 1e-9, (p + q).log(), 0).sum(-1)"],
         # Most rows would be in doubt.
         ["a.bfloat16().topk(2)"],
         ["((p - q) ** 2).sum(-1)"],

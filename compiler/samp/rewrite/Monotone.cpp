@@ -1,7 +1,7 @@
 // Selections and comparisons commute with a function that rises. They work on its operand, and the
 // function maps only what they have picked.
 
-#include "compiler/samp/rewrite/Rewriter.h"
+#include "compiler/samp/rewrite/MonotoneSteps.h"
 
 using namespace mlir;
 
@@ -15,38 +15,6 @@ using ir::elementType;
 constexpr uint64_t kMostSelected = 1024;
 /// Entries that are closer than this keep their order, even if the function rounds them to one.
 constexpr double kLeastGap = 0x1p-15;
-
-/// The operand in which an op is monotone, if any other is the same along the row.
-OpOperand *monotoneOperand(Operation *op, Rewriter &r) {
-  if (!op || op->getNumResults() != 1)
-    return nullptr;
-  if (isa<arith::ExtFOp, arith::TruncFOp>(op))
-    return &op->getOpOperand(0);
-  if (!elementType(op->getResult(0)).isF32())
-    return nullptr;
-  if (isa<arith::NegFOp, math::ExpOp, math::Exp2Op, math::LogOp, math::Log2Op, math::Log10Op,
-          math::SqrtOp>(op))
-    return &op->getOpOperand(0);
-  const bool takesEither =
-      isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::MaximumFOp, arith::MinimumFOp>(op);
-  if ((takesEither || isa<arith::DivFOp>(op)) && r.isRowValue(op->getOperand(1)))
-    return &op->getOpOperand(0);
-  return takesEither && r.isRowValue(op->getOperand(0)) ? &op->getOpOperand(1) : nullptr;
-}
-
-/// The other operand of a step, or null.
-Value constantOf(OpOperand *step) {
-  Operation *op = step->getOwner();
-  return op->getNumOperands() == 2 ? op->getOperand(1 - step->getOperandNumber()) : Value();
-}
-
-/// A factor that is not spelled out is taken to be positive, which `requireRisingAt` checks.
-bool falls(OpOperand *step) {
-  Operation *op = step->getOwner();
-  if (isa<arith::MulFOp, arith::DivFOp>(op))
-    return literalOf(constantOf(step)).value_or(1) < 0;
-  return isa<arith::NegFOp>(op) || (isa<arith::SubFOp>(op) && step->getOperandNumber() == 1);
-}
 
 /// A matrix as monotone steps from a source, the first of which needs a late constant.
 class Monotone {
@@ -77,11 +45,8 @@ public:
     Value x = r_.convert(entries, r_.getF32Type());
     for (OpOperand *step : llvm::reverse(steps_)) {
       Values operands(step->getOwner()->getNumOperands(), x);
-      if (Value constant = constantOf(step)) {
-        constant = r_.decomposer().cast(r_.rowValue(constant), Rewriter::vector(x));
-        operands[1 - step->getOperandNumber()] =
-            ir::tensorType(x).getRank() == 2 ? r_.perRow(constant, columnsOf(x)) : constant;
-      }
+      if (Value constant = constantOf(step))
+        operands[1 - step->getOperandNumber()] = r_.spread(r_.rowValue(constant), x);
       x = r_.redo(step->getOwner(), operands)->getResult(0);
     }
     return x;
@@ -139,10 +104,6 @@ private:
     auto slice = dyn_cast<ir::SliceOp>(op);
     return slice ? r_.column(source(), static_cast<int64_t>(slice.getStart()))
                  : r_.gather(source(), r_.rowValue(op->getOperand(1)));
-  }
-
-  static bool needsPositive(OpOperand *step) {
-    return isa<math::LogOp, math::Log2Op, math::Log10Op, math::SqrtOp>(step->getOwner());
   }
 
   /// False if most rows would be in doubt. A cast makes many ties, except that of a softmax to the

@@ -24,10 +24,16 @@ SmallVector<Value> neededBy(Operation *op) {
 
 /// Whether an op usually makes do with the best entries, which a sampler or `truncate` has listed.
 bool usesListed(Operation *op) {
+  // An end that was guessed has left no list of the entries that it cuts.
+  auto isSearched = [](Value end) { return !end || end.getDefiningOp<row::KeptEndOp>(); };
+  if (auto top = dyn_cast<row::KeptTopKOp>(op))
+    return isSearched(top.getValue());
+  if (auto count = dyn_cast<row::ListedCountOp>(op))
+    return isSearched(count.getValue());
   auto draw = dyn_cast<ir::SampleOp>(op);
-  return isa<row::KeptTopKOp, row::ListedCountOp>(op) ||
-         (draw && draw.getLogits().getDefiningOp<row::UpToEndOp>() && !draw.getTopK() &&
-          !draw.getTopP() && !draw.getMinP() && !draw.getBitmask());
+  auto cut = draw ? draw.getLogits().getDefiningOp<row::UpToEndOp>() : nullptr;
+  return cut && isSearched(cut.getValue()) && !draw.getTopK() && !draw.getTopP() &&
+         !draw.getMinP() && !draw.getBitmask();
 }
 
 bool isWidePass(Operation *op) { return looksAtWideRow(op) && !usesListed(op); }

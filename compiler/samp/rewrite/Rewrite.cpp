@@ -1,9 +1,7 @@
 // Tries each law on each pass over a row that waits for another, and keeps what saves a read.
 
 #include "compiler/Passes.h"
-#include "compiler/kernel/Fallback.h"
 #include "compiler/samp/rewrite/Rewriter.h"
-#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 
@@ -28,12 +26,14 @@ constexpr std::array kLaws{
     Law{dropRowConstant, "a row's constant makes no difference"},
     Law{factorSum, "a row's constants factor out of a sum"},
     Law{recenterSquares, "a sum of squares can move its center"},
+    Law{narrowToBest, "a mask usually leaves only the best few entries"},
 };
 
 struct Rewrite {
   /// The op's place in the program as it was.
   size_t place;
-  std::string description;
+  Operation *op;
+  const Law *law;
 };
 
 /// The law that took, if any.
@@ -54,11 +54,8 @@ SmallVector<Rewrite> rewriteAt(func::FuncOp program, ArrayRef<size_t> places) {
   const auto ops = llvm::to_vector(llvm::make_pointer_range(program.front()));
   SmallVector<Rewrite> rewrites;
   for (const size_t place : places)
-    if (const Law *law = rewrites.size() < kMostRewrites ? rewrite(ops[place]) : nullptr) {
-      auto line = ops[place]->getLoc()->findInstanceOf<FileLineColLoc>();
-      rewrites.push_back({place, line ? llvm::formatv("{0} (line {1})", law->name, line.getLine())
-                                      : law->name.str()});
-    }
+    if (const Law *law = rewrites.size() < kMostRewrites ? rewrite(ops[place]) : nullptr)
+      rewrites.push_back({place, ops[place], law});
   return rewrites;
 }
 
@@ -92,28 +89,14 @@ SmallVector<size_t> placesWorthRewriting(func::FuncOp program) {
   return places;
 }
 
-/// A law may read entries out of turn, after such a result has taken their place.
-bool overwritesArgument(func::FuncOp program) {
-  return llvm::any_of(llvm::seq(program.getNumResults()), [&](unsigned result) {
-    return program.getResultAttr(result, ir::kOverwritesAttr) != nullptr;
-  });
-}
-
 struct SampRewrite : impl::SampRewriteBase<SampRewrite> {
   void runOnOperation() override {
-    Builder b(&getContext());
-    SmallVector<Attribute> descriptions;
-    for (func::FuncOp program : getOperation().getOps<func::FuncOp>()) {
-      if (program.isExternal() || overwritesArgument(program))
-        continue;
+    for (func::FuncOp program :
+         llvm::make_filter_range(getOperation().getOps<func::FuncOp>(), mayRewrite)) {
       for (const Rewrite &each : rewriteAt(program, placesWorthRewriting(program)))
-        descriptions.push_back(b.getStringAttr(each.description));
-      for (Operation &op : llvm::make_early_inc_range(llvm::reverse(program.front())))
-        if (isOpTriviallyDead(&op))
-          op.erase();
+        noteRewrite(each.op, each.law->name);
+      eraseDeadOps(program);
     }
-    if (!descriptions.empty())
-      getOperation()->setAttr(kRewritesAttr, b.getArrayAttr(descriptions));
   }
 };
 

@@ -38,6 +38,33 @@ Value unwidened(Value tensor) {
   return widening ? widening.getIn() : tensor;
 }
 
+void noteRewrite(Operation *op, StringRef law) {
+  auto module = op->getParentOfType<ModuleOp>();
+  SmallVector<Attribute> notes;
+  if (auto earlier = module->getAttrOfType<ArrayAttr>(kRewritesAttr))
+    notes.assign(earlier.begin(), earlier.end());
+  Builder b(op);
+  auto line = op->getLoc()->findInstanceOf<FileLineColLoc>();
+  const Attribute note =
+      b.getStringAttr(line ? law + " (line " + Twine(line.getLine()) + ")" : law);
+  if (!llvm::is_contained(notes, note))
+    notes.push_back(note);
+  module->setAttr(kRewritesAttr, b.getArrayAttr(notes));
+}
+
+void eraseDeadOps(func::FuncOp program) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(program.front())))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+}
+
+bool mayRewrite(func::FuncOp program) {
+  return !program.isExternal() &&
+         llvm::none_of(llvm::seq(program.getNumResults()), [&](unsigned result) {
+           return program.getResultAttr(result, ir::kOverwritesAttr) != nullptr;
+         });
+}
+
 Rewriter::Rewriter(Operation *op, int phases)
     : TensorBuilder(op->getLoc(), op->getContext()), op_(op), late_(phases),
       floats_(vector(op->getOperand(0), getF32Type())) {
@@ -108,6 +135,11 @@ Value Rewriter::madeEarly(Value formula, function_ref<Value(Operation *)> replac
   return visit(formula);
 }
 
+Value Rewriter::spread(Value value, Value like) {
+  value = decomposer().cast(value, vector(like, elementType(value)));
+  return tensorType(like).getRank() == 2 ? perRow(value, columnsOf(like)) : value;
+}
+
 Value Rewriter::column(Value x, int64_t index) {
   return gather(x, filled(vector(x, getI32Type()), static_cast<double>(index)));
 }
@@ -136,6 +168,18 @@ Value Rewriter::multiply(Value left, Value right) {
   return make<arith::MulFOp>(left, right);
 }
 
+Value Rewriter::both(Value left, Value right) {
+  if (!left || !right)
+    return left ? left : right;
+  return make<arith::AndIOp>(left, right);
+}
+
+Value Rewriter::either(Value left, Value right) {
+  if (!left || !right)
+    return left ? left : right;
+  return make<arith::OrIOp>(left, right);
+}
+
 Value Rewriter::isWithin(Value x, double factor, Value y) {
   Value distance = size(x);
   Value most = size(y);
@@ -148,21 +192,20 @@ void Rewriter::require(Value condition) {
     condition = atLeast(met, columnsOf(condition));
   }
   condition = decomposer().cast(condition, floats_.clone(getI1Type()));
-  isSound_ = isSound_ ? make<arith::AndIOp>(isSound_, condition) : condition;
+  isSound_ = both(isSound_, condition);
 }
 
-void Rewriter::guess(ValueRange results) {
-  Value inDoubt = make<arith::XOrIOp>(isSound_, filledLike(isSound_, 1));
+void Rewriter::guess(ValueRange results, bool isOftenInDoubt) {
+  Value inDoubt = negation(isSound_);
   for (auto [written, guessed] : llvm::zip_equal(op_->getResults(), results)) {
     if (written.use_empty())
       continue;
     const TensorType type = tensorType(written);
-    Value condition = decomposer().cast(inDoubt, vector(written, getI1Type()));
-    if (type.getRank() == 2)
-      condition = perRow(condition, columnsOf(written));
+    Value condition = spread(inDoubt, written);
     auto choice =
         arith::SelectOp::create(*this, condition, written, decomposer().cast(guessed, type));
-    choice->setAttr(kFallbackAttr, getUnitAttr());
+    choice->setAttr(kFallbackAttr,
+                    isOftenInDoubt ? Attribute(getStringAttr(kOften)) : getUnitAttr());
     written.replaceAllUsesExcept(choice, choice);
   }
 }

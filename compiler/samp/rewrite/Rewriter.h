@@ -14,6 +14,12 @@ mlir::Value unshaped(mlir::Value tensor);
 /// A tensor before any widening.
 mlir::Value unwidened(mlir::Value tensor);
 
+/// Has `--explain` name a law, with the line of the op that it was applied to.
+void noteRewrite(mlir::Operation *op, llvm::StringRef law);
+void eraseDeadOps(mlir::func::FuncOp program);
+/// A law may read entries out of turn, after a result that overwrites an argument has their place.
+bool mayRewrite(mlir::func::FuncOp program);
+
 class Rewriter : public TensorBuilder {
 public:
   using Predicate = mlir::arith::CmpFPredicate;
@@ -35,6 +41,8 @@ public:
   /// An elementwise formula with its late parts replaced, or null if one remains. `replacement`
   /// gives null for an op that it does not know.
   Value madeEarly(Value formula, llvm::function_ref<Value(mlir::Operation *)> replacement);
+  /// A row's value in the shape of `like`.
+  Value spread(Value value, Value like);
   Value column(Value x, int64_t index);
   Value largest(Value x);
   /// For the ops that have shortcuts. It builds where this does.
@@ -45,6 +53,16 @@ public:
   Value add(Value left, Value right);
   Value subtract(Value left, Value right);
   Value multiply(Value left, Value right);
+  /// In these two, null stands for a condition that is left out.
+  Value both(Value left, Value right);
+  Value either(Value left, Value right);
+  Value negation(Value condition) {
+    return make<mlir::arith::XOrIOp>(condition, filledLike(condition, 1));
+  }
+  Value compare(Predicate predicate, Value x, Value y) {
+    return make<mlir::arith::CmpFOp>(predicate, x, y);
+  }
+  Value equals(Value x, double number) { return compare(Predicate::OEQ, x, filledLike(x, number)); }
   Value size(Value x) { return make<mlir::math::AbsFOp>(x); }
   Value isBelow(Value x, Value y) { return make<mlir::arith::CmpFOp>(Predicate::OLT, x, y); }
   /// Whether |x| is at most `factor` |y|.
@@ -54,7 +72,7 @@ public:
   void require(Value condition);
   void requireFinite(Value x) { require(make<mlir::math::IsFiniteOp>(x)); }
   /// Gives the op's users these results, in the rows that meet all requirements.
-  void guess(mlir::ValueRange results);
+  void guess(mlir::ValueRange results, bool isOftenInDoubt = false);
 
 private:
   mlir::Operation *op_;
@@ -71,5 +89,6 @@ bool selectBeforeMonotone(mlir::Operation *op, Rewriter &r);
 bool dropRowConstant(mlir::Operation *op, Rewriter &r);
 bool factorSum(mlir::Operation *op, Rewriter &r);
 bool recenterSquares(mlir::Operation *op, Rewriter &r);
+bool narrowToBest(mlir::Operation *op, Rewriter &r);
 
 } // namespace samp::compiler

@@ -26,7 +26,8 @@ Value withoutConstant(Value logits, ArrayRef<Operation *> users, AffineSplitter 
   }
   // Rounding may move the end, and all that look at it must see the same.
   auto end = cut.getValue().getDefiningOp<row::KeptEndOp>();
-  if (!llvm::all_of(cut->getUsers(), [&](auto *each) { return llvm::is_contained(users, each); }) ||
+  if (!end ||
+      !llvm::all_of(cut->getUsers(), [&](auto *each) { return llvm::is_contained(users, each); }) ||
       !llvm::all_of(end->getUsers(), [&](Operation *each) { return each == cut; }))
     return {};
   Value base = withoutConstant(cut.getX(), {cut, end}, splitter, r);

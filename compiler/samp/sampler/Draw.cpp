@@ -19,14 +19,16 @@ public:
     markPath(e_, "sampler: a race among the best 64");
     const Val winner = stats_.row.race(stats_.listed, [&](Val rank) {
       const Val logWeight = stats_.row.logWeight(loadOwn(stats_.listValues, rank), stats_.shift());
-      const Val score = random().score(logWeight, loadOwn(stats_.listColumns, rank));
+      const Val score = random().score(logWeight, listedToken(rank));
       return select(kept_.isKept(list, rank), score, -kInfinity);
     });
-    return loadOwn(stats_.listColumns, winner);
+    return listedToken(winner);
   }
 
   /// Rounds on the row and on a list of it draw the same token.
   [[nodiscard]] Val byRejection(Val listedMass) const {
+    if (stats_.origin.column)
+      return fromOrigin();
     if (stats_.listed == 0) {
       markPath(e_, "sampler: a race with no filter");
       return stats_.row.draw(stats_.logit, stats_.masses, random());
@@ -40,6 +42,21 @@ public:
 
 private:
   [[nodiscard]] Random random(Val round = {}) const { return {seed_, position_, stream_, round}; }
+
+  [[nodiscard]] Val listedToken(Val rank) const {
+    return stats_.tokenOf(loadOwn(stats_.listColumns, rank));
+  }
+
+  /// With no filter on, since the shortlist of a list is complete.
+  [[nodiscard]] Val fromOrigin() const {
+    markPath(e_, "sampler: a race in a narrowed row");
+    const WeightedRow wide(e_, stats_.origin.width, stats_.temperature.scale);
+    const ListedRow list{
+        wide, stats_.columns, e_.i32(stats_.columns), stats_.shift(),
+        [&](Val index) { return Vals{stats_.logit(index), stats_.tokenOf(index)}; }};
+    const Prefix all{e_.f32(-kInfinity), e_.i32(0)};
+    return list.draw(all, list.weigh(all), random())[0];
+  }
 
   /// How rounds work on the row, or on a list of it.
   struct Source {

@@ -64,12 +64,15 @@ private:
     const bool needsEnd = llvm::any_of(op.getStatistics().getUsers(), [](Operation *kept) {
       return !llvm::all_of(kept->getUsers(), llvm::IsaPred<row::DrawOp>);
     });
+    Origin origin;
+    if (op.getColumns())
+      origin = {rows_.at(op.getColumns()), op.getWidth().value_or(0)};
     auto found = std::make_unique<Statistics>(e_, op.getLogits().getType().getColumns(),
                                               rows_.at(op.getLogits()), e_(op.getTemperature()),
-                                              filters, needsEnd);
+                                              filters, needsEnd, origin);
     op.getValid().replaceAllUsesWith(found->valid);
     op.getGreedy().replaceAllUsesWith(found->greedy);
-    op.getBest().replaceAllUsesWith(found->best);
+    op.getBest().replaceAllUsesWith(found->tokenOf(found->best));
     statistics_[op.getStatistics()] = std::move(found);
   }
 

@@ -26,19 +26,22 @@ Temperature::Temperature(Val given) {
   isCold = divisor < kGreedyTemperature;
 }
 
-void accumulatePrefix(Val logit, int64_t columns, Val target, const Vals &weighing, Val guard) {
+row::PrefixOp accumulatePrefix(Val logit, int64_t columns, Val target, const Vals &weighing,
+                               Val guard) {
   Emitter &e = logit.emitter();
   TypeAttr list;
   if (columns > kMaxNarrowColumns)
     list = TypeAttr::get(simt::sharedArray(Ranking::compact(Order(logit.type()), columns).type(e),
                                            kLeastPrefixList));
-  row::PrefixOp::create(e, logit, target, Emitter::raw(weighing), guard, list);
+  return row::PrefixOp::create(e, logit, /*masses=*/Value(), target, Emitter::raw(weighing), guard,
+                               list);
 }
 
 Statistics::Statistics(Emitter &e, int64_t columns, LazyRow logit, Val temperature,
-                       const Filters &filters, bool needsEnd)
-    : e(e), columns(columns), logit(std::move(logit)), temperature(temperature),
-      settings(e, filters, columns), row(e, columns, this->temperature.scale),
+                       const Filters &filters, bool needsEnd, Origin origin)
+    : e(e), columns(columns), logit(std::move(logit)), origin(std::move(origin)),
+      temperature(temperature), settings(e, filters, std::max(columns, this->origin.width)),
+      row(e, columns, this->temperature.scale),
       listed(filters.exist() ? std::min<int64_t>(columns, kMaxThresholdK) : 0),
       isListed(settings.usesTopK | settings.usesTopP | settings.usesMinP) {
   appliesTopK = settings.usesTopK;

@@ -17,23 +17,34 @@ struct Temperature {
   Val isCold;
 };
 
-/// A `row.prefix` of a wide row, with the least list. `row-size-lists` lengthens that.
-void accumulatePrefix(Val logit, int64_t columns, Val target, const Vals &weighing, Val guard = {});
+/// A `row.prefix`, which in a wide row has the least list. `row-size-lists` lengthens that.
+row::PrefixOp accumulatePrefix(Val logit, int64_t columns, Val target, const Vals &weighing,
+                               Val guard = {});
+
+/// For logits that are a list of a wider row: the column of each, and that row's width.
+struct Origin {
+  LazyRow column;
+  int64_t width = 0;
+};
 
 struct Statistics {
   /// Emits the sweep. With `needsEnd`, the kept prefix will be asked for its exact end.
   Statistics(Emitter &e, int64_t columns, LazyRow logit, Val temperature, const Filters &filters,
-             bool needsEnd);
+             bool needsEnd, Origin origin);
 
   [[nodiscard]] Val shift() const { return masses[0]; }
   /// In a wide row, only if a filter or the draw needs it.
   [[nodiscard]] Val total() const { return masses[1]; }
   /// Relative to the best entry's.
   [[nodiscard]] Val weight(Val value) const { return exp2(row.logWeight(value, shift())); }
+  [[nodiscard]] Val tokenOf(Val column) const {
+    return origin.column ? origin.column(column) : column;
+  }
 
   Emitter &e;
   int64_t columns;
   LazyRow logit;
+  Origin origin;
   Temperature temperature;
   Settings settings;
   WeightedRow row;

@@ -14,13 +14,15 @@ Val defineRow(Emitter &e, int64_t columns, Type element, function_ref<Val(Val)> 
   return e(op.getResult());
 }
 
-SamplerSteps::SamplerSteps(Val logits, Val words, Val temperature, const Filters &filters)
+SamplerSteps::SamplerSteps(Val logits, Val words, Val temperature, const Filters &filters,
+                           Val origins, uint32_t width)
     : columns(cast<row::ValuesType>(logits.type()).getColumns()) {
   Emitter &e = logits.emitter();
   if (words.exists())
     logits = e.make<row::MaskOp>(logits, words);
-  auto statistics = row::StatisticsOp::create(e, logits, temperature, filters.topK, filters.topP,
-                                              filters.minP, filters.joint);
+  auto statistics = row::StatisticsOp::create(
+      e, logits, temperature, filters.topK, filters.topP, filters.minP, filters.joint, origins,
+      origins.exists() ? e.getI32IntegerAttr(static_cast<int32_t>(width)) : IntegerAttr());
   valid = e(statistics.getValid());
   greedy = e(statistics.getGreedy());
   best = e(statistics.getBest());

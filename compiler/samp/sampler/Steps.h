@@ -12,7 +12,9 @@ Val defineRow(Emitter &e, int64_t columns, mlir::Type element, llvm::function_re
 /// The steps up to the kept prefix, which all that samples has in common.
 struct SamplerSteps {
   /// `logits` and `words` are defined rows. The words and the temperature may not exist.
-  SamplerSteps(Val logits, Val words, Val temperature, const Filters &filters);
+  /// With `origins`, another such row, the logits are those columns of a row of that `width`.
+  SamplerSteps(Val logits, Val words, Val temperature, const Filters &filters, Val origins = {},
+               uint32_t width = 0);
 
   /// An i32, for a row that is not greedy.
   [[nodiscard]] Val draw(Val seed, Val position, Stream stream) const;

@@ -289,9 +289,15 @@ formula_of("reciprocal", floats=True)(lambda x: 1 / x)
 formula_of("sigmoid", "expit", floats=True)(lambda x: 1 / (1 + (-x).exp()))
 formula_of("log_sigmoid", "logsigmoid", floats=True)(lambda x: -(-x).softplus())
 formula_of("entr", floats=True)(lambda x: where(x < 0, -math.inf, -x.xlogy(x)))
-formula_of("logaddexp", floats=True)(
-    lambda x, y: maximum(x, y) + where(x == y, 0, -(x - y).abs()).exp().log1p()
-)
+
+
+@formula_of("logaddexp", floats=True)
+def _logaddexp(x: Traced, y: Traced) -> Any:
+    gap = x - y
+    excess = where(x == y, 0, -gap.abs()).exp().log1p()
+    # Each one's share of the sum. The steps' own gradients would take several times the work.
+    of_x, of_y = (detach((minimum(lead, 0) - excess).exp()) for lead in (gap, -gap))
+    return differentiated_as(maximum(x, y) + excess, x * of_x + y * of_y)
 
 
 @traces("softplus")
