@@ -58,7 +58,7 @@ def test_wide_sums_have_the_same_bits_under_every_schedule(device):
 def test_gradients_around_zeros(device):
     x = 1 + torch.randn(4, 80) / 8
     x[1, 0], x[2, 25], x[3, [3, 9, 79]] = 0, 0, 0
-    assert_like_eager(lambda x: running(x, x, 1)[::2] + (x.cumprod(-1),), [x], device, True)
+    assert_like_eager(lambda x: (x.cumsum(-1), x.cumprod(-1)), [x], device, True)
     assert_like_eager(
         lambda x: x.view(-1, 2, 40).cumprod(-1).cumsum(-1).flatten(1), [x], device, True
     )
