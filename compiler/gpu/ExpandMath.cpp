@@ -27,7 +27,8 @@ namespace {
 using std::numbers::ln2;
 using std::numbers::log2e;
 
-/// Within this distance of their zero, the functions below are their Taylor series.
+/// Within this distance of their zero, the functions below are polynomials. Those of the logarithm
+/// and of tanh have the least relative error for their degrees, 1.4e-7 and 4.9e-7.
 constexpr double kNear = 0.25;
 
 /// The coefficients start with the highest power's.
@@ -49,14 +50,14 @@ Val exponentialLessOne(Val x) {
 
 /// log(x), given x - 1 exactly.
 Val logarithm(Val x, Val excess) {
-  const Val series = excess * polynomial(excess, {-0.1, 1.0 / 9, -0.125, 1.0 / 7, -1.0 / 6, 0.2,
-                                                  -0.25, 1.0 / 3, -0.5, 1});
+  const Val series = excess * polynomial(excess, {0.15734785, -0.18119336, 0.19945255, -0.24954058,
+                                                  0.33333926, -0.50000354, 1});
   return nearZero(excess, series, log2(x) * ln2);
 }
 
 Val hyperbolicTangent(Val x) {
   Emitter &e = x.emitter();
-  const Val series = x * polynomial(x * x, {62.0 / 2835, -17.0 / 315, 2.0 / 15, -1.0 / 3, 1});
+  const Val series = x * polynomial(x * x, {0.12876417, -0.33324571, 1});
   const Val divisor = exp2(x * (2 * log2e)) + 1;
   const Val reciprocal = e.make<simt::ReciprocalOp>(e.getF32Type(), divisor);
   return nearZero(x, series, fma(reciprocal, -2, 1));

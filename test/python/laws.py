@@ -101,6 +101,12 @@ ONE_READ = {
         "draw(torch.where(y > 0, cut(x, top_k=9) + 2, cut(x, top_k=9)), ids)",
         "(p >= 0.1 * p.amax(-1, keepdim=True)).sum(-1)",
     ],
+    "selections": [
+        "draw(torch.full_like(x, -math.inf).scatter(1, *x.topk(50)[::-1]), ids)",
+        "draw(keep(x, among(x, p.topk(9).indices)) / t, ids)",
+        "torch.zeros_like(x).scatter_add(1, x.topk(5).indices[:, 1:], y[:, :4]).sum(-1)",
+        "a.bfloat16().topk(8)",
+    ],
 }
 
 
@@ -146,6 +152,7 @@ def program(formulas, logits="pass", in_float64=False):
 
     names = {"math": math, "torch": torch, "keep": lambda x, kept: x.masked_fill(~kept, -math.inf)}
     names["kth"] = lambda x, k: x.topk(k).values[:, -1:]
+    names["among"] = lambda x, ids: torch.zeros_like(x, dtype=torch.bool).scatter(1, ids, True)
     if in_float64:
         names |= {"wide": torch.Tensor.double, "entropy": entropy, "cut": lambda x, **_: x}
         names["draw"] = lambda x, seed, **_: seed * 0 - 1
@@ -213,6 +220,7 @@ GRAMMAR = {
     ],
     "kept": [
         *("(x >= kth(x, 9))", "(x > top - 3)", "(p >= 0.01 * t)", "~(-a > 5)", "(a * t > -4)"),
+        *("among(x, x.topk(9).indices)", "among(x, ({monotone}).topk(3).indices)"),
         *("({kept} & {kept})", "({kept} | {kept})", "({kept} & ({guard}))", "(b > -5)"),
     ],
     "reduction": ["logsumexp(-1)", "exp().sum(-1)", "max(-1)", "topk(3)", "isinf().sum(-1)"],

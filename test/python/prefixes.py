@@ -81,7 +81,8 @@ def order_statistics(x, p, k):
     best, order = x.sort(dim=-1, stable=True)
     middle = x.shape[-1] // 2
     ids = torch.cat([order[:, :3], order[:, middle : middle + 1], order.gather(-1, k)], -1)
-    return torch.cat([ids.float(), best[:, -3:]], -1)
+    rank = order.argsort(dim=-1).gather(-1, k)
+    return torch.cat([ids.float(), rank.float(), best[:, -3:]], -1)
 
 
 FILTERS = [

@@ -70,7 +70,6 @@ def test_every_schedule_gives_the_bits_that_the_reference_allows(device):
         ["draw(keep(x, x < top - 1), ids)"],
         ["torch.where(p > 1e-9, (p + q).log(), 0).sum(-1)"],
         # Most rows would be in doubt.
-        ["a.bfloat16().topk(2)"],
         ["((p - q) ** 2).sum(-1)"],
     ],
 )

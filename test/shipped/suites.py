@@ -158,6 +158,18 @@ def ops(rows, device, seed):
 
 
 @cache
+def _benchmarked():
+    programs = runpy.run_path(str(ROOT / "bench" / "programs.py"))["PROGRAMS"]
+    return {each.__name__: samp.jit(each) for each, *_ in programs}
+
+
+def rewritten_programs(rows, device, seed):
+    x, y = (Operands(32000, torch.bfloat16, rows, device, seed + each) for each in (0, 1))
+    arguments = x.hard.logits, y.hard.logits, x.integers(0, x.cols)
+    return {name: Trial.of(partial(each, *arguments)) for name, each in _benchmarked().items()}
+
+
+@cache
 def _random_program(number):
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(number)
@@ -205,6 +217,7 @@ def all_suites(vocabulary, random_count):
         "ops": Suite(ops),
         "mlir": Suite(mlir_examples),
         "python": Suite(python_examples, 4),
+        "rewritten": Suite(rewritten_programs),
         "random": Suite(partial(random_programs, random_count), 8),
         **plugin_suites([vocabulary]),
     }

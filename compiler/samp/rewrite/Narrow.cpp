@@ -67,22 +67,31 @@ Value innermost(Value x, Rewriter &r) {
   return measured && r.isLate(x) ? innermost(measured, r) : x;
 }
 
-/// The early matrices by whose order an op's operands are masked, the innermost first.
+/// The matrix by whose order an op cuts a row, or null.
+Value orderOf(Operation *op, Rewriter &r) {
+  if (const std::optional<Threshold> threshold = Threshold::of(op, r))
+    return threshold->matrix;
+  if (ir::TopkOp top = selectionListedBy(op))
+    return top.getX();
+  return isa<row::UpToEndOp, row::CrossingOp, ir::TopkOp, ir::ArgmaxOp>(op) ? op->getOperand(0)
+                                                                            : Value();
+}
+
+/// The early matrices by whose order an op or its operands are cut, the innermost first.
 Values sourcesOf(Operation *op, Rewriter &r) {
   llvm::SetVector<Value> sources;
   DenseSet<Operation *> seen;
   const std::function<void(Operation *)> visit = [&](Operation *each) {
     for (Value operand : each->getOperands())
       if (Operation *producer = operand.getDefiningOp();
-          producer && (isSupportedElementwise(producer) || isa<row::UpToEndOp>(producer)) &&
+          producer &&
+          (isSupportedElementwise(producer) || isa<row::UpToEndOp>(producer) ||
+           selectionListedBy(producer)) &&
           !r.isRowValue(operand) && seen.insert(producer).second)
         visit(producer);
-    const std::optional<Threshold> threshold = Threshold::of(each, r);
-    if (!threshold && !isa<row::UpToEndOp, row::CrossingOp>(each))
-      return;
-    Value source = innermost(threshold ? threshold->matrix : each->getOperand(0), r);
-    if (!r.isLate(source))
-      sources.insert(source);
+    if (Value order = orderOf(each, r))
+      if (Value source = innermost(order, r); !r.isLate(source))
+        sources.insert(source);
   };
   visit(op);
   return Values(sources.getArrayRef());

@@ -40,9 +40,14 @@ bool isWidePass(Operation *op) { return looksAtWideRow(op) && !usesListed(op); }
 
 } // namespace
 
+Value listedIdsOf(Operation *op) {
+  if (isa_and_present<ir::AddAtOp, ir::MaxAtOp, ir::ScatterOp>(op))
+    return op->getOperand(1);
+  return isa_and_present<ir::OccurrencesOp>(op) ? op->getOperand(0) : Value();
+}
+
 bool looksAtWideRow(Operation *op) {
-  const bool isList = isa<ir::AddAtOp, ir::MaxAtOp, ir::ScatterOp, ir::OccurrencesOp>(op);
-  return (isa<RaggedOp>(op) || (isa<SweptOp>(op) && !isList)) &&
+  return (isa<RaggedOp>(op) || (isa<SweptOp>(op) && !listedIdsOf(op))) &&
          llvm::any_of(op->getOperands(), isWideMatrix);
 }
 
@@ -76,7 +81,8 @@ int64_t Phases::readsOf(func::FuncOp program) {
   DenseMap<int, uint64_t> read;
   Operation *end = program.front().getTerminator();
   for (Value result : end->getOperands())
-    read[phases.before(result) + 1] |= phases.argumentsOf(result);
+    if (isWideMatrix(result))
+      read[phases.before(result) + 1] |= phases.argumentsOf(result);
   llvm::SetVector<Operation *> live;
   live.insert(end);
   for (size_t next = 0; next < live.size(); ++next) {
@@ -89,8 +95,9 @@ int64_t Phases::readsOf(func::FuncOp program) {
     }
   }
   int64_t reads = 0;
+  // A pass that loads nothing takes about as long.
   for (const uint64_t arguments : read.values())
-    reads += llvm::popcount(arguments);
+    reads += std::max(llvm::popcount(arguments), 1);
   return reads;
 }
 

@@ -5,6 +5,8 @@
 
 namespace samp::compiler {
 
+/// If an op edits or counts a list of columns: that list.
+mlir::Value listedIdsOf(mlir::Operation *op);
 /// Whether an op reduces or selects from a row that is too long to stay on the chip.
 bool looksAtWideRow(mlir::Operation *op);
 

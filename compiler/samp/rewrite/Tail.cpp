@@ -1,5 +1,6 @@
 #include "compiler/samp/rewrite/Tail.h"
 
+#include "compiler/kernel/Fallback.h"
 #include "compiler/samp/Elementwise.h"
 #include "compiler/samp/rewrite/MonotoneSteps.h"
 
@@ -43,7 +44,17 @@ std::optional<Threshold> Threshold::of(Operation *op, Rewriter &r) {
   return size >= kLeastBound && std::isfinite(size) ? std::optional(found) : std::nullopt;
 }
 
-BestList::BestList(Rewriter &r, Value source, int64_t length) : r_(r) {
+ir::TopkOp selectionListedBy(Operation *op) {
+  Value ids = listedIdsOf(op);
+  while (ids && isa_and_present<arith::ExtSIOp, row::CastOp, ir::SliceOp>(ids.getDefiningOp()))
+    ids = ids.getDefiningOp()->getOperand(0);
+  if (ids && ids.getDefiningOp() && isFallback(ids.getDefiningOp()))
+    ids = ids.getDefiningOp()->getOperand(1);
+  auto top = ids ? ids.getDefiningOp<ir::TopkOp>() : nullptr;
+  return top && top.getLargest() ? top : nullptr;
+}
+
+BestList::BestList(Rewriter &r, Value source, int64_t length) : r_(r), source_(source) {
   Values best = r.topk(source, length);
   for (Value &each : best)
     each = r.decomposer().cast(each, Rewriter::matrix(r.number(0), length, elementType(each)));
@@ -92,6 +103,8 @@ Tail BestList::tailOf(Value formula) {
       tail.expected = *literal != 0;
   } else if (auto cut = dyn_cast_if_present<row::UpToEndOp>(op)) {
     tail = tailOfCut(cut);
+  } else if (ir::TopkOp top = selectionListedBy(op); top && std::cmp_less(top.getK(), length())) {
+    tail = tailOfEdit(op);
   } else if (op && isSupportedElementwise(op) && isa<TensorType>(formula.getType())) {
     tail = tailOfOp(op);
   }
@@ -127,6 +140,10 @@ Tail BestList::tailOfOp(Operation *op) {
     tail.expected = !operands[0].expected.value_or(false);
     tail.slope = -operands[0].slope;
     tail.isMonotone = operands[0].isMonotone;
+  } else if (auto test = dyn_cast<arith::CmpIOp>(op);
+             test && test.getLhs().getDefiningOp<ir::OccurrencesOp>() &&
+             literalOf(test.getRhs()) == 0) {
+    tail.expected = arith::applyCmpPredicate(test.getPredicate(), APInt(), APInt());
   } else {
     followAbsorbing(op, tail);
   }
@@ -256,6 +273,20 @@ Tail BestList::tailOfCut(row::UpToEndOp op) {
   Value isPast = r_.isBelow(r_.convert(entry, r_.getF32Type()), r_.rowValue(op.getValue()));
   return {.isFlat = r_.either(isLowest, r_.both(isOrdered, isPast)),
           .isMasked = tail.isMasked || tail.slope > 0};
+}
+
+/// Edits of entries above the last listed one leave the tail as it was.
+Tail BestList::tailOfEdit(Operation *op) {
+  Value edited = r_.convert(r_.gather(source_, listedIdsOf(op)), r_.getF32Type());
+  Value least = r_.make<arith::NegFOp>(r_.largest(r_.make<arith::NegFOp>(edited)));
+  Value areListed = r_.isBelow(r_.convert(last(source_), r_.getF32Type()), least);
+  if (isa<ir::OccurrencesOp>(op))
+    return {.isFlat = areListed, .isMasked = true};
+  Tail tail = tailOf(op->getOperand(0));
+  for (Value *condition : {&tail.isFlat, &tail.isMonotone})
+    if (*condition)
+      *condition = r_.both(*condition, areListed);
+  return tail;
 }
 
 } // namespace samp::compiler

@@ -30,6 +30,9 @@ struct Threshold {
   static std::optional<Threshold> of(mlir::Operation *op, Rewriter &r);
 };
 
+/// If an op edits or counts only the columns that a top-k picked: that top-k.
+ir::TopkOp selectionListedBy(mlir::Operation *op);
+
 class BestList {
 public:
   BestList(Rewriter &r, mlir::Value source, int64_t length);
@@ -57,8 +60,10 @@ private:
   void followChoice(mlir::arith::SelectOp op, Tail &tail);
   void followAbsorbing(mlir::Operation *op, Tail &tail);
   Tail tailOfCut(row::UpToEndOp op);
+  Tail tailOfEdit(mlir::Operation *op);
 
   Rewriter &r_;
+  mlir::Value source_;
   Picked all_, first_, last_;
   llvm::DenseMap<mlir::Value, Tail> tails_;
 };

@@ -96,6 +96,13 @@ private:
   bool isFree(Value x) { return !context_->isInOrder(x); }
   bool isOrder(Value ids) { return asIndex(ids) == sort_.getIndices(); }
 
+  /// The order of the order undoes it, and has each column's rank.
+  bool isInverse(Value ids) {
+    auto second = asIndex(ids).getDefiningOp<ir::SortOp>();
+    return second && asIndex(ids) == second.getIndices() && isOrder(second.getX()) &&
+           !second.getLargest();
+  }
+
   /// An op's results, if they are not themselves in the order.
   Values withoutOrder(Operation *op) {
     return TypeSwitch<Operation *, Values>(op)
@@ -137,11 +144,22 @@ private:
   Value pick(ir::GatherOp op) {
     if (columnsOf(op.getX()) != columns_)
       return {};
-    // The order of the order undoes it.
-    if (auto inverse = asIndex(op.getIds()).getDefiningOp<ir::SortOp>())
-      return isOrder(inverse.getX()) && !inverse.getLargest() ? inColumns(op.getX()) : Value();
+    if (isInverse(op.getX()))
+      return columnsOf(op.getIds()) == 1 && isFree(op.getIds()) ? rankOf(op) : Value();
+    if (isInverse(op.getIds()))
+      return inColumns(op.getX());
     Value x = columnsOf(op.getIds()) == 1 && isFree(op.getIds()) ? inColumns(op.getX()) : Value();
     return x ? r().spread(r().gather(x, columnOfRank(op.getIds())), op) : Value();
+  }
+
+  /// It is -1 outside the row.
+  Value rankOf(ir::GatherOp op) {
+    Value columns = r().make<ir::ColumnIndexOp>(sort_.getIndices().getType());
+    Value column = r().gather(columns, r().rowValue(op.getIds()));
+    Value isInside = r().atLeast(column, 0);
+    Value ahead = prefixes().before({column, r().filledLike(isInside, 1)});
+    Value count = r().select(isInside, r().sum(r().convert(ahead, r().getI32Type())), -1);
+    return r().spread(r().convert(count, elementType(op)), op);
   }
 
   Value pick(ir::SliceOp op) {
