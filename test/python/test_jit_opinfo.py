@@ -53,6 +53,7 @@ BORROWED = {
     "is_floating_point": ("float", lambda x: x + x.is_floating_point()),
     "left_shift": ("bitwise_left_shift", numpy_or_torch(np.left_shift, operator.lshift)),
     "log_sigmoid": ("nn.functional.logsigmoid", torch.nn.functional.logsigmoid),
+    "ndimension": ("float", lambda x: x + x.ndimension()),
     "right_shift": ("bitwise_right_shift", numpy_or_torch(np.right_shift, operator.rshift)),
     # Their own samples have fewer rows of ids.
     "scatter": ("gather", lambda x, dim, ids: x.scatter(dim, ids, 1)),
@@ -114,7 +115,7 @@ def settle(name, sample):
         # Its ids count from the end. Here a negative id in a tensor is padding.
         ids, *dim = sample.args
         sample.args = ids % (x.shape[dim[0]] if dim else x.numel()), *dim
-    elif name == "topk":
+    elif name in ("topk", "kthvalue"):
         # It leaves the order of equal entries open.
         sample.input = x.flatten().argsort().argsort().view_as(x).to(x.dtype)
     elif name == "remainder" and x.is_floating_point():

@@ -10,7 +10,7 @@ from samp._trace.shapes import shaped
 from samp._trace.sizes import Dynamic, Size
 from samp._trace.traced import Traced, among
 
-_DIMENSIONS = ("dim", "dims", "start_dim", "end_dim")
+_DIMENSIONS = ("dim", "dims", "dimension", "start_dim", "end_dim")
 _SHAPES = ("shape", "size", "counts")
 _ADDING_A_DIMENSION = ("unsqueeze", "stack")
 # These read only the type of the parameter that is named.

@@ -300,6 +300,12 @@ def _logaddexp(x: Traced, y: Traced) -> Any:
     return differentiated_as(maximum(x, y) + excess, x * of_x + y * of_y)
 
 
+@formula_of("lerp")
+def lerp(x: Traced, end: Traced, weight: Traced) -> Any:
+    """From the nearer end, so that both are exact."""
+    return where(weight.abs() < 0.5, x + weight * (end - x), end - (end - x) * (1 - weight))
+
+
 @traces("softplus")
 def softplus(x: Traced, beta: float = 1, threshold: float = 20) -> Any:
     @formula_of(floats=True)

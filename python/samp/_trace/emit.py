@@ -47,6 +47,8 @@ def _needs(value: Value, place: _Place) -> Iterator[tuple[Value, _Place]]:
     elif node.kind == "op":
         for each, rows in zip(node.operands, node.operand_rows, strict=True):
             yield each, place if rows is None else _Place(rows)
+    elif node.kind == "vector":
+        yield node.operands[0], _Place(place.rows)
     elif node.name == STAND_FOR:
         yield node.operands[0], place
     else:
@@ -128,7 +130,9 @@ class _Emitter:
             name = f"{node.name}_{copies}" if copies else node.name
             return self._step(node.line, 1, "argument", name, types[0])
         is_static_row = node.name == "per_column" and types[0][3] is not None
-        if node.kind == "rows" or node.name == STAND_FOR or is_static_row:
+        if node.kind == "vector" and place.across is None:
+            wrong("this vector has a value for each column, and none for a row", node.line)
+        if node.kind in ("rows", "vector") or node.name == STAND_FOR or is_static_row:
             return operands[0]
         if node.kind == "constant":
             scalar = self._step(node.line, 1, "constant", value.number, value.dtype)

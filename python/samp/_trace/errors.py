@@ -31,10 +31,15 @@ class _Modules(dict[str | None, bool]):
 IS_USERS = _Modules()
 
 
-def current_line() -> Line:
+def users_frame() -> FrameType:
     frame: FrameType = sys._getframe(1)
     while frame.f_back and not IS_USERS[frame.f_globals.get("__name__")]:
         frame = frame.f_back
+    return frame
+
+
+def current_line() -> Line:
+    frame = users_frame()
     return Line(frame.f_code.co_filename, frame.f_lineno)
 
 
@@ -95,21 +100,19 @@ def located(name: str) -> Iterator[None]:
         raise kind(f"{current_line()}: {name}: {error}") from error
 
 
-FILTERS = "for top-k, top-p and min-p use samp.truncate(x, top_k=, top_p=, min_p=)"
 _RANDOM = "use samp.sample or samp.uniform, whose draws depend on a seed and a position alone"
 _DATA = "a traced value holds no data yet; choose with samp.where(condition, a, b), or return it"
 _DYNAMIC = "its shape would depend on data; keep the shape, with x.masked_fill(mask, value)"
 _ROWS = "a kernel handles each row alone; do this outside the function"
 _COUNTS = "use samp.occurrences(ids, cols), which counts each column among a row's ids"
 _ADVICE = {
-    **dict.fromkeys(["kthvalue", "searchsorted"], FILTERS),
     **dict.fromkeys(["multinomial", "rand_like", "exponential_", "uniform_", "rand"], _RANDOM),
     **dict.fromkeys(["randn_like", "randn", "randint", "bernoulli", "gumbel_softmax"], _RANDOM),
     **dict.fromkeys(["item", "tolist", "numpy", "cpu", "equal", "allclose"], _DATA),
     **dict.fromkeys(["nonzero", "masked_select", "unique"], _DYNAMIC),
     **dict.fromkeys(["bmm", "einsum"], "for a head write hidden @ weight.T; " + _ROWS),
-    **dict.fromkeys(["bincount", "isin", "histc"], _COUNTS),
-    **dict.fromkeys(["index_put", "index_put_", "index_add", "index_add_"], "use samp.add_at"),
+    **dict.fromkeys(["bincount", "histc"], _COUNTS),
+    **dict.fromkeys(["index_put", "index_put_"], "use samp.add_at"),
     "double": "kernels have no float64; use .float()",
 }
 

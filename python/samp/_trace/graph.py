@@ -20,7 +20,7 @@ next_order = itertools.count().__next__
 
 @dataclass(eq=False)
 class Node:
-    # "argument", "constant", "arange", "rows", "elementwise", "op", or a "number" from the host.
+    # "argument", "constant", "arange", "rows", "vector", "elementwise", "op", or a host's "number".
     kind: str
     name: str = ""
     operands: Sequence["Value"] = ()
@@ -158,6 +158,11 @@ def as_row(vector: Value) -> Value:
         return repeat(vector, 1)
     node = Node("op", "per_column", [vector], ["values"], [vector.rows])
     return node.result(vector.dtype, 2, None, vector.rows)
+
+
+def as_vector(row: Value) -> Value:
+    """The reverse, for a row that all share. It can be used along the columns only."""
+    return Node("vector", operands=[row]).result(row.dtype, 1, Size.fixed(row.cols))
 
 
 def column(x: Value, index: int) -> Value:

@@ -233,8 +233,8 @@ def assigned(x: Traced, key: Any, new: Any) -> Traced:
     if indices and not is_all(indices[0]):
         unsupported("only x[mask] and x[:, columns] can be assigned to; use samp.where")
     if any(not isinstance(each, slice) and not drops(each) for each in indices):
-        if new.ndim > 0 or x.ndim != 2:
-            unsupported("a list of columns takes one number; for a value each use samp.add_at")
+        if x.ndim != 2 or new.ndim > 2:
+            unsupported("a list of columns can be assigned to in a matrix only")
         return _with_listed(x, indices[1], new)
     if all(map(is_all, key)):
         return new.expand(x.shape)  # type: ignore[no-any-return]
@@ -288,12 +288,19 @@ def _with_columns(x: Traced, index: Any, new: Traced) -> Traced:
 
 def _with_listed(x: Traced, index: Any, new: Traced) -> Traced:
     if not isinstance(index, Traced):
-        for each in _listed(index, x.inner[0]):
-            x = _with_columns(x, each, new)
+        places = _listed(index, x.inner[0])
+        values = new.expand(-1 if new.ndim == 2 else 1, len(places)) if new.ndim else None
+        for i, each in enumerate(places):
+            x = _with_columns(x, each, new if values is None else values[:, i, None])
         return x
     if index.ndim != 1:
         unsupported("x[:, ids] takes a vector of ids; for a list in each row use x.scatter_")
-    return where(index, new, x) if is_mask(index) else scatter(x, 1, unsqueeze(index, 0), new)
+    if is_mask(index):
+        if new.ndim > 0:
+            unsupported("x[:, mask] takes one number; write x = samp.where(mask, new, x)")
+        return where(index, new, x)
+    ids = unsqueeze(index, 0)
+    return scatter(x, 1, ids, new.expand(x.shape[0], *ids.inner) if new.ndim else new)
 
 
 @traces("gather")

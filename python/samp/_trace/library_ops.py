@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from samp._arguments import Attribute, Input, checked_attribute, checked_input
-from samp._trace import dtypes, graph, unsigned
+from samp._trace import dtypes, graph, group_ops, unsigned
 from samp._trace.errors import unsupported, wrong
 from samp._trace.graph import Value
 from samp._trace.sizes import Dynamic, Size
@@ -25,6 +25,8 @@ def trace_op(
     """For `stand_ins.call_op`. Gives the results, and whether they are unsigned."""
     if index_type not in (None, "i32", "i64"):
         wrong(f"{op}: index_type: expected 'i32' or 'i64', got {index_type!r}")
+    if any(isinstance(each, Traced) and each.ndim == 3 for _, each in inputs):
+        return _on_groups(is_unsigned, op, inputs, attributes, index_type)
     operands: list[tuple[str, Value]] = []
     for slot, given in inputs:
         if is_unsigned(given) and slot.name not in _TAKE_BITS:
@@ -53,13 +55,29 @@ def trace_op(
     ], moves_unsigned
 
 
+def _on_groups(
+    is_unsigned: Callable[[Any], bool],
+    op: str,
+    inputs: Sequence[tuple[Input, Any]],
+    attributes: Sequence[tuple[Attribute, Any]],
+    index_type: str | None,
+) -> tuple[list[Traced], bool]:
+    def on_rows(given: dict[str, Any]) -> list[Traced]:
+        plain = [(slot, given.get(slot.name)) for slot, _ in inputs]
+        return trace_op(is_unsigned, op, plain, attributes, index_type)[0]
+
+    if any(is_unsigned(each) for slot, each in inputs if slot.name not in ("seed", "position")):
+        unsigned.refuse(f"{op} of groups")
+    given = {slot.name: each for slot, each in inputs if each is not None}
+    chosen = {slot.name: each for slot, each in attributes if each is not None}
+    return group_ops.apply(op, given, chosen, on_rows), False
+
+
 def _operand(op: str, slot: Input, given: Any, first_type: str) -> Value:
     if isinstance(given, int) and slot.number_type is not None:
         given = checked_input(op, slot, given)
     x = lift(given)
     value = x.value
-    if x.ndim == 3:
-        wrong(f"{op}: {slot.name}: expected rank 1 or 2, got {x}; use .flatten(1), or a method")
     if x.is_number and slot.number_type is not None:
         dtype = {"first": first_type, "top_k": "i32"}.get(slot.number_type, slot.number_type)
         if dtype in dtypes.FLOATS:

@@ -15,7 +15,7 @@ from samp._trace.watch import note_setting
 # Of what can be traced, CUDA's autocast gives these f32 operands. The host's changes nothing.
 _IN_F32 = (
     *("exp", "expm1", "log", "log2", "log10", "log1p", "reciprocal", "rsqrt", "pow", "square"),
-    *("softplus", "logsumexp", "softmax", "log_softmax", "sum", "cumsum", "cumprod"),
+    *("softplus", "logsumexp", "softmax", "log_softmax", "sum", "prod", "cumsum", "cumprod"),
 )
 
 

@@ -76,9 +76,17 @@ def _sum(x: Traced) -> Traced:
 
 _reduction("nansum")(lambda x: _sum(where(x.isnan(), x.new_zeros(()), x)))
 _reduction("mean")(lambda x: as_type(_raw_sum(x.float()) / x.inner[-1], _float_type(x)))
+_reduction("nanmean")(
+    lambda x: as_type(x.float().nansum(-1, True) / _sum(~x.isnan()), _float_type(x))
+)
 _reduction("count_nonzero")(lambda x: _sum(x.bool()))
 _reduction("any")(lambda x: _raw_sum(x.bool().int()) != 0)
 _reduction("all")(lambda x: _raw_sum((~x.bool()).int()) == 0)
+
+
+@_reduction("prod")
+def _product(x: Traced) -> Any:
+    return x.all(-1, True).long() if x.value.dtype == "bool" else x.cumprod(-1)[..., -1:]
 
 
 @traces("var")
@@ -224,3 +232,16 @@ def _define_softmax(name: str, finish: Callable[[Traced], Traced]) -> None:
 
 _define_softmax("log_softmax", lambda x: x)
 _define_softmax("softmax", lambda x: x.exp())
+
+
+@traces("kthvalue")
+def kthvalue(x: Traced, k: int, dim: int = -1, keepdim: bool = False) -> Any:
+    count = x.shape[inner_axis(x, dim, "kthvalue")]
+    if not 1 <= k <= count:
+        wrong(f"kthvalue: expected k from 1 to {count}, got {k}")
+
+    def from_nearer_end(x: Traced) -> Any:
+        best = x.topk(k, largest=False) if 2 * k <= count else x.topk(count - k + 1)
+        return _each(lambda each: each[..., -1:], best)
+
+    return _reduced(x, dim, keepdim, "kthvalue", from_nearer_end)

@@ -268,7 +268,7 @@ def size(x: Traced, dim: int | None = None) -> Any:
     return x.shape if dim is None else x.shape[axis_of(x, dim)]
 
 
-FUNCTIONS["dim"] = lambda x: x.ndim
+FUNCTIONS["dim"] = FUNCTIONS["ndimension"] = lambda x: x.ndim
 
 
 # New tensors

@@ -60,6 +60,10 @@ class StandIn:
             return lambda condition, other: call("where", condition, self, other)
         if name in ("T", "mT") and type(self) is TensorStandIn:
             return call(name, self)
+        if name == "new_tensor":
+            return lambda data, dtype=None, device=None: _torch.torch.tensor(
+                data, dtype=dtype or self.dtype, device=DEVICE
+            )
         if name.removesuffix("_") in FUNCTIONS or name in COMPOSITES:
             return functools.partial(call, name, self)
         if type(self) is TensorStandIn and hasattr(_torch.Tensor, name):
@@ -257,6 +261,9 @@ def call(name: str, /, *arguments: Any, **keywords: Any) -> Any:
                     "in a cache or a dict, but has no data; return it from the function"
                 )
         unsupported(f"{name} works on traced values, and only inside a function under samp.jit")
+    if name == "_is_all_true":
+        # With it torch.distributions checks its arguments, which no kernel can wait for.
+        return True
     if name not in COMPOSITES and FUNCTIONS.keys().isdisjoint((name, name.removesuffix("_"))):
         unsupported(advice_on(name))
     if keywords.pop("out", None) is not None:
@@ -276,7 +283,7 @@ def call(name: str, /, *arguments: Any, **keywords: Any) -> Any:
         if name in _SHAPED_LIKE:
             [x, other] = [*arguments, *keywords.values()]
             return _apply(_SHAPED_LIKE[name], (x, other.shape), {})
-        if name in ("size", "dim") and type(arguments[0]) is TensorStandIn:
+        if name in ("size", "dim", "ndimension") and type(arguments[0]) is TensorStandIn:
             return FUNCTIONS[name](*arguments, **keywords)
         if name == "unflatten" and Leading in map(type, (*arguments, *keywords.values())[-1]):
             x, dim, sizes = (*arguments, *keywords.values())
@@ -395,15 +402,19 @@ def _with_stand_ins(name: str, nested: Any) -> Any:
         return nested
     has_groups = any(not is_real(each) and each._cell.peek().ndim == 3 for each in given)
     is_broadcast = name in ("and", "or", "xor") or has_tag(name.removesuffix("_"), "pointwise")
-    return replaced(nested, is_real, lambda each: _for_real(each, has_groups and is_broadcast))
+    # A kernel would compute all of a table for the few rows that it takes.
+    is_table = name in ("getitem", "__getitem__", "index_select")
+    return replaced(
+        nested, is_real, lambda each: _for_real(each, has_groups and is_broadcast, is_table)
+    )
 
 
-def _for_real(tensor: Any, meets_groups: bool = False) -> Any:
+def _for_real(tensor: Any, meets_groups: bool = False, is_table: bool = False) -> Any:
     if (held := _current.held) is None:
         return tensor
     with outside_trace():
         shape, in_groups = tuple(tensor.shape), meets_groups and tensor.ndim == 2
-        step = None if in_groups else held.fused_step(tensor)
+        step = None if in_groups or is_table else held.fused_step(tensor)
         x = None if step else _for_argument(held.argument_for(tensor, in_groups))
     if step is not None:
         with _torch.torch.set_grad_enabled(step.has_gradient and not _torch.is_under_no_grad()):

@@ -1,8 +1,10 @@
 """Runs a function once on traced values, and gives the program that it amounts to."""
 
 import contextlib
+import dis
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import CodeType
 from typing import Any, NamedTuple
 
 from samp import _torch
@@ -12,12 +14,13 @@ from samp._trace import (  # noqa: F401  They fill FUNCTIONS and COMPOSITES.
     division,
     dtypes,
     head,
-    indexing,
+    lists,
     losses,
     sorting,
+    windows,
 )
 from samp._trace.emit import Text, emit
-from samp._trace.errors import Line, advice_on, current_line, unsupported, wrong
+from samp._trace.errors import Line, advice_on, current_line, unsupported, users_frame, wrong
 from samp._trace.graph import Node, Value, needed_by
 from samp._trace.held import Holdings, Recipe
 from samp._trace.record import Record
@@ -194,11 +197,26 @@ def _settle_widths(arguments: list[Value], results: list[Value]) -> None:
 
 def _makes_real_tensor(name: str, arguments: Sequence[Any], keywords: dict[str, Any]) -> bool:
     """`torch.tensor([1, 2])` does, which the kernel then reads as it does one from outside."""
+    if current_tape() is None:
+        return False
+    given = leaves([arguments, *keywords.values()])
+    if any(isinstance(each, (StandIn, Dynamic)) for each in given):
+        return False
+    frame = users_frame()
+    if _is_kept(frame.f_code, frame.f_lasti):
+        return True
     if name not in ("tensor", "as_tensor"):
         return False
     data = arguments[0] if arguments else keywords.get("data")
-    has_shape = isinstance(data, (tuple, list, range)) or hasattr(type(data), "shape")
-    return has_shape and not any(isinstance(each, (StandIn, Dynamic)) for each in leaves(data))
+    return isinstance(data, (tuple, list, range)) or hasattr(type(data), "shape")
+
+
+@functools.lru_cache(1024)
+def _is_kept(code: CodeType, offset: int) -> bool:
+    """Whether the call is as in `self.mask = torch.zeros(n)`, whose result outlives the trace."""
+    later = [each.opname for each in dis.get_instructions(code) if each.offset > offset]
+    kept = next((each for each in later if not each.startswith(("LOAD_", "EXTENDED_"))), "")
+    return kept in ("STORE_ATTR", "STORE_GLOBAL")
 
 
 @contextlib.contextmanager

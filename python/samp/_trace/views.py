@@ -12,6 +12,8 @@ _CASTS = ("to", "type", "type_as", "as_tensor", "float", "half", "bfloat16", "in
 _VIEWS = ("view", "unflatten", "squeeze", "unsqueeze")
 # These copy what is not contiguous.
 _VIEWS_IF_DENSE = ("reshape", "flatten", "contiguous")
+# These share memory in ways that no write is followed through.
+_ALIASES = ("detach", "unfold")
 
 
 def _has_one_shape(x: Traced, y: Traced) -> bool:
@@ -38,12 +40,12 @@ def cell_for(name: str, cell: Cell, result: Traced, is_dense: bool) -> Cell:
     source, key = cell.peek(), result.key
     if name in ("expand", "broadcast_to"):
         return _expanded(cell, result)
-    if key is None and name not in (*_VIEWS, *_VIEWS_IF_DENSE, "detach"):
+    if key is None and name not in (*_VIEWS, *_VIEWS_IF_DENSE, *_ALIASES):
         return Cell(result)
-    is_view = name != "detach" and (is_dense or name not in _VIEWS_IF_DENSE)
+    is_view = name not in _ALIASES and (is_dense or name not in _VIEWS_IF_DENSE)
     if not is_view or source.ndim == 0 or not has_same_rows(source, result):
         alias = Cell(result, cell.memory)
-        alias.is_dense = cell.is_dense or name == "contiguous"
+        alias.is_dense = (cell.is_dense and name != "unfold") or name == "contiguous"
         if name == "contiguous":
             alias.may_be(cell)
         return alias

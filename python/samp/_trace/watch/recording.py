@@ -119,7 +119,11 @@ def _turns_gradients_on(frame: FrameType) -> bool:
     if frame.f_code is torch.set_grad_enabled.__init__.__code__ and frame.f_back:
         # `no_grad` ends with the same call.
         return frame.f_locals["mode"] and not is_library(frame.f_back.f_globals.get("__name__"))
-    return frame.f_code is torch.enable_grad.__enter__.__code__
+    # A distribution does so to fill its caches, from tensors that have no gradient if it is off.
+    is_cache = (
+        frame.f_back and frame.f_back.f_globals.get("__name__") == "torch.distributions.utils"
+    )
+    return frame.f_code is torch.enable_grad.__enter__.__code__ and not is_cache
 
 
 @contextlib.contextmanager

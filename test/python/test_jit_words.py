@@ -1,0 +1,116 @@
+"""Spellings that PyTorch's own samples do not reach, and the library's ops on groups."""
+
+import math
+
+import pytest
+
+import samp
+
+torch = pytest.importorskip("torch")
+
+import eager  # noqa: E402
+
+F = torch.nn.functional
+ROWS, GROUPS, COLS = 3, 4, 12
+
+
+def banned_by_spare_column(x, ids):
+    spare = F.pad(x, (0, 1), value=3.0) * 2
+    return spare.scatter(1, ids.masked_fill(ids > 5, COLS), -1.0)[:, :COLS]
+
+
+def assigned_to_columns(x, ids):
+    y = x * 1
+    y[:, [4, 0]] = x[:, :2] * 2
+    y[:, [7, 8]] = x.new_tensor([1.5, 2.5])
+    return y
+
+
+SPELLINGS = {
+    "isin of the columns": lambda x, ids: x * torch.isin(torch.arange(COLS), torch.tensor([1, 40])),
+    "isin in every row": lambda x, ids: torch.isin(
+        torch.arange(COLS).expand_as(x), torch.tensor([3, 3, -1]), invert=True
+    ),
+    "isin of a token": lambda x, ids: torch.isin(ids[:, 0], torch.arange(0, COLS, 2)),
+    "a spare column": banned_by_spare_column,
+    "values for a list of columns": assigned_to_columns,
+    "a distribution": lambda x, ids: torch.distributions.Categorical(logits=x).entropy(),
+    "windows": lambda x, ids: x.unfold(-1, 3, 2).roll(1, -2).amax(-1),
+}
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_a_spelling(device, name):
+    arguments = torch.randn(ROWS, COLS), torch.randint(COLS, (ROWS, 5))
+    got = eager.outcome(samp.jit(SPELLINGS[name]), arguments, device)
+    eager.assert_same(got, eager.outcome(SPELLINGS[name], arguments))
+
+
+def test_a_write_under_a_window_is_refused():
+    def stale(x):
+        y = x * 1
+        windows = y.unfold(-1, 2, 1)
+        y += 1
+        return windows.sum(-1)
+
+    with pytest.raises(ValueError, match="may share its memory"):
+        samp.jit(stale).mlir(torch.zeros(2, COLS))
+
+
+def test_a_new_tensor_that_is_stored_is_real():
+    class Lazy:
+        bias = None
+
+        def __call__(self, x):
+            if self.bias is None:
+                self.bias = torch.zeros(x.shape[-1], device=x.device)
+                self.bias[[1, 2]] = torch.tensor([3.0, 4.0])
+            return x + self.bias
+
+    x, lazy = torch.randn(ROWS, COLS), Lazy()
+    traced = samp.jit(lambda x: lazy(x))
+    torch.testing.assert_close([traced(x), traced(x), lazy(x)], [Lazy()(x)] * 3)
+
+
+# Each takes groups, a token for each, and a share for each.
+OPS = {
+    "topk": lambda x, at, p: samp.topk(x, 3, largest=False, index_type="i32"),
+    "topk with lengths": lambda x, at, p: samp.topk(x, 2, lengths=at),
+    "argmax": lambda x, at, p: samp.argmax(x),
+    "count_ge": lambda x, at, p: samp.count_ge(x, p),
+    "logsumexp": lambda x, at, p: samp.logsumexp(x),
+    "log_softmax": lambda x, at, p: samp.log_softmax(x),
+    "entropy": lambda x, at, p: samp.entropy(x),
+    "gather": lambda x, at, p: (samp.gather(x, at), samp.gather(x, torch.stack([at, at - 1], -1))),
+    "gather_logprobs": lambda x, at, p: samp.gather_logprobs(x, at, 2),
+    "sample": lambda x, at, p: samp.sample(x, at, 5, top_p=p, top_k=6),
+    "truncate": lambda x, at, p: samp.truncate(x, top_p=p),
+    "add_at": lambda x, at, p: samp.add_at(x, at[..., None], p[..., None]),
+}
+
+
+@pytest.mark.parametrize("name", OPS)
+def test_an_op_takes_groups_as_it_takes_a_batch(device, name):
+    def program(x, at, p):
+        results = eager.leaves(OPS[name](x.view(-1, GROUPS, COLS), at, p))
+        return [each.flatten(1) for each in results]
+
+    x = torch.randn(ROWS, GROUPS, COLS).mul(2).round()
+    x[0, 0, :5], x[0, 1], x[1, 2, 3], x[1, 3, 4] = -math.inf, -math.inf, math.inf, math.nan
+    at = torch.randint(-1, COLS + 1, (ROWS, GROUPS))
+    arguments = x.flatten(1), at, torch.rand(ROWS, GROUPS)
+    got = eager.outcome(samp.jit(program), arguments, device)
+    eager.assert_same(got, eager.outcome(program, arguments, device))
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: samp.truncate(x.view(-1, 2, 65), top_p=x[:, 0]), r"a number or \[rows, 2\]"),
+        (lambda x: samp.truncate(x.view(-1, 65, 2), top_p=0.5), "at most 64"),
+        (lambda x: samp.topk(x.view(-1, 65, 2), 3), "topk: k: .*2"),
+    ],
+)
+def test_groups_that_do_not_fit(function, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        samp.jit(function).mlir(torch.zeros(2, 130))
