@@ -72,6 +72,11 @@ def _exact_rest(x: Traced, y: Traced) -> Traced:
     return x
 
 
+def _are_natural(*operands: Traced) -> bool:
+    """Then truncating is flooring, which saves most of the ops of a formula on columns."""
+    return all(v.value.dtype in dtypes.BITS and _bound_of(v.value) < 2**31 for v in operands)
+
+
 def _has_other_sign(rest: Traced, y: Traced) -> Any:
     return (rest != 0) & ((rest < 0) != (y < 0)) & (rest == rest)
 
@@ -80,6 +85,8 @@ def _has_other_sign(rest: Traced, y: Traced) -> Any:
 def _floor_divide(x: Traced, other: Traced) -> Traced:
     if x.value.dtype not in FLOATS:
         quotient = by_type("division", x, other, whole="arith.divsi")
+        if _are_natural(x, other):
+            return quotient
         return where(_has_other_sign(raw("arith.remsi", x, other), other), quotient - 1, quotient)
     # The quotient may have been rounded up to a whole number. The exact remainder shows it.
     quotient = raw("math.floor", x / other)
@@ -93,6 +100,8 @@ def _remainder(x: Traced, y: Traced) -> Traced:
     """It has the sign of y."""
     is_float = x.value.dtype in FLOATS
     rest = _exact_rest(x, y) if is_float else by_type("remainder", x, y, whole="arith.remsi")
+    if _are_natural(x, y):
+        return rest
     result = where(_has_other_sign(rest, y), rest + y, rest)
     return differentiated_as(result, x - (x // y).detach() * y) if is_float else result
 
