@@ -114,3 +114,27 @@ def test_an_op_takes_groups_as_it_takes_a_batch(device, name):
 def test_groups_that_do_not_fit(function, message):
     with pytest.raises((TypeError, ValueError), match=message):
         samp.jit(function).mlir(torch.zeros(2, 130))
+
+
+def test_explain_counts_the_reads_of_groups():
+    report = samp.jit(lambda x: x.view(-1, 8, 1000).logsumexp(-1)).explain(torch.zeros(2, 8000))
+    assert ": 1 launch, 2 reads of x\n" in report
+
+
+@pytest.mark.parametrize("shape", [(2,), (2, 3)])
+def test_explain_shows_the_backward(shape):
+    weight = torch.ones(5000, requires_grad=True)
+
+    @samp.jit
+    def kl(x, y, t):
+        a, b = (x / t).log_softmax(-1), (y * weight).log_softmax(-1)
+        return (a.exp() * (a - b)).sum(-1), x.argmax(-1)
+
+    x, before = torch.zeros(*shape, 5000, requires_grad=True), samp.statistics()
+    report = kl.explain(x, x.detach(), 0.5)
+    assert report.startswith("kl: 1 launch, 1 read of x, 1 read of y")
+    assert "\nrewrite: a row's constants factor out of a sum" in report
+    assert "\nkl_backward: 1 launch, 1 read of x, 1 read of y" in report
+    assert samp.statistics().misses == before.misses
+    with torch.no_grad():
+        assert "backward" not in kl.explain(x, x, 0.5)

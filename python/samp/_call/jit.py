@@ -92,9 +92,16 @@ class Function:
         return arguments if found.held is None else found.held.checked(self._name, arguments)
 
     def explain(self, /, *arguments: Any, shard: Any = None, **keywords: Any) -> str:
-        """How many launches and reads a call with these arguments takes, and why."""
+        """How many launches and reads a call with these arguments takes, and its backward."""
         checked = self._checked(self._bind(arguments, keywords), keywords, None, shard)
-        return str(self._specialize(checked, keywords, shard).explain())
+        found = self._specialize(checked, keywords, shard)
+        if isinstance(found, Specialization):
+            checked = self._with_held(found, checked)
+            if wanted := wanted_among(checked):
+                return _differentiate.Call(found.forward, found.backward, wanted, None).explain(
+                    checked
+                )
+        return str(found.explain())
 
     def mlir(self, /, *arguments: Any, **keywords: Any) -> str:
         """The program for these arguments, as `sampc`, C++ and `samp.compile` take it."""

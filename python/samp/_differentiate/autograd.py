@@ -41,6 +41,17 @@ class Call(NamedTuple):
         mark_written([gradient])
         return gradient
 
+    def explain(self, arguments: Values) -> str:
+        """Both ways, if every result gets a gradient. It launches nothing."""
+        given = [v.detach().to("meta") if isinstance(v, Tensor) else v for v in arguments]
+        statics = {"_wanted": self.wanted, "_spread": self.spread}
+        report: str = self.forward.explain(*given, **statics)
+        results, saved = self.forward(*given, **statics)
+        if marked := marked_among(results):
+            statics = self._statics(len(given), self.wanted)
+            report += self.backward.explain(*given, *saved, *marked, **statics)
+        return report
+
     def _statics(self, count: int, asked: Values) -> dict[str, Any]:
         return {"_count": count, "_wanted": self.wanted, "_asked": asked, "_spread": self.spread}
 
