@@ -91,7 +91,10 @@ def _check_rows(value: Value, place: _Place) -> None:
 
 
 class _Emitter:
-    def __init__(self, arguments: Sequence[Value], results: Sequence[Value]) -> None:
+    def __init__(
+        self, arguments: Sequence[Value], results: Sequence[Value], open_lists: Sequence[Value]
+    ) -> None:
+        self._open_lists = open_lists
         self.steps: list[tuple[Any, ...]] = []
         self.sources: list[Any] = []
         self._names: list[str] = []
@@ -128,7 +131,9 @@ class _Emitter:
             self._names.append(node.name)
             self.sources.append(node.attributes["position"])
             name = f"{node.name}_{copies}" if copies else node.name
-            return self._step(node.line, 1, "argument", name, types[0])
+            # Even if Python has asked for the width, so that all widths share a kernel.
+            kind = (*types[0][:3], None) if value in self._open_lists else types[0]
+            return self._step(node.line, 1, "argument", name, kind)
         is_static_row = node.name == "per_column" and types[0][3] is not None
         if node.kind == "vector" and place.across is None:
             wrong("this vector has a value for each column, and none for a row", node.line)
@@ -163,8 +168,15 @@ class _Emitter:
         return self._taken[key]
 
 
-def emit(name: str, line: Line, arguments: Sequence[Value], results: dict[str, Value]) -> Text:
-    emitter = _Emitter(arguments, list(results.values()))
+def emit(
+    name: str,
+    line: Line,
+    arguments: Sequence[Value],
+    results: dict[str, Value],
+    open_lists: Sequence[Value],
+) -> Text:
+    """The `open_lists` among the arguments get a dynamic width."""
+    emitter = _Emitter(arguments, list(results.values()), open_lists)
     for label, value in results.items():
         emitter.add_result(line, label, value)
     with_lines, plain = library.build_program(name, emitter.steps)

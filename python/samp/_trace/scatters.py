@@ -15,7 +15,7 @@ from samp._trace.shapes import columns, inner_axis, swap_inner, unsqueeze
 from samp._trace.traced import Traced, lift, traces
 
 # The limit of `occurrences`.
-_MOST_COUNTED = 2**20
+MOST_COUNTED = 2**20
 _LOWEST_I32 = -(2**31)
 
 # Takes three matrices: x, the ids, and their values or one number.
@@ -87,7 +87,7 @@ def _replaced(x: Traced, ids: Traced, values: Traced) -> Traced:
     if values.ndim == 0:
         return _where_listed(x, ids, values)
     count = ids.value.open_cols
-    can_count = not isinstance(count, int) or count <= _MOST_COUNTED
+    can_count = not isinstance(count, int) or count <= MOST_COUNTED
     if can_count and (dense := _in_every_column(values.value, ids.value, x.value.cols)):
         return _where_listed(x, ids, Traced(dense))
     return _at("scatter", x, ids, values)

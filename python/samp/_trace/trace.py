@@ -24,6 +24,7 @@ from samp._trace.errors import Line, advice_on, current_line, unsupported, users
 from samp._trace.graph import Node, Value, needed_by
 from samp._trace.held import Holdings, Recipe
 from samp._trace.record import Record
+from samp._trace.scatters import MOST_COUNTED
 from samp._trace.sizes import Dynamic, Size, Source, tie_compared
 from samp._trace.stand_ins import StandIn, call, run_on_stand_ins
 from samp._trace.traced import Traced, tracing
@@ -93,11 +94,13 @@ def trace(
     layout = _flatten(returned, "", results, line)
     if not results:
         wrong(f"{name} returns no tensor", line)
-    _settle_widths(arguments.values, list(results.values()))
+    open_lists = _open_lists(arguments.values, results.values())
+    _settle_widths(arguments.values, list(results.values()), open_lists)
     with outside_trace():
         recipe = held.recipe() if held else None
+    is_staged = _is_staged(results.values())
     return Trace(
-        None if _is_staged(results.values()) else emit(name, line, arguments.values, results),
+        None if is_staged else emit(name, line, arguments.values, results, open_lists),
         {at: n for at, size in arguments.sizes.items() if (n := size.static()) is not None},
         compared,
         layout,
@@ -180,9 +183,23 @@ def _flatten(returned: Any, name: str, results: dict[str, Value], line: Line) ->
     return index
 
 
-def _settle_widths(arguments: list[Value], results: list[Value]) -> None:
-    """Only a list of ids that `occurrences` reads keeps a dynamic width."""
-    listed = set()
+def _open_lists(arguments: list[Value], results: Iterable[Value]) -> list[Value]:
+    """The lists of ids that nothing but `occurrences` reads. One kernel serves all their widths."""
+    read = set(results)
+    for node in {each.node for each in needed_by(read)}:
+        counted = node.labels.index("ids") if node.name == "occurrences" else None
+        read.update(each for place, each in enumerate(node.operands) if place != counted)
+    return [
+        each
+        for each in arguments
+        if each not in read and each.dtype in dtypes.BITS and isinstance(each.width, Size)
+        if (each.width.example or 0) <= MOST_COUNTED
+    ]
+
+
+def _settle_widths(arguments: list[Value], results: list[Value], kept: list[Value]) -> None:
+    """Only the `kept` arguments, and the ids of `occurrences`, may keep a dynamic width."""
+    listed = {id(each.width) for each in kept}
     for value in needed_by(results):
         node = value.node
         if node.kind == "argument" and value not in arguments:
