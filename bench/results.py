@@ -81,9 +81,13 @@ def beside_peers(lines: Iterable[Line]) -> Iterator[str]:
         shown = (f"{cell[each]:.2f}" if each in cell else "" for each in columns)
         yield f"| {workload} | {' | '.join(shown)} |"
     for peer in peers:
-        ratios = [cell[peer] / cell[SAMP] for cell in cells.values() if peer in cell]
-        mean, wins = statistics.geometric_mean(ratios), sum(each < 1 for each in ratios)
-        yield f"{peer}: {mean:.2f} times samp's in geometric mean; wins {wins} of {len(ratios)}"
+        ratios = {key: cell[peer] / cell[SAMP] for key, cell in cells.items() if peer in cell}
+        mean, wins = statistics.geometric_mean(ratios.values()), sum(v < 1 for v in ratios.values())
+        least, (_, workload) = min((ratio, key) for key, ratio in ratios.items())
+        yield (
+            f"{peer}: {mean:.2f} times samp's in geometric mean; wins {wins} of {len(ratios)}; "
+            f"at its best {least:.2f}, on {workload}"
+        )
 
 
 def slower(lines: Iterable[Line], earlier: Iterable[Line]) -> tuple[list[str], int]:

@@ -2,6 +2,7 @@
 
 import head
 import host
+import hunt
 import ops
 import plugin
 import shards
@@ -85,6 +86,9 @@ SUITES: dict[str, list[Case]] = {
         *training.CASES,
     ],
     "programs": traced.CASES,
+    "samplers": hunt.SAMPLERS,
+    "processors": hunt.PROCESSORS,
+    "generated": hunt.DRAWN,
     "cliffs": [ops.in_engine(name, []) for name in CLIFFS],
     "training": training.CASES,
     "head": head.CASES,
@@ -94,4 +98,6 @@ SUITES: dict[str, list[Case]] = {
     "vllm-start": plugin.STARTS,
     "vllm": plugin.STEPS,
 }
-ON_REAL_LOGITS = {"engines", "programs", "cliffs", "vllm-start", "vllm"}
+ON_REAL_LOGITS = {
+    *("engines", "programs", "samplers", "processors", "generated", "cliffs", "vllm-start", "vllm")
+}

@@ -26,7 +26,9 @@ def test_the_files_are_whole_after_each_job(log, tmp_path):
 def test_a_peer_is_credited_with_its_fastest_right_route(log):
     _, first, _, summary = results.beside_peers(log.lines)
     assert first == "| a | 1.00 | 2.00 | 6.00 |"
-    assert summary == "Triton: 3.00 times samp's in geometric mean; wins 0 of 1"
+    assert summary == (
+        "Triton: 3.00 times samp's in geometric mean; wins 0 of 1; at its best 3.00, on a"
+    )
     assert not results.has_failed(log.lines)
 
 
