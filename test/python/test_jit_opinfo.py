@@ -52,6 +52,7 @@ BORROWED = {
     "dim": ("float", lambda x: x + x.dim()),
     "is_floating_point": ("float", lambda x: x + x.is_floating_point()),
     "left_shift": ("bitwise_left_shift", numpy_or_torch(np.left_shift, operator.lshift)),
+    "linalg_norm": ("linalg.vector_norm", torch.linalg.norm),
     "log_sigmoid": ("nn.functional.logsigmoid", torch.nn.functional.logsigmoid),
     "ndimension": ("float", lambda x: x + x.ndimension()),
     "right_shift": ("bitwise_right_shift", numpy_or_torch(np.right_shift, operator.rshift)),
@@ -97,7 +98,8 @@ def spellings(name):
         if REFLECTED.get(info.name) == name:
             yield info, method(info.name.replace("rdiv", "rtruediv"))
         for each in info, *info.aliases:
-            if each.name.removeprefix("nn.functional.").removeprefix("special.") != name:
+            short = each.name.removeprefix("nn.functional.").removeprefix("special.")
+            if short.replace(".", "_") != name:
                 continue
             yield info, method(name) if each.op is getattr(torch.Tensor, name, 0) else each.op
             if hasattr(torch.Tensor, name):
@@ -115,7 +117,7 @@ def settle(name, sample):
         # Its ids count from the end. Here a negative id in a tensor is padding.
         ids, *dim = sample.args
         sample.args = ids % (x.shape[dim[0]] if dim else x.numel()), *dim
-    elif name in ("topk", "kthvalue"):
+    elif name in ("topk", "kthvalue", "median"):
         # It leaves the order of equal entries open.
         sample.input = x.flatten().argsort().argsort().view_as(x).to(x.dtype)
     elif name == "remainder" and x.is_floating_point():

@@ -26,6 +26,14 @@ def assigned_to_columns(x, ids):
     return y
 
 
+def written_stack(x, ids):
+    y = x * 2
+    first, last = torch.stack([x, y]), torch.stack([x, y], -1)
+    y += 1
+    last[..., 0] = 3
+    return first.sum(0), last.sum(-1)
+
+
 SPELLINGS = {
     "isin of the columns": lambda x, ids: x * torch.isin(torch.arange(COLS), torch.tensor([1, 40])),
     "isin in every row": lambda x, ids: torch.isin(
@@ -36,6 +44,14 @@ SPELLINGS = {
     "values for a list of columns": assigned_to_columns,
     "a distribution": lambda x, ids: torch.distributions.Categorical(logits=x).entropy(),
     "windows": lambda x, ids: x.unfold(-1, 3, 2).roll(1, -2).amax(-1),
+    "a mixture": lambda x, ids: torch.logsumexp(torch.stack([x, x * x - 1]) - 0.7, dim=0),
+    "an ensemble": lambda x, ids: torch.stack([x, 2 * x, -x]).softmax(-1).mean(0).log(),
+    "stacked rows": lambda x, ids: torch.stack([x[:, 0], x[:, 1], x[:, 2]]).std(dim=0),
+    "a stack with ties": lambda x, ids: torch.stack([x, x.abs(), x.relu()], 1).amax(1, True)[:, 0],
+    "a stack that is reshaped": lambda x, ids: torch.stack([x, -x], 1).view(-1, 6, 4).amin(1),
+    "a stack that is written to": written_stack,
+    "a median with a NaN": lambda x, ids: x.scatter(1, ids[:, :1], x[:, :1].sqrt()).median(-1),
+    "the norm of zeros": lambda x, ids: F.normalize(x * (x[:, :1] > 0)) + (x * 0).norm(2, 1, True),
 }
 
 
@@ -44,6 +60,40 @@ def test_a_spelling(device, name):
     arguments = torch.randn(ROWS, COLS), torch.randint(COLS, (ROWS, 5))
     got = eager.outcome(samp.jit(SPELLINGS[name]), arguments, device)
     eager.assert_same(got, eager.outcome(SPELLINGS[name], arguments))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda s, x: s,
+        lambda s, x: s + x,
+        lambda s, x: x * s,
+        lambda s, x: s.sum(),
+        lambda s, x: s[0],
+    ],
+)
+def test_a_stack_in_front_of_the_rows_is_only_reduced(function):
+    with pytest.raises(TypeError, match="a stack along dimension 0"):
+        samp.jit(lambda x: function(torch.stack([x, x]), x)).mlir(torch.zeros(2, COLS))
+
+
+def test_wide_rows_need_neither_groups_nor_a_sort(device):
+    def program(x):
+        mixed = torch.stack([x, x / 2], -1).logsumexp(-1)
+        return (
+            mixed.sum(-1),
+            x.median(-1).values,
+            x.kthvalue(3000).values,
+            F.cosine_similarity(x, mixed),
+        )
+
+    given = [torch.randn(2, 4100)]
+    report = samp.jit(program).explain(*given)
+    assert ": 1 launch," in report
+    assert "group" not in report
+    eager.assert_same(
+        eager.outcome(samp.jit(program), given, device), eager.outcome(program, given)
+    )
 
 
 def test_a_write_under_a_window_is_refused():

@@ -16,6 +16,7 @@ from samp._trace.watch import note_setting
 _IN_F32 = (
     *("exp", "expm1", "log", "log2", "log10", "log1p", "reciprocal", "rsqrt", "pow", "square"),
     *("softplus", "logsumexp", "softmax", "log_softmax", "sum", "prod", "cumsum", "cumprod"),
+    *("norm", "linalg_norm", "linalg_vector_norm", "normalize", "cosine_similarity"),
 )
 
 

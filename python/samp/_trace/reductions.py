@@ -1,5 +1,7 @@
 """What looks at a whole row, or at each of its groups."""
 
+import functools
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,11 +9,13 @@ from samp._trace import dtypes, graph
 from samp._trace.dtypes import FLOATS
 from samp._trace.elementwise import as_type, differentiated_as, maximum, minimum, where
 from samp._trace.errors import wrong
-from samp._trace.shapes import columns, inner_axis, shaped, swap_inner
+from samp._trace.shapes import columns, inner_axis, parts_along, shaped, swap_inner, unsqueeze
 from samp._trace.traced import Traced, traces
 
 # An f32 holds so many bits of an integer exactly.
 DIGIT_BITS = 24
+# Past this a search is faster than a top-k.
+_MOST_LISTED = 256
 
 
 class Selection(NamedTuple):
@@ -40,11 +44,38 @@ def _reduced(
     return _each(lambda each: shaped(each.value, inner), result)
 
 
+def _shared_extreme(choose: Callable[[Traced, Traced], Any], parts: list[Traced]) -> Any:
+    """Equal entries share the gradient."""
+    best = functools.reduce(choose, parts)
+    if len(parts) < 3:
+        return best
+    shares = [where(each == best, each, 0) for each in parts]
+    count = functools.reduce(operator.add, [(each == best).float() for each in parts])
+    return differentiated_as(best, functools.reduce(operator.add, shares) / count)
+
+
+# To reduce a stack of floats is elementwise work on its parts. As groups it would be far slower.
+_FOLDS: dict[str, Callable[[list[Traced]], Any]] = {
+    "sum": lambda parts: functools.reduce(operator.add, parts),
+    "mean": lambda parts: functools.reduce(operator.add, parts) / len(parts),
+    "amax": functools.partial(_shared_extreme, maximum),
+    "amin": functools.partial(_shared_extreme, minimum),
+    "logsumexp": lambda parts: functools.reduce(lambda x, y: x.logaddexp(y), parts),
+}
+_MOST_FOLDED = 16
+
+
 def _reduction(name: str) -> Callable[[Callable[[Traced], Any]], Any]:
     def decorate(function: Callable[[Traced], Any]) -> Any:
         def reduce(x: Traced, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
             if dtype is not None:
                 return reduce(x.to(dtype), dim, keepdim).to(dtype)
+            axis = inner_axis(x, dim, name)
+            parts = parts_along(x, axis) if name in _FOLDS and x.value.dtype in FLOATS else None
+            if parts and len(parts) <= _MOST_FOLDED:
+                wide = [as_type(each, x.value.dtype).float() for each in parts]
+                folded = as_type(_FOLDS[name](wide), x.value.dtype)
+                return unsqueeze(folded, axis) if keepdim else folded
             return _reduced(x, dim, keepdim, name, function)
 
         traces(name)(reduce)
@@ -240,8 +271,28 @@ def kthvalue(x: Traced, k: int, dim: int = -1, keepdim: bool = False) -> Any:
     if not 1 <= k <= count:
         wrong(f"kthvalue: expected k from 1 to {count}, got {k}")
 
-    def from_nearer_end(x: Traced) -> Any:
-        best = x.topk(k, largest=False) if 2 * k <= count else x.topk(count - k + 1)
-        return _each(lambda each: each[..., -1:], best)
+    return _reduced(x, dim, keepdim, "kthvalue", functools.partial(_kth, k=k))
 
-    return _reduced(x, dim, keepdim, "kthvalue", from_nearer_end)
+
+def _kth(x: Traced, k: int) -> Any:
+    from_top = x.inner[-1] - k + 1
+    if min(k, from_top) > _MOST_LISTED:
+        # The compiler searches for one entry of a sort.
+        return _each(lambda each: each[..., k - 1 : k], x.sort(-1))
+    best = x.topk(k, largest=False) if k < from_top else x.topk(from_top)
+    return _each(lambda each: each[..., -1:], best)
+
+
+@traces("median")
+def median(x: Traced, dim: Any = None, keepdim: bool = False) -> Any:
+    def lower_or_nan(x: Traced) -> Any:
+        if x.inner[-1] == 0:
+            wrong(f"median: {x} has no entries")
+        middle = _kth(x, (x.inner[-1] + 1) // 2)
+        if x.value.dtype not in FLOATS:
+            return middle
+        best = x.max(-1, True)
+        pairs = zip(best, middle, strict=True)
+        return Selection(*[where(best.values.isnan(), *each) for each in pairs])
+
+    return _reduced(x, dim, keepdim, "median", lower_or_nan)

@@ -3,6 +3,7 @@
 import math
 import numbers
 import operator
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,9 @@ from samp._trace.errors import unsupported, wrong
 from samp._trace.graph import Value
 from samp._trace.sizes import Dynamic, Size
 from samp._trace.traced import FUNCTIONS, Traced, from_host, lift, traces
+
+# For the result of a `stack`: its dimensions after the rows, which of them is new, and its parts.
+_stacks: weakref.WeakKeyDictionary[Value, Any] = weakref.WeakKeyDictionary()
 
 
 def axis_of(x: Traced, dim: Any, extra: int = 0) -> int:
@@ -260,7 +264,15 @@ def cat(tensors: Sequence[Any], dim: int = 0) -> Traced:
 @traces("stack")
 def stack(tensors: Sequence[Any], dim: int = 0) -> Traced:
     parts = [lift(each) for each in tensors]
-    return cat([unsqueeze(each, inner_axis(each, dim, "stack", 1)) for each in parts], dim)
+    result = cat([unsqueeze(each, inner_axis(each, dim, "stack", 1)) for each in parts], dim)
+    _stacks[result.value] = result.inner, axis_of(result, dim), parts
+    return result
+
+
+def parts_along(x: Traced, axis: int) -> list[Traced] | None:
+    """If x was stacked along that dimension, what from."""
+    inner, along, parts = _stacks.get(x.value, (None, None, None))
+    return parts if (inner, along) == (x.inner, axis) else None
 
 
 @traces("size")

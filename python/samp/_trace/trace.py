@@ -16,6 +16,7 @@ from samp._trace import (  # noqa: F401  They fill FUNCTIONS and COMPOSITES.
     head,
     lists,
     losses,
+    norms,
     sorting,
     windows,
 )
@@ -26,6 +27,7 @@ from samp._trace.held import Holdings, Recipe
 from samp._trace.record import Record
 from samp._trace.scatters import MOST_COUNTED
 from samp._trace.sizes import Dynamic, Size, Source, tie_compared
+from samp._trace.stacked import Stacked
 from samp._trace.stand_ins import StandIn, call, run_on_stand_ins
 from samp._trace.traced import Traced, tracing
 from samp._trace.transposed import Transposed
@@ -168,7 +170,7 @@ def _flatten(returned: Any, name: str, results: dict[str, Value], line: Line) ->
         names = getattr(returned, "_fields", [""] * len(returned))
         parts = [_flatten(v, n, results, line) for v, n in zip(returned, names, strict=True)]
         return Layout(type(returned), tuple(parts))
-    if isinstance(returned, Transposed):
+    if isinstance(returned, (Transposed, Stacked)):
         returned.refuse()
     if not isinstance(returned, Traced):
         wrong(f"return traced values or tuples of them, not a {type(returned).__name__}", line)

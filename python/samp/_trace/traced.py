@@ -177,7 +177,7 @@ def lift(operand: Any) -> Traced:
         int(operand)
     number = as_number(operand)
     if number is None:
-        if type(operand).__name__ == "Transposed":
+        if type(operand).__name__ in ("Transposed", "Stacked"):
             operand.refuse()
         if hasattr(operand, "shape"):
             unsupported(
