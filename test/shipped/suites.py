@@ -96,6 +96,58 @@ def python_examples(rows, device, seed):
     return trials
 
 
+@cache
+def _drawing(name):
+    filter_ = _example("samplers.py")[name]
+    return samp.jit(lambda x, seed, *rest: samp.sample(filter_(x.float(), *rest), seed, 0))
+
+
+def samplers(rows, device, seed):
+    example, wide = _example("samplers.py"), Operands(32000, torch.bfloat16, rows, device, seed)
+    x, seeds, share = wide.hard.logits, wide.make("seed"), wide.normal(rows, 1).sigmoid()
+    # So few tokens that they repeat.
+    text = wide.integers(-1, 4, 300), wide.normal(wide.cols) > 1
+    operands = {
+        "top_n_sigma": [4 * share - 1],
+        "typical": [share],
+        "xtc": [share / 8, 0.7, share.flip(0)],
+        "dry": [*text, share, 1.75, 2],
+        "mirostat": [16 * share],
+    }
+    calls = {name: partial(_drawing(name), x, seeds, *each) for name, each in operands.items()}
+    calls["mirostat_step"] = partial(example["mirostat_step"], x, seeds, 0, 16 * share, 5.0, 0.1)
+    defaults = torch.tensor([*example["LLAMA_CPP"].values()], device=device)
+    settings = defaults + wide.normal(rows, 1).relu() * wide.normal(rows, len(defaults)) / 8
+    calls["llama_cpp_step"] = partial(example["llama_cpp_step"], x, seeds, 0, *text, settings)
+    return {name: Trial.of(each) for name, each in calls.items()}
+
+
+# They take x, a list of ids, and a value for each id.
+_WORDS = {
+    "sort": lambda x, ids, v: x.sort(-1),
+    "sort of f32": lambda x, ids, v: (x.float() * v[:, :1]).sort(-1, descending=True),
+    "median": lambda x, ids, v: x.median(-1),
+    "running sums": lambda x, ids, v: ((x > 0).cumsum(-1), v.abs().cumsum(-1), v.cumprod(-1)),
+    "scatter": lambda x, ids, v: x.float().scatter(1, ids, v),
+    "scatter_reduce": lambda x, ids, v: x.float().scatter_reduce(1, ids, v, "amax"),
+    "uniform": lambda x, ids, v: samp.uniform(ids[:, 0], ids[:, 1], cols=x.shape[-1]),
+    "nan_last": lambda x, ids, v: samp.topk(x, 20, nan_last=True),
+    "windows": lambda x, ids, v: x.roll(3, -1).unfold(-1, 4, 3).amax(-1),
+    "isin": lambda x, ids, v: torch.isin(ids, torch.arange(0, 900, 9)),
+}
+_traced_word = cache(lambda name: samp.jit(_WORDS[name]))
+
+
+def words(rows, device, seed):
+    trials = {}
+    for cols in 1000, 9000:
+        made = Operands(cols, torch.bfloat16, rows, device, seed)
+        given = made.hard.logits, made.make("ids", 100), made.normal(rows, 100)
+        for name in _WORDS:
+            trials[f"{name} of {cols}"] = Trial.of(partial(_traced_word(name), *given))
+    return trials
+
+
 @samp.jit
 def _topk(logits, *, k, is_sorted=True):
     return samp.topk(logits, k, sorted=is_sorted)
@@ -217,6 +269,8 @@ def all_suites(vocabulary, random_count):
         "ops": Suite(ops),
         "mlir": Suite(mlir_examples),
         "python": Suite(python_examples, 4),
+        "samplers": Suite(samplers),
+        "words": Suite(words),
         "rewritten": Suite(rewritten_programs),
         "random": Suite(partial(random_programs, random_count), 8),
         **plugin_suites([vocabulary]),

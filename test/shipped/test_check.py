@@ -57,5 +57,6 @@ def test_paths_are_those_of_the_rows():
 def test_every_example_has_operands():
     trials = suites.mlir_examples(6, "cpu", 0) | suites.python_examples(6, "cpu", 0)
     trials |= suites.random_programs(2, 6, "cpu", 0)
+    trials |= suites.samplers(6, "cpu", 0) | suites.words(6, "cpu", 0)
     assert len(trials) > 25
     assert all(len(each.inputs) == len(each.program.input_names) for each in trials.values())
