@@ -50,10 +50,12 @@ _SLOPES: dict[str, tuple[Callable[..., Any], ...]] = {
 
 def _by_slope(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
     node = result.node
-    if node.name == "math.exp" and (source := node.operands[0].node).name == "log_softmax":
+    slope = _SLOPES[node.name][place](*[widened(each) for each in (result, *node.operands)])
+    made = slope.value.node
+    if made.name == "math.exp" and (source := made.operands[0].node).name == "log_softmax":
+        # So that all paths through one softmax share its exponential.
         return _times_softmax(cotangent, source.operands[0])
-    values = [widened(each) for each in (result, *node.operands)]
-    return cotangent.times(_SLOPES[node.name][place](*values))
+    return cotangent.times(slope)
 
 
 def _unchanged(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
