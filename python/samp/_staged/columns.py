@@ -84,20 +84,13 @@ def gradients(
     case = inputs, tuple(seeds)
     if not is_alone or 2 * len(hidden) > len(weight) or case in walk.needs_whole_rows:
         return None
-    blocks = -(-len(weight) // MOST_COLUMNS)
-    width = -(-len(weight) // (blocks * ALIGNMENT)) * ALIGNMENT
-    height = chunks.rows_in(chunks.BUFFER_BYTES // 2, width * head.dtype.itemsize)
-    buffer = hidden.new_empty(min(height, len(hidden)), width, dtype=head.dtype)
-    by_row = *saved, *[seeds.get(each) for each in walk.differentiable(inputs)]
+    width = _width_for(len(weight), len(hidden) * head.dtype.itemsize)
+    block = hidden.new_empty(len(hidden), width, dtype=head.dtype)
+    seeds_by_place = [seeds.get(each) for each in walk.differentiable(inputs)]
+    rest = *[operands[at] for at, _ in walk.others], *saved, *seeds_by_place
     statics = {"_count": 1 + len(walk.others), "_wanted": inputs}
-
-    def given(rows: slice, start: int) -> Values:
-        others = [operands[at][rows] if is_cut else operands[at] for at, is_cut in walk.others]
-        own = [None if each is None else each[rows] for each in by_row]
-        return buffer[: len(hidden[rows])], *others, *own, start
-
     try:
-        walk.backward_on_columns._specialize(given(slice(0, height), 0), statics)
+        walk.backward_on_columns._specialize((block, *rest, 0), statics)
     except _NeedsWholeRowsError:
         walk.needs_whole_rows.add(case)
         return None
@@ -108,25 +101,25 @@ def gradients(
     for start in range(0, len(weight), width):
         columns = slice(start, start + width)
         bias = None if head.bias is None else operands[head.bias][columns]
-        of_weight, of_bias = found[head.weight][columns], 0
-        if len(hidden) > height:
-            of_weight = torch.empty_like(of_weight, dtype=torch.float32)
-        for first in range(0, len(hidden), height):
-            rows = slice(first, first + height)
-            block, *rest = given(rows, start)
-            # The kernel of the last block also works on columns that nothing reads.
-            real = block[:, : len(of_weight)]
-            products.logits_into(real, hidden[rows], weight[columns], bias, head.adds_later)
-            walk.backward_on_columns(block, *rest, out=block, **statics)
-            if head.bias in asked:
-                of_bias += real.sum(0, dtype=torch.float32)
-            real = real.to(weight.dtype)
-            products.multiply(real.T, hidden[rows], of_weight, of_weight if first else None)
-            if head.hidden in asked:
-                part = found[head.hidden][rows]
-                products.multiply(real, weight[columns], part, part if start else None)
-        if len(hidden) > height:
-            found[head.weight][columns] = of_weight
+        # The kernel of the last block also works on columns that nothing reads.
+        real = block[:, : len(weight[columns])]
+        products.logits_into(real, hidden, weight[columns], bias, head.adds_later)
+        walk.backward_on_columns(block, *rest, start, out=block, **statics)
         if head.bias in asked:
-            found[head.bias][columns] = of_bias
+            found[head.bias][columns] = real.sum(0, dtype=torch.float32)
+        real = real.to(weight.dtype)
+        products.multiply(real.T, hidden, found[head.weight][columns])
+        if (total := found.get(head.hidden)) is not None:
+            products.multiply(real, weight[columns], total, total if start else None)
+    # The last conversion takes their place.
+    del block, real
     return [found[at].to(operands[at].dtype) for at in asked]
+
+
+def _width_for(columns: int, column_bytes: int) -> int:
+    """It takes few values, since each has a kernel of its own."""
+    most = MOST_COLUMNS
+    while most > ALIGNMENT and most * column_bytes > chunks.BUFFER_BYTES:
+        most //= 2
+    blocks = -(-columns // most)
+    return -(-columns // (blocks * ALIGNMENT)) * ALIGNMENT
