@@ -24,20 +24,21 @@ def scores(hidden: Any, weight: Any, labels: Any, temperature: Any) -> Any:
 
 class SampGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
     def _get_per_token_logps_and_entropies(
-        self, model: Any, ids: Any, mask: Any, count: int, *rest: Any, **named: Any
+        self, model: Any, ids: Any, mask: Any, count: int, batch_size: int = 0, **named: Any
     ) -> Any:
         # Other models cap or scale their logits, which `scores` would have to do too.
         is_plain = self.model.config.model_type in ("llama", "mistral", "qwen2", "qwen3")
         if not is_plain or named.get("sampling_mask") is not None:
             stock = super()._get_per_token_logps_and_entropies
-            return stock(model, ids, mask, count, *rest, **named)
+            return stock(model, ids, mask, count, batch_size, **named)
+        # DDP and FSDP must see the model's own forward, which makes one position's logits.
+        options = {"use_cache": False, "logits_to_keep": 1, "output_hidden_states": True}
+        parts = zip(*[each.split(batch_size or len(ids)) for each in (ids, mask)], strict=True)
+        states = [model(*each, **options).hidden_states[-1][:, -count - 1 : -1] for each in parts]
         weight = self.accelerator.unwrap_model(model).get_output_embeddings().weight
         labels = ids.masked_fill(mask == 0, -100)[:, -count:]
-        # DDP and FSDP must see the model's own forward, which makes one position's logits.
-        output = model(ids, mask, use_cache=False, logits_to_keep=1, output_hidden_states=True)
         with self.accelerator.autocast():
-            hidden = output.hidden_states[-1][:, -count - 1 : -1]
-            return *scores(hidden, weight, labels, self.temperature), None
+            return *scores(torch.cat(states), weight, labels, self.temperature), None
 
 
 def brevity(completions: list[str], **_: Any) -> list[float]:
