@@ -178,7 +178,7 @@ def step(forward: Forward, has_backward: bool, batch: Batch) -> tuple[Tensor, ..
 
 
 def expected_of(program: Program, batch: Batch) -> list[Tensor]:
-    """As `step`, by eager PyTorch in f32 from the same logits, and with fewer rows of the weight."""
+    """As `step`, by eager PyTorch in f32 from the same logits, with fewer rows of the weight."""
     count, parts, of_weight = len(batch.hidden), [], 0
     for start in range(0, count, BLOCK_ROWS):
         block = batch.rows(start, start + BLOCK_ROWS)
@@ -226,7 +226,8 @@ def memory(has_backward: bool, call: Call, batches: Any) -> dict[str, float]:
 
 def _compiled(program: Program) -> dict[str, Forward]:
     """For any row count, so that the check compiles what is timed."""
-    torch.compiler.reset()
+    # All programs share the code of `from_head`.
+    torch._dynamo.config.recompile_limit = len(CASES)
     compiled = torch.compile(from_head(program), fullgraph=True, dynamic=False)
 
     def forward(*given: Any) -> tuple[Tensor, ...]:
@@ -267,9 +268,10 @@ CASES = [
     *(_case("GRPO", grpo, each, FLOOR, TRL, COMPILED) for each in SIZES),
     *(_case("logprob and entropy", for_each_row, each, TRL, COMPILED) for each in SIZES),
     *(_case("cross-entropy", cross_entropy, each, TRL, LIGER, COMPILED) for each in SIZES),
-    *(_case("Jensen-Shannon", jensen_shannon, each, LIGER, COMPILED) for each in SIZES),
     _case(f"prompt logprobs k={TOP}", prompt, SIZES[0], FLOOR, COMPILED),
+    *(_case("Jensen-Shannon", jensen_shannon, each, LIGER, COMPILED) for each in SIZES),
     # For their memory alone.
     *(_case("GRPO", grpo, (10 * tokens, depth)) for tokens, depth in SIZES),
+    *(_case("logprob and entropy", for_each_row, (10 * tokens, depth)) for tokens, depth in SIZES),
     _case(f"prompt logprobs k={TOP}", prompt, (10 * SIZES[0][0], SIZES[0][1])),
 ]

@@ -106,6 +106,35 @@ def test_on_a_batch(device, function):
     compare(function, as_batch(problem(device)), used=[0])
 
 
+def by_sequence(h, w, b, t, mask, each):
+    """As TRL averages. `each` has an advantage for each sequence."""
+    gains = scores(h, w, b, t)[0].exp() * each.unsqueeze(1)
+    return -((gains * mask).sum(-1) / mask.sum(-1).clamp(min=1)).mean()
+
+
+def weighted_sequences(h, w, b, t, each):
+    return (scores(h, w, b, t)[0].mean(1) * each + each.square()).mean().exp()
+
+
+def preference(h, w, b, t, each):
+    logprobs = scores(h, w, b, t)[0]
+    return (F.logsigmoid(logprobs.sum(-1, keepdim=True) + each[:, None]) * logprobs).sum(-1)
+
+
+@pytest.mark.parametrize(
+    ("function", "count"), [(by_sequence, 3), (weighted_sequences, 3), (preference, 4)]
+)
+def test_with_values_for_each_sequence(device, function, count):
+    given = as_batch(problem(device)) | {"each": problem(device, rows=3)["v"]}
+    compare(function, given)
+    with Products() as products:
+        run(samp.jit(function), arguments_of(function, given | {"mask": given["t"] >= 0}))
+    assert products.count == pytest.approx(count)
+    with Products() as products, pytest.raises(ValueError, match=r"each: .* 3 sequences, got 12"):
+        samp.jit(function)(*arguments_of(function, given | {"each": given["v"].flatten()}))
+    assert products.count == 0
+
+
 @pytest.mark.parametrize("rows", [0, 1])
 def test_with_few_rows(device, rows):
     compare(scores, problem(device, rows=rows))
@@ -269,7 +298,7 @@ def test_the_weights_gradient_is_as_accurate_as_without_chunks(device, monkeypat
     ],
 )
 def test_a_backward_over_blocks_of_columns(device, monkeypatch, function, by_columns):
-    monkeypatch.setattr(chunks, "BUFFER_BYTES", 2 * 5 * 128 * 2)
+    monkeypatch.setattr(chunks, "BUFFER_BYTES", 5 * 300 * 2)
     monkeypatch.setattr(columns, "MOST_COLUMNS", 128)
     arguments = arguments_of(function, problem(device, torch.bfloat16, columns=300))
     with Products() as products:
@@ -279,7 +308,7 @@ def test_a_backward_over_blocks_of_columns(device, monkeypatch, function, by_col
 
 
 def test_out_dtype_keeps_the_logits_wide(device):
-    h, w = arguments = arguments_of(lambda h, w: 0, problem(device, torch.bfloat16))
+    arguments = arguments_of(lambda h, w: 0, problem(device, torch.bfloat16))
     wide = samp.jit(lambda h, w: torch.mm(h, w.T, out_dtype=torch.float32).logsumexp(-1))
     got = run(wide, arguments)
     expected = run(lambda h, w: (h.float() @ w.float().T).logsumexp(-1), arguments)
@@ -346,15 +375,15 @@ def test_a_bad_argument_is_refused_before_any_product(name, change, message):
     assert products.count == 0
 
 
-def test_memory_does_not_grow_with_the_tokens(monkeypatch):
-    if not torch.cuda.is_available():
-        pytest.skip("no CUDA device")
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+@pytest.mark.parametrize("rows", [4096, 40960])
+def test_it_takes_one_buffer_beside_the_weights_gradient_in_f32(monkeypatch, rows):
     monkeypatch.undo()
-    traced = samp.jit(cross_entropy)
-    for rows in 4096, 40960:
-        given = problem("cuda", torch.bfloat16, rows=4, depth=512, columns=151936)
-        h = torch.randn(rows, 512, device="cuda", dtype=torch.bfloat16, requires_grad=True)
-        labels, before = torch.arange(rows, device="cuda"), torch.cuda.memory_allocated()
-        torch.cuda.reset_peak_memory_stats()
-        traced(h, given["w"], labels).backward()
-        assert torch.cuda.max_memory_allocated() - before - h.nbytes - given["w"].nbytes < 700 << 20
+    w = problem("cuda", torch.bfloat16, rows=4, depth=512, columns=151936)["w"]
+    h = torch.randn(rows, 512, device="cuda", dtype=torch.bfloat16, requires_grad=True)
+    # BLAS keeps a workspace for each thread.
+    (h @ h[:8].T).sum().backward()
+    labels, before = torch.arange(rows, device="cuda"), torch.cuda.memory_allocated()
+    torch.cuda.reset_peak_memory_stats()
+    samp.jit(cross_entropy)(h, w, labels).backward()
+    assert torch.cuda.max_memory_allocated() - before - h.nbytes - 4 * w.numel() < 700 << 20

@@ -221,7 +221,7 @@ REFUSED = {
     "an unsigned result": (lambda words: words[:, :1], "words", r"\.long\(\)"),
     "the last position": (lambda batch: batch[:, -1], "-1", r"x\[\.\.\., -1\]"),
     "a softmax over positions": (lambda batch: batch.softmax(1), "softmax", "dim=-1"),
-    "a sum over positions": (lambda weights, batch: weights.sum(-1), "sum", "dim=-1"),
+    "a sum over sequences": (lambda weights, batch: weights.sum(0), "sum", "dim=-1"),
     "a row along the columns": (lambda batch, weights: batch * weights, "*", r"v\[\.\.\., None\]"),
     "a value for each position": (lambda batch, bias: batch * bias[:, None], "*", "expand it"),
     "a batch's first size": (lambda batch: batch.view(batch.shape[0], -1), "view", "x.shape"),

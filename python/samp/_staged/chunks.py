@@ -13,7 +13,7 @@ from samp._torch import torch
 if TYPE_CHECKING:
     from samp._staged.walk import Walk
 
-# For the logits of one chunk. With 151,936 columns, half as many rows take 6% longer.
+# For the logits of one chunk. With 151,936 columns, half as many rows take 5% to 7% longer.
 BUFFER_BYTES = 640 << 20
 
 # A slice, or the numbers of some rows.

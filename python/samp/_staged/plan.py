@@ -9,7 +9,8 @@ from samp._staged import graphs, products
 from samp._staged.loss import with_handle
 from samp._staged.piece import Derive, OnRows, OnScalars, Piece
 from samp._staged.walk import Walk
-from samp._trace import graph
+from samp._trace import graph, sequences
+from samp._trace.errors import wrong
 from samp._trace.graph import Node, Value, needed_by
 from samp._trace.sizes import Size
 from samp._trace.traced import public_type
@@ -125,7 +126,10 @@ class Plan:
             self._add(OnScalars(piece), [*inputs, like], outputs)
             return
         if rows not in map(graphs.rows_of, inputs):
-            inputs += [each for each in self._arguments if graphs.rows_of(each) == rows][:1]
+            alike = [v for v in self._slots if self._is_input(v) and graphs.rows_of(v) == rows]
+            if not alike:
+                wrong("no tensor has the rows of this value; make it outside", outputs[0].node.line)
+            inputs.append(alike[0])
         self._add(OnRows(Piece(self._owner, inputs, returned, self._derive)), inputs, outputs)
 
     def _walk(self, heads: list[Value]) -> None:
@@ -167,8 +171,12 @@ def _in_torch(value: Value) -> InTorch:
     if node.name == "carrying":
         return InTorch("", lambda scalar, zero: scalar + zero.to(dtype))
     if node.kind == "across":
-        name, options = node.name, node.attributes
-        description = f"{name} over rows (line {node.line.number})"
+        name, options, is_over_time = node.name, node.attributes, value.rows is not None
+        description = f"{name} over {'time' if is_over_time else 'rows'} (line {node.line.number})"
+        if name == sequences.SPREAD:
+            return InTorch(description, lambda x, *shape: x[:, None].expand(shape).flatten())
+        if is_over_time:
+            return InTorch(description, lambda x, *shape: getattr(x.reshape(shape), name)(1))
         return InTorch(description, lambda x: getattr(x, name)(**options))
     return InTorch("", (lambda x: x.detach()) if node.is_detached else lambda x: x.to(dtype))
 

@@ -62,8 +62,13 @@ class Staged:
 
         products = [each.node for each in needed_by(results) if each.node.kind == "product"]
         weights = needed_by(each.operands[1] for each in products)
+        self._of_sequences = tuple(
+            i
+            for i, v in enumerate(arguments)
+            if v and v.rows is not None and v.rows.root.sequence_count
+        )
         # These may be matrices beside a batch.
-        self.weights = tuple(i for i, each in enumerate(arguments) if each in weights)
+        self.weights = (*[i for i, v in enumerate(arguments) if v in weights], *self._of_sequences)
         of_heads = list(map(graphs.rows_of, plan.heads))
         self._hidden = tuple(i for i, each in enumerate(rows) if each in of_heads)
         self._splittable = _splittable(arguments, results, plan.heads)
@@ -107,6 +112,13 @@ class Staged:
                 raise ValueError(
                     f"{self.name}: {self._names[j]}: expected {expected} rows, as "
                     f"{self._names[i]} has, got {got}"
+                )
+        for place in self._of_sequences:
+            expected, got = arguments[self._batch[0]].shape[0], self._rows_of(arguments, place)
+            if got != expected:
+                raise ValueError(
+                    f"{self.name}: {self._names[place]}: expected a value for each of {expected} "
+                    f"sequences, got {got}"
                 )
         if shard is not None and self.has_heads and not self._splittable:
             raise ValueError(

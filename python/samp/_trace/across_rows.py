@@ -1,21 +1,20 @@
-"""Reductions of a whole tensor to one number. Kernels reduce each row, and `_staged` the rest."""
+"""Reductions to one number, or over time. Kernels reduce each row, and `_staged` the rest."""
 
-from collections.abc import Sequence
+import functools
 from typing import Any
 
-from samp._trace import modes
+from samp._trace import modes, sequences
 from samp._trace.batches import Leading
 from samp._trace.errors import unsupported, wrong
 from samp._trace.graph import Node
-from samp._trace.host import Formula
 from samp._trace.numbers import Number
-from samp._trace.sizes import Dynamic, Size
+from samp._trace.sizes import Dynamic, Size, count_of
 from samp._trace.stand_ins import NumberStandIn, TensorStandIn, call_op, plain
-from samp._trace.traced import Traced, composes, from_host
+from samp._trace.traced import Traced, composes, from_host, public_type
 
 
-def _takes_all(x: Any, dim: Any, options: dict[str, Any]) -> bool:
-    if type(x) is not TensorStandIn or options.get("keepdim") or x._is_unsigned:
+def _takes_all(x: Any, dim: Any) -> bool:
+    if type(x) is not TensorStandIn or x._is_unsigned:
         return False
     if dim is None:
         return True
@@ -26,6 +25,35 @@ def _takes_all(x: Any, dim: Any, options: dict[str, Any]) -> bool:
     return sorted(each % rank for each in dims) == list(range(rank))
 
 
+def _takes_time(x: Any, dim: Any) -> bool:
+    if type(x) is not TensorStandIn or x._is_unsigned or not x._span == x.ndim == 2:
+        return False
+    dims = list(dim) if isinstance(dim, (tuple, list)) else [dim]
+    return len(dims) == 1 and type(dims[0]) is int and dims[0] in (1, -1)
+
+
+def _reduction_for(x: Any, dim: Any, rest: Any, options: dict[str, Any]) -> Any:
+    """It takes a name and a tensor like `x`. None if the call stays within each row."""
+    if options.keys() - {"keepdim"} or len(rest) > 1:
+        return None
+    keeps = bool(options.get("keepdim") or any(rest))
+    if _takes_time(x, dim):
+        return functools.partial(_over_time, keeps)
+    return _across if not keeps and _takes_all(x, dim) else None
+
+
+def _type_of(name: str, x: Traced) -> str:
+    return "i64" if name == "sum" and not x.is_floating_point() else x.value.dtype
+
+
+def _over_time(keeps_axis: bool, name: str, x: Any) -> Any:
+    def reduced(_: Any, vector: Traced) -> tuple[list[Traced], bool]:
+        return [Traced(sequences.over_time(name, vector.value, _type_of(name, vector)))], False
+
+    [result] = call_op(reduced, x)
+    return result[:, None] if keeps_axis else result
+
+
 def _across(name: str, x: Any, **options: Any) -> Any:
     """`name` is a method of both a row and PyTorch's vectors, and may be applied in two steps."""
 
@@ -33,9 +61,8 @@ def _across(name: str, x: Any, **options: Any) -> Any:
         vector = whole if whole.value.rank == 1 else getattr(Traced(whole.value), name)(-1)
         if vector.value.rows is None:
             return [Traced(vector.value, 0)], False
-        dtype = "i64" if name == "sum" and not whole.is_floating_point() else vector.value.dtype
         node = Node("across", name, [vector.value], attributes=options)
-        return [Traced(node.result(dtype, 1, None), 0)], False
+        return [Traced(node.result(_type_of(name, vector), 1, None), 0)], False
 
     return call_op(reduced, x)[0]
 
@@ -43,17 +70,17 @@ def _across(name: str, x: Any, **options: Any) -> Any:
 def _define_sum(name: str) -> None:
     @composes(name)
     def total(x: Any, dim: Any = None, *rest: Any, dtype: Any = None, **options: Any) -> Any:
-        if any(rest) or not _takes_all(x, dim, options):
+        if (reduce := _reduction_for(x, dim, rest, options)) is None:
             return NotImplemented
         is_widened = name == "sum" and dtype is None and modes.is_autocasting()
         x = x if dtype is None else x.to(dtype)
         if x.is_floating_point():
             # Halves are rounded once.
-            result = _across(name, x.float())
+            result = reduce(name, x.float())
             return result if is_widened else result.to(x.dtype)
         if name == "mean":
             wrong(f"mean needs floats, got {x.dtype}; use .float()")
-        return _across(name, x.long()) if dtype is None else _across(name, x.long()).to(dtype)
+        return reduce(name, x.long()).to(dtype or public_type("int64"))
 
 
 def _define_choice(name: str, method: str) -> None:
@@ -61,20 +88,15 @@ def _define_choice(name: str, method: str) -> None:
     def choice(x: Any, dim: Any = None, *rest: Any, **options: Any) -> Any:
         # With a dimension, `max` and `min` also give an index.
         has_index = dim is not None and name in ("max", "min")
-        if (
-            has_index
-            or any(rest)
-            or options.keys() - {"keepdim"}
-            or not _takes_all(x, dim, options)
-        ):
+        if has_index or (reduce := _reduction_for(x, dim, rest, options)) is None:
             return NotImplemented
-        return _across(method, x.bool() if name in ("any", "all") else x)
+        return reduce(method, x.bool() if name in ("any", "all") else x)
 
 
 def _define_spread(name: str) -> None:
     @composes(name)
     def spread(x: Any, dim: Any = None, *rest: Any, **options: Any) -> Any:
-        if rest or not _takes_all(x, dim, options) or plain(x).ndim != 1:
+        if rest or options.get("keepdim") or not _takes_all(x, dim) or plain(x).ndim != 1:
             return NotImplemented
         if not x.is_floating_point():
             wrong(f"{name} needs floats, got {x.dtype}; use .float()")
@@ -91,23 +113,6 @@ for _name in "std", "var":
 
 
 # Row counts, by which a total is divided
-
-
-def size_of_axes(tensor: Any, first: int, end: int) -> Any:
-    size = 1
-    for each in tensor.shape[first:end]:
-        size = size * each
-    return size
-
-
-def count_of(rows: Size, axes: Sequence[int] | None = None) -> Formula | None:
-    """How a call finds it, or else the product of these `axes` of a batch."""
-    # Only an argument of the batch itself has its axes.
-    rows = rows if rows.span > 1 else rows.root
-    if (source := rows.source) is None or source[1] > 0 or (axes and rows.span == 1):
-        return None
-    first, end = (0, rows.span) if axes is None else (min(axes), max(axes) + 1)
-    return Formula("rows", int, size_of_axes, Formula("", int, None, source[0]), first, end)
 
 
 def _as_number(size: Any) -> Any:

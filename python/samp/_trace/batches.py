@@ -4,11 +4,13 @@ import inspect
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from samp._trace import graph, sequences
 from samp._trace.errors import unsupported, wrong
 from samp._trace.indexing import drops, is_all, is_mask, spelled_out
 from samp._trace.shapes import shaped
 from samp._trace.sizes import Dynamic, Size
 from samp._trace.traced import Traced, among
+from samp._trace.watch.tensors import has_tag
 
 _DIMENSIONS = ("dim", "dims", "dimension", "start_dim", "end_dim")
 _SHAPES = ("shape", "size", "counts")
@@ -94,8 +96,22 @@ class Batch:
             if key in _DIMENSIONS and not isinstance(each, Traced):
                 given[key] = self._axis(name, each, members[0].ndim + (name in _ADDING_A_DIMENSION))
             else:
-                given[key] = self.aligned(each, max(member.ndim for member in members))
+                ndim = max(member.ndim for member in members)
+                if has_tag(name, "pointwise"):
+                    each = self._for_each_token(each, ndim, members[0].value.rows)
+                given[key] = self.aligned(each, ndim)
         return True
+
+    def _for_each_token(self, x: Any, ndim: int, tokens: Size | None) -> Any:
+        """Broadcasts `[batch, 1]` over time. Anything else stays as it is."""
+        if self._span != 2 or not isinstance(x, Traced) or self._has(x) or x.ndim != ndim + 1:
+            return x
+        rows = x.value.rows
+        if rows is None or tokens is None or rows.root is tokens.root or x.value.cols != 1:
+            return x
+        vector = Traced(sequences.spread(graph.column(x.value, 0), tokens))
+        self._members = [*self._members, vector if ndim == 1 else vector[:, None]]
+        return self._members[-1]
 
     def _axis(self, name: str, dim: Any, ndim: int) -> Any:
         if isinstance(dim, (tuple, list)):
@@ -145,6 +161,8 @@ class Batch:
         if is_member and not is_view and len(inner) > given["x"].ndim - 1:
             _across_rows(f"{name} to {sizes}", "add the dimension first, as in x[..., None]")
         if x is not None and not is_view and not is_member:
+            if name == "expand":
+                x = self._for_each_token(x, 1 + len(inner), named[0].rows)
             given["x"] = self.aligned(x, 1 + len(inner))
         is_inferred = not named or (is_view and len(named) < self._span)
         given[key] = (same if is_inferred else named[0].rows, *inner)

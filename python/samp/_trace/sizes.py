@@ -1,9 +1,10 @@
 """The dimensions of a trace's arguments. Each stays dynamic until something needs its value."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 from samp._trace.errors import Line, unsupported, wrong
+from samp._trace.host import Formula
 
 # An argument's position, and one of its dimensions.
 Source = tuple[int, int]
@@ -48,6 +49,8 @@ class Size(Dynamic):
         self.may_stay_open = False
         # How many of its argument's dimensions it is the product of.
         self.span = 1
+        # Set if these rows are the sequences of a batch: how a call counts them.
+        self.sequence_count: Formula | None = None
         # Where a vector of this length was laid along the columns.
         self.columns_at: Line | None = None
         # Those that the user's code has found equal to it.
@@ -102,6 +105,7 @@ class Size(Dynamic):
         kept.example = merged.example if kept.example is None else kept.example
         kept.is_fixed |= merged.is_fixed
         kept.columns_at = kept.columns_at or merged.columns_at
+        kept.sequence_count = kept.sequence_count or merged.sequence_count
 
     def _described(self) -> str:
         return f"{self.example} ({self.name})" if self.source else str(self.example)
@@ -138,6 +142,23 @@ def tie_compared(sizes: Iterable[Size]) -> list[tuple[Source, Source]]:
             loose.append((size.source, other.source))
         size.tie(other)
     return loose
+
+
+def _size_of_axes(tensor: Any, first: int, end: int) -> Any:
+    size = 1
+    for each in tensor.shape[first:end]:
+        size = size * each
+    return size
+
+
+def count_of(rows: Size, axes: Sequence[int] | None = None) -> Formula | None:
+    """How a call finds it, or else the product of these `axes` of a batch."""
+    # Only an argument of the batch itself has its axes.
+    rows = rows if rows.span > 1 else rows.root
+    if (source := rows.source) is None or source[1] > 0 or (axes and rows.span == 1):
+        return None if axes else rows.sequence_count
+    first, end = (0, rows.span) if axes is None else (min(axes), max(axes) + 1)
+    return Formula("rows", int, _size_of_axes, Formula("", int, None, source[0]), first, end)
 
 
 def common_rows(sizes: list[Size | None]) -> Size | None:
