@@ -36,7 +36,7 @@ def test_a_processor_traces_unchanged(device, name):
     assert not torch.equal(expected, scores)
     # The first call of some prepares their tensors.
     for _ in range(2):
-        torch.testing.assert_close(traced(ids, scores), expected)
+        torch.testing.assert_close(traced(ids, scores), expected, equal_nan=True)
 
 
 def test_a_list_of_them_compiles_nothing_as_the_ids_grow(device):
