@@ -23,7 +23,7 @@ WORKS = {
     "a draw": lambda: traced.work(programs.top_n_sigma, 1, 16, False, SAMP),
     "a backward": lambda: traced.work(programs.reverse_kl, 2, 4, True, SAMP),
     "training": lambda: training.work(True, True, True, SAMP),
-    "head": lambda: head.work(head.grpo, 6, 8, True, SAMP),
+    "head": lambda: head.work(head.for_each_row, 6, 8, True, SAMP),
     "shards": lambda: shards.work(SAMP),
 }
 
