@@ -26,6 +26,14 @@ def assigned_to_columns(x, ids):
     return y
 
 
+def assigned_to_few(x, ids):
+    y = x * 1
+    y[:, 1:8:3] *= x[:, :3]
+    y[:, -2:], y[:, 4:4] = x[:, :1], x[:, :0]
+    y.view(-1, 4, 3)[:, 1::2, -1] = 5
+    return y
+
+
 def written_stack(x, ids):
     y = x * 2
     first, last = torch.stack([x, y]), torch.stack([x, y], -1)
@@ -37,11 +45,13 @@ def written_stack(x, ids):
 SPELLINGS = {
     "isin of the columns": lambda x, ids: x * torch.isin(torch.arange(COLS), torch.tensor([1, 40])),
     "isin in every row": lambda x, ids: torch.isin(
-        torch.arange(COLS).expand_as(x), torch.tensor([3, 3, -1]), invert=True
+        torch.arange(COLS).expand_as(x), torch.tensor([3, 3, -1] * 3), invert=True
     ),
+    "isin of a long list": lambda x, ids: torch.isin(ids, torch.arange(0, 40, 3)),
     "isin of a token": lambda x, ids: torch.isin(ids[:, 0], torch.arange(0, COLS, 2)),
     "a spare column": banned_by_spare_column,
     "values for a list of columns": assigned_to_columns,
+    "values for a few columns": assigned_to_few,
     "a distribution": lambda x, ids: torch.distributions.Categorical(logits=x).entropy(),
     "windows": lambda x, ids: x.unfold(-1, 3, 2).roll(1, -2).amax(-1),
     "a mixture": lambda x, ids: torch.logsumexp(torch.stack([x, x * x - 1]) - 0.7, dim=0),

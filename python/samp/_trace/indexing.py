@@ -25,6 +25,7 @@ from samp._trace.shapes import (
 from samp._trace.traced import Traced, from_host, lift, traces
 
 _ALL = slice(None)
+_MOST_COMPARED = 8
 
 
 def is_all(index: Any) -> bool:
@@ -249,11 +250,13 @@ def assigned(x: Traced, key: Any, new: Any) -> Traced:
         inner = [1 if drops(v) else len(range(*v.indices(n))) for v, n in sizes]
         new = shaped(new.expand(part.shape).value, inner)
     if x.ndim == 3 and not is_all(indices[1]):
+        if new.ndim == 0:
+            group, column = (_covered(v, n)[0] for v, n in zip(indices[1:], x.inner, strict=True))
+            return where(unsqueeze(group, 2) & unsqueeze(column, 1), new, x)
         if not is_all(indices[2]):
             groups = swap_inner(_take(swap_inner(x), _kept(x, indices[1])))
             new = _with_columns(groups, indices[2], new)
-        new = swap_inner(new) if new.ndim else new
-        return swap_inner(_with_columns(swap_inner(x), indices[1], new))
+        return swap_inner(_with_columns(swap_inner(x), indices[1], swap_inner(new)))
     return _with_columns(x, indices[-1], new) if x.ndim > 1 else new.expand(x.shape)
 
 
@@ -265,20 +268,30 @@ def _kept(x: Traced, index: Any) -> Any:
     return at if isinstance(at, Traced) else slice(at, at + 1)
 
 
-def _with_columns(x: Traced, index: Any, new: Traced) -> Traced:
-    """Along the last dimension. `new` is one number, or has the shape of the part."""
-    cols = x.inner[-1]
-    column = columns(cols)
+def _covered(index: Any, count: int) -> tuple[Any, Any]:
+    """For each of so many columns: whether the index names it, and if so its place in the part."""
+    column = columns(count)
     if not isinstance(index, slice):
-        return where(column == _wrapped(index, cols), new, x)
-    span = range(*index.indices(cols))
+        return column == _wrapped(index, count), None
+    span = range(*index.indices(count))
     first, end = (span.start, span.stop) if span.step > 0 else (span.stop + 1, span.start + 1)
     inside = (column >= first) & (column < end)
     offset = column - span.start
-    if span.step != 1:
-        inside, offset = inside & (offset % span.step == 0), offset // span.step
-    if new.ndim == 0:
+    if span.step == 1:
+        return inside, offset
+    return inside & (column % abs(span.step) == span.start % abs(span.step)), offset // span.step
+
+
+def _with_columns(x: Traced, index: Any, new: Traced) -> Traced:
+    """Along the last dimension. `new` is one number, or has the shape of the part."""
+    inside, offset = _covered(index, x.inner[-1])
+    if new.ndim == 0 or offset is None:
         return where(inside, new, x)
+    span = range(*index.indices(x.inner[-1]))
+    if x.ndim == 2 and len(span) <= _MOST_COMPARED < x.inner[0]:
+        # A gather would compute `new` again for every column of x.
+        return _with_listed(x, list(span), new)
+    first, end = span.start, span.stop
     result = where(inside, _gather(new, offset.expand(1, *x.inner)), x)
     if not span or span.step != 1 or x.ndim != 2:
         return result

@@ -1,14 +1,18 @@
 """Functions that take a list of ids or of values, and look each entry up in it."""
 
+import functools
+import operator
 from typing import Any
 
 from samp._trace import graph
-from samp._trace.dtypes import BITS
+from samp._trace.dtypes import BITS, promote
 from samp._trace.elementwise import as_type
 from samp._trace.errors import unsupported, wrong
 from samp._trace.shapes import inner_axis, shaped
 from samp._trace.sizes import Size
 from samp._trace.traced import Traced, lift, traces
+
+_MOST_COMPARED = 8
 
 
 def _as_shared_row(x: Traced, name: str) -> Traced:
@@ -43,6 +47,10 @@ def isin(
         found = x == tests
     elif listed.value.cols == 0:
         found = x.new_zeros(x.shape, dtype=bool)
+    elif listed.value.cols <= _MOST_COMPARED and not x.is_number:
+        entries = [Traced(graph.column(listed.value, i), 0) for i in range(listed.value.cols)]
+        dtype = promote(x.value.dtype, tests.value.dtype)
+        found = functools.reduce(operator.or_, [as_type(x, dtype) == v for v in entries])
     elif length is not None and tests.value.dtype in BITS:
         # A look-up, where comparing would take a step for each entry of the list.
         row = Traced(graph.apply("occurrences", ids=listed.value, cols=length.value())) > 0
