@@ -166,11 +166,15 @@ def check(function: Callable[..., Any], given: Sequence[Any], call: Call) -> Non
 def work(make: Callable[[int, str], Program], rows: int, peer: str) -> Work:
     cols = inputs.VOCABULARY
     function, rest = make(rows, peer)
-    # Each call of a graph costs host time to capture, and few rows stay in the cache anyway.
+    # Few rows stay in the cache, for both sides, as they would after the head's product.
     count = min(inputs.copies(rows * cols * 2), 16)
     batches = [(each, *rest) for each in inputs.real(count, rows, cols)]
     fused = samp.jit(function) if peer == SAMP else compiled(function)
-    judge = functools.partial(check, function, batches[0]) if peer == SAMP else None
+
+    def judge(call: Call) -> None:
+        """Inductor fails on some programs, which must show before a graph is captured."""
+        check(function, batches[0], call) if peer == SAMP else call(batches[0])
+
     return Work(batches, {"": lambda given: fused(*given)}, [timer.device], judge)
 
 

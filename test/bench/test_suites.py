@@ -1,11 +1,14 @@
 """The cases that are more than one op pass their own checks, and those notice wrong results."""
 
+import functools
+
 import pytest
 
 torch = pytest.importorskip("torch")
 
 import head  # noqa: E402
 import host  # noqa: E402
+import hunt  # noqa: E402
 import programs  # noqa: E402
 import shards  # noqa: E402
 import steps  # noqa: E402
@@ -22,6 +25,8 @@ WORKS = {
     "logprobs": lambda: steps.plain_work(4, steps.with_logprobs, SAMP),
     "a draw": lambda: traced.work(programs.top_n_sigma, 1, 16, False, SAMP),
     "a backward": lambda: traced.work(programs.reverse_kl, 2, 4, True, SAMP),
+    "a sampler": lambda: hunt.work(functools.partial(hunt.sampler, "top_n_sigma"), 16, SAMP),
+    "views": lambda: hunt.work(functools.partial(hunt.with_views, 9), 2, SAMP),
     "training": lambda: training.work(True, True, True, SAMP),
     "head": lambda: head.work(head.for_each_row, 6, 8, True, SAMP),
     "shards": lambda: shards.work(SAMP),
