@@ -531,6 +531,8 @@ def test_the_manual_runs():
     from test_docs import run_page
 
     page = run_page("docs/training.md")
+    expected = torch.autograd.grad(page.grpo.__wrapped__(*page.batch)[0], page.head.weight)
+    torch.testing.assert_close(page.head.weight.grad, expected[0])
     assert page.hidden.grad[:, :-1].all()
     assert not page.hidden.grad[:, -1].any()
     assert page.student.grad.sum(-1).abs().max() < 1e-5
