@@ -97,7 +97,7 @@ class Batch:
                 given[key] = self._axis(name, each, members[0].ndim + (name in _ADDING_A_DIMENSION))
             else:
                 ndim = max(member.ndim for member in members)
-                if has_tag(name, "pointwise"):
+                if has_tag(name, "pointwise") or name in ("max", "min"):
                     each = self._for_each_token(each, ndim, members[0].value.rows)
                 given[key] = self.aligned(each, ndim)
         return True
