@@ -45,6 +45,10 @@ MOST_DIFFERENT = 0.02
 Program = tuple[Callable[..., Any], Sequence[Any]]
 
 
+def draw(x: Tensor, seed: Tensor) -> Any:
+    return programs.draw(x, seed)  # type: ignore[no-untyped-call]
+
+
 def per_row(rows: int, value: float) -> Tensor:
     return inputs.full(rows, value)[:, None]
 
@@ -59,7 +63,7 @@ def history(rows: int) -> Tensor:
 def drawn_from(function: Callable[..., Tensor], rows: int, *given: Any) -> Program:
     def program(x: Tensor, seed: Tensor, *given: Any) -> Any:
         logits, *candidates = leaves(function(x.float(), *given))
-        return programs.draw(logits, seed), *candidates
+        return draw(logits, seed), *candidates
 
     return program, (inputs.integers(2**30, rows), *given)
 
@@ -109,7 +113,7 @@ def prefix(filter_: Callable[..., Tensor], rows: int, _: str) -> Program:
 
 def formula(logits: str, text: str, rows: int, _: str) -> Program:
     function = laws.program([text], logits)
-    function.__globals__["draw"] = lambda x, seed: programs.draw(x, seed)
+    function.__globals__["draw"] = draw
     other = inputs.real(2, rows, inputs.VOCABULARY)[1]
     return function, (
         other,

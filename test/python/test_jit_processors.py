@@ -12,6 +12,7 @@ import samp
 torch = pytest.importorskip("torch")
 pytest.importorskip("transformers")
 
+pad = torch.nn.functional.pad
 ROOT = Path(__file__).resolve().parents[2]
 processors = SimpleNamespace(**runpy.run_path(str(ROOT / "bench" / "processors.py")))
 
@@ -53,3 +54,19 @@ def test_a_list_of_them_compiles_nothing_as_the_ids_grow(device):
             before, (ids, scores) = samp.statistics(), operands(length, device)
             torch.testing.assert_close(traced(ids, scores), plain(ids, scores))
             assert length == 2 or samp.statistics().misses == before.misses
+
+
+@pytest.mark.parametrize(
+    ("name", "fixed"),
+    [
+        ("SequenceBiasLogitsProcessor", lambda ids: ids[:, -3:]),
+        ("NoRepeatNGramLogitsProcessor", lambda ids: pad(ids, (20 - ids.shape[1], 0), value=0)),
+    ],
+)
+def test_ids_of_a_fixed_width_serve_as_well(name, fixed):
+    plain = processors.make(name, COLS, "cpu", LENGTH)
+    traced = samp.jit(plain)
+    for length in 3, 4, 12:
+        ids, scores = operands(length, "cpu")
+        expected = plain(ids, scores)
+        torch.testing.assert_close(traced(fixed(ids), scores), expected)

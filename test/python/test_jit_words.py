@@ -106,6 +106,11 @@ def test_wide_rows_need_neither_groups_nor_a_sort(device):
     )
 
 
+def test_vmap_is_refused():
+    with pytest.raises(TypeError, match=r"words.py:\d+: vmap cannot be traced"):
+        samp.jit(lambda x: torch.vmap(torch.neg, 1, 1)(x)).mlir(torch.zeros(2, COLS))
+
+
 def test_a_write_under_a_window_is_refused():
     def stale(x):
         y = x * 1

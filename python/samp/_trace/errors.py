@@ -4,6 +4,7 @@ import contextlib
 import re
 import sys
 import threading
+import traceback
 from collections.abc import Iterator
 from types import FrameType
 from typing import NamedTuple, NoReturn
@@ -71,12 +72,25 @@ def running_users_code() -> Iterator[None]:
     _run.refusals, _run.steps = refusals, 0
     try:
         yield
+    except (ValueError, IndexError, RuntimeError) as error:
+        _explain_vmap(error)
+        raise
     finally:
         _run.refusals, _run.steps = before
     for each in refusals:
         # A traceback starts at the frame that caught it.
         if each.__traceback__ and IS_USERS[each.__traceback__.tb_frame.f_globals.get("__name__")]:
             raise each
+
+
+def _explain_vmap(error: Exception) -> None:
+    """It unwraps a traced value natively, and fails on the empty tensor that it finds."""
+    line = None
+    for frame, number in traceback.walk_tb(error.__traceback__):
+        if IS_USERS[frame.f_globals.get("__name__")]:
+            line = Line(frame.f_code.co_filename, number)
+        elif frame.f_code.co_name == "_create_batched_inputs":
+            raise TypeError(f"{line}: vmap cannot be traced; broadcast in its place") from error
 
 
 def count_step() -> None:

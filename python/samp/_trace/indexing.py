@@ -268,7 +268,7 @@ def _kept(x: Traced, index: Any) -> Any:
     return at if isinstance(at, Traced) else slice(at, at + 1)
 
 
-def _covered(index: Any, count: int) -> tuple[Any, Any]:
+def _covered(index: Any, count: int) -> tuple[Traced, Any]:
     """For each of so many columns: whether the index names it, and if so its place in the part."""
     column = columns(count)
     if not isinstance(index, slice):

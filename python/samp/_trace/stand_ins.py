@@ -280,13 +280,14 @@ def call(name: str, /, *arguments: Any, **keywords: Any) -> Any:
                 return result
         if name not in FUNCTIONS or keywords.pop("inplace", False):
             return _in_place(name.removesuffix("_"), *arguments, **keywords)
+        given: list[Any] = [*arguments, *keywords.values()]
         if name in _SHAPED_LIKE:
-            [x, other] = [*arguments, *keywords.values()]
+            x, other = given
             return _apply(_SHAPED_LIKE[name], (x, other.shape), {})
         if name in ("size", "dim", "ndimension") and type(arguments[0]) is TensorStandIn:
             return FUNCTIONS[name](*arguments, **keywords)
-        if name == "unflatten" and Leading in map(type, (*arguments, *keywords.values())[-1]):
-            x, dim, sizes = (*arguments, *keywords.values())
+        if name == "unflatten" and Leading in map(type, given[-1]):
+            x, dim, sizes = given
             at = dim % x.ndim
             return _apply("view", (x, *x.shape[:at], *sizes, *x.shape[at + 1 :]), {})
         return _apply(name, arguments, keywords)
@@ -415,7 +416,7 @@ def _for_real(tensor: Any, meets_groups: bool = False, is_table: bool = False) -
     with outside_trace():
         shape, in_groups = tuple(tensor.shape), meets_groups and tensor.ndim == 2
         step = None if in_groups or is_table else held.fused_step(tensor)
-        x = None if step else _for_argument(held.argument_for(tensor, in_groups))
+        x: Any = None if step else _for_argument(held.argument_for(tensor, in_groups))
     if step is not None:
         with _torch.torch.set_grad_enabled(step.has_gradient and not _torch.is_under_no_grad()):
             arguments = step.arguments[:1] if step.function is getattr else step.arguments

@@ -88,7 +88,7 @@ class Traced:
 
         __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __neg__ = _operator
         __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __getitem__ = _operator
-        __lshift__ = __rshift__ = __and__ = __or__ = __invert__ = _operator
+        __lshift__ = __rshift__ = __and__ = __or__ = __xor__ = __invert__ = __rsub__ = _operator
 
     def __init__(self, value: Value, ndim: int | None = None, groups: int = 1) -> None:
         self.value = value

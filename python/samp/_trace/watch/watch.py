@@ -76,8 +76,8 @@ class Watch:
         # Another thread may be adding too.
         count = 0
         while count != len(self._tests):
-            tests = list(self._tests)
-            self.holds, count = self._compiled(tests), len(tests)
+            known = list(self._tests)
+            self.holds, count = self._compiled(known), len(known)
         return [self._getter(ways[id(v)]) if id(v) in ways else pinned(v) for v in fetched]
 
     def _note_place(self, read: Read) -> None:
