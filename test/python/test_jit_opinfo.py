@@ -50,6 +50,9 @@ BORROWED = {
     "copy": ("maximum", lambda x, y: x.clone().copy_(y)),
     "detach": ("float", lambda x: x.detach() * x),
     "dim": ("float", lambda x: x + x.dim()),
+    "empty": ("zeros", lambda *given, **named: torch.empty(*given, **named).zero_()),
+    "empty_like": ("float", lambda x: torch.empty_like(x).copy_(x)),
+    "new_empty": ("float", lambda x: x.new_empty(x.shape).copy_(x)),
     "is_floating_point": ("float", lambda x: x + x.is_floating_point()),
     "left_shift": ("bitwise_left_shift", numpy_or_torch(np.left_shift, operator.lshift)),
     "linalg_norm": ("linalg.vector_norm", torch.linalg.norm),
@@ -94,7 +97,8 @@ def spellings(name):
     if name in BORROWED:
         source, function = BORROWED[name]
         yield from ((info, function) for info in op_db if info.name == source)
-    for info in op_db:
+    # What an empty tensor holds is open.
+    for info in () if "empty" in name else op_db:
         if REFLECTED.get(info.name) == name:
             yield info, method(info.name.replace("rdiv", "rtruediv"))
         for each in info, *info.aliases:
@@ -117,7 +121,7 @@ def settle(name, sample):
         # Its ids count from the end. Here a negative id in a tensor is padding.
         ids, *dim = sample.args
         sample.args = ids % (x.shape[dim[0]] if dim else x.numel()), *dim
-    elif name in ("topk", "kthvalue", "median"):
+    elif name in ("topk", "kthvalue", "median", "quantile"):
         # It leaves the order of equal entries open.
         sample.input = x.flatten().argsort().argsort().view_as(x).to(x.dtype)
     elif name == "remainder" and x.is_floating_point():

@@ -54,6 +54,8 @@ SPELLINGS = {
     "values for a few columns": assigned_to_few,
     "a distribution": lambda x, ids: torch.distributions.Categorical(logits=x).entropy(),
     "windows": lambda x, ids: x.unfold(-1, 3, 2).roll(1, -2).amax(-1),
+    "a scatter that adds": lambda x, ids: x.detach().scatter(1, ids, 1.5, reduce="add"),
+    "counts under a mask": lambda x, ids: (x * 0).long().scatter_add(1, ids, (x[:, :5] > 0).long()),
     "a mixture": lambda x, ids: torch.logsumexp(torch.stack([x, x * x - 1]) - 0.7, dim=0),
     "an ensemble": lambda x, ids: torch.stack([x, 2 * x, -x]).softmax(-1).mean(0).log(),
     "stacked rows": lambda x, ids: torch.stack([x[:, 0], x[:, 1], x[:, 2]]).std(dim=0),
@@ -104,6 +106,26 @@ def test_wide_rows_need_neither_groups_nor_a_sort(device):
     eager.assert_same(
         eager.outcome(samp.jit(program), given, device), eager.outcome(program, given)
     )
+
+
+# Too many ids for the gradient of a plain gather.
+WIDE = {
+    "flip": lambda x: x.flip(-1),
+    "a stride": lambda x: x[:, 1::2],
+    "unfold": lambda x: x.unfold(-1, 5, 2).flatten(1),
+    "unfold with gaps": lambda x: x.unfold(-1, 3, 4).flatten(1),
+    "repeat": lambda x: x.repeat(1, 2),
+    "across groups": lambda x: x.view(-1, 4, 2100)[:, :, 7:].softmax(1).flatten(1),
+    "a sort of groups": lambda x: x.view(-1, 84, 100).topk(60).values.flatten(1),
+    "quantile": lambda x: x.quantile(0.3, -1),
+}
+
+
+@pytest.mark.parametrize("name", WIDE)
+def test_the_gradient_of_a_wide_row(device, name):
+    given = [torch.randperm(2 * 8400).view(2, -1) / 1024]
+    got = eager.outcome(samp.jit(WIDE[name]), given, device)
+    eager.assert_same(got, eager.outcome(WIDE[name], given))
 
 
 def test_vmap_is_refused():

@@ -117,6 +117,8 @@ def _max(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
 
 def _gather(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
     x, ids = result.node.operands
+    if result.cols > _MOST_IDS and result.node.adjoint:
+        return Cotangent.of(result.node.adjoint(cotangent.dense()))
     return _unsorted(cotangent, ids) if _is_order(x, ids) else Cotangent.at(x, ids, cotangent)
 
 
@@ -124,10 +126,15 @@ def _is_order(x: Value, ids: Value) -> bool:
     return ids.node.name == "sort" and ids.cols == x.cols
 
 
+def _scattered(cotangent: Cotangent, ids: Value, like: Value) -> Cotangent:
+    """For any number of ids, if they are distinct."""
+    picked = cotangent.dense()
+    zeros = picked.new_zeros(picked.shape[0], like.cols).value
+    return Cotangent.of(Traced(graph.apply("scatter", x=zeros, ids=ids, values=picked.value)))
+
+
 def _unsorted(cotangent: Cotangent, order: Value) -> Cotangent:
-    ranked = cotangent.dense()
-    zeros = ranked.new_zeros(ranked.shape).value
-    return Cotangent.of(Traced(graph.apply("scatter", x=zeros, ids=order, values=ranked.value)))
+    return _scattered(cotangent, order, order)
 
 
 def _within_groups(result: Value, x: Traced) -> Traced:
@@ -185,7 +192,10 @@ def _topk(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
 def _group_topk(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
     [x], groups = result.node.operands, result.node.attributes["groups"]
     starts = columns(result.cols) // result.node.attributes["k"] * (x.cols // groups)
-    return Cotangent.at(x, (Traced(result.node.results[1]) + starts).value, cotangent)
+    ids = (Traced(result.node.results[1]) + starts).value
+    return (
+        _scattered(cotangent, ids, x) if ids.cols > _MOST_IDS else Cotangent.at(x, ids, cotangent)
+    )
 
 
 def _gather_logprobs(cotangent: Cotangent, result: Value, place: int) -> Cotangent:
@@ -284,9 +294,9 @@ def rule_for(result: Value, place: int) -> Rule | None:
         return _unchanged
     if node.name in ("topk", "gather_logprobs") and place > 0:
         return None
-    if node.name == "gather" and _is_order(*node.operands):
+    if node.name == "gather" and (node.adjoint or _is_order(*node.operands)):
         return _gather
-    picks = node.name in ("gather", "gather_logprobs", "group_topk", "sample")
+    picks = node.name in ("gather", "gather_logprobs", "sample")
     if picks and result.cols > _MOST_IDS:
         return None
     return _RULES.get(node.name)

@@ -33,6 +33,8 @@ class Node:
     order: int = field(default_factory=next_order)
     # No gradient passes it.
     is_detached: bool = False
+    # For a gather whose ids are a known pattern: the gradient of its source from its own.
+    adjoint: Callable[[Any], Any] | None = None
 
     def result(self, dtype: str, rank: int, rows: Size | None, width: Size | int = 1) -> "Value":
         self.results.append(Value(self, dtype, rank, rows, width))

@@ -21,6 +21,7 @@ from samp._trace.shapes import (
     squeeze,
     swap_inner,
     unsqueeze,
+    with_adjoint,
 )
 from samp._trace.traced import Traced, from_host, lift, traces
 
@@ -121,7 +122,11 @@ def _take(x: Traced, index: Any) -> Traced:
         if ids.ndim > 1 or is_mask(ids):
             unsupported("columns take a number, a slice or a vector of ids; use x.gather(-1, ids)")
         ids = ids.expand(1, -1) if ids.ndim else ids.expand(1, 1)
-    return _gather(x, ids if x.ndim == 2 else ids[:, None].expand(-1, x.groups, -1))
+    taken = _gather(x, ids if x.ndim == 2 else ids[:, None].expand(-1, x.groups, -1))
+    if not isinstance(index, slice):
+        return taken
+    inner = x.inner
+    return with_adjoint(taken, lambda v: _with_columns(v.new_zeros(v.shape[0], *inner), index, v))
 
 
 def _take_rows(x: Traced, slot: Any) -> Traced:

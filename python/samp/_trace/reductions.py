@@ -1,6 +1,8 @@
 """What looks at a whole row, or at each of its groups."""
 
+import ctypes
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -8,8 +10,16 @@ from typing import Any, NamedTuple
 from samp._trace import dtypes, graph
 from samp._trace.dtypes import FLOATS
 from samp._trace.elementwise import as_type, differentiated_as, maximum, minimum, where
-from samp._trace.errors import wrong
-from samp._trace.shapes import columns, inner_axis, parts_along, shaped, swap_inner, unsqueeze
+from samp._trace.errors import unsupported, wrong
+from samp._trace.shapes import (
+    axis_of,
+    columns,
+    inner_axis,
+    parts_along,
+    shaped,
+    swap_inner,
+    unsqueeze,
+)
 from samp._trace.traced import Traced, traces
 
 # An f32 holds so many bits of an integer exactly.
@@ -120,19 +130,46 @@ def _product(x: Traced) -> Any:
     return x.all(-1, True).long() if x.value.dtype == "bool" else x.cumprod(-1)[..., -1:]
 
 
-@traces("var")
-def var(x: Traced, dim: Any = None, *, correction: int = 1, keepdim: bool = False) -> Any:
-    count, wide = x.shape[inner_axis(x, dim, "var")], x.float()
+def _variance(x: Traced, dim: Any, correction: Any, keepdim: bool) -> Any:
+    count, wide = x.shape[axis_of(x, dim)], x.float()
     squares = (wide - wide.mean(dim, keepdim=True)).square().sum(dim, keepdim)
-    return as_type(squares / max(count - correction, 0), _float_type(x))
+    return squares / max(count - correction, 0)
 
 
-@traces("std")
-def std(x: Traced, dim: Any = None, *, correction: int = 1, keepdim: bool = False) -> Any:
-    inner_axis(x, dim, "std")
-    variance = var(x.float(), dim, correction=correction, keepdim=keepdim)
+def _deviation(*given: Any) -> Any:
+    variance = _variance(*given)
     deviation = variance.sqrt()
-    return as_type(differentiated_as(deviation, where(variance == 0, 0, deviation)), _float_type(x))
+    return differentiated_as(deviation, where(variance == 0, 0, deviation))
+
+
+def _define_spread(name: str, formula: Callable[..., Traced]) -> None:
+    @traces(name)
+    def spread(
+        x: Traced,
+        dim: Any = None,
+        unbiased: bool = True,
+        keepdim: bool = False,
+        *,
+        correction: Any = None,
+    ) -> Any:
+        inner_axis(x, dim, name)
+        correction = int(unbiased) if correction is None else correction
+        return as_type(formula(x, dim, correction, keepdim), _float_type(x))
+
+    @traces(f"{name}_mean")
+    def with_mean(
+        x: Traced,
+        dim: Any = None,
+        unbiased: bool = True,
+        keepdim: bool = False,
+        *,
+        correction: Any = None,
+    ) -> Any:
+        return spread(x, dim, unbiased, keepdim, correction=correction), x.mean(dim, keepdim)
+
+
+_define_spread("var", _variance)
+_define_spread("std", _deviation)
 
 
 def _define_running(name: str) -> None:
@@ -296,3 +333,30 @@ def median(x: Traced, dim: Any = None, keepdim: bool = False) -> Any:
         return Selection(*[where(best.values.isnan(), *each) for each in pairs])
 
     return _reduced(x, dim, keepdim, "median", lower_or_nan)
+
+
+@traces("quantile")
+def quantile(
+    x: Traced, q: Any, dim: Any = None, keepdim: bool = False, *, interpolation: str = "linear"
+) -> Any:
+    if isinstance(q, Traced):
+        unsupported("quantile needs q as a Python number; make it a keyword-only parameter")
+    last = x.shape[inner_axis(x, dim, "quantile")] - 1
+    if x.value.dtype != "f32" or last < 0 or not 0 <= q <= 1:
+        wrong(f"quantile: expected some entries of float32 and q from 0 to 1, got {x} and {q}")
+    # PyTorch finds the rank in f32.
+    rank = ctypes.c_float(ctypes.c_float(q).value * last).value
+    low, high = math.floor(rank), math.ceil(rank)
+    ends = {"linear": (low, high), "midpoint": (low, high), "nearest": (round(rank),) * 2}
+    ends |= {"lower": (low, low), "higher": (high, high)}
+    if interpolation not in ends:
+        wrong(f"quantile: expected an interpolation of {', '.join(ends)}, got {interpolation!r}")
+
+    def between(x: Traced) -> Any:
+        below, above = (_kth(x, each + 1).values for each in ends[interpolation])
+        share = 0.5 if interpolation == "midpoint" else rank - low
+        best = _amax(x)
+        is_mixed = interpolation in ("linear", "midpoint")
+        return where(best.isnan(), best, below.lerp(above, share) if is_mixed else below)
+
+    return _reduced(x, dim, keepdim, "quantile", between)

@@ -102,7 +102,11 @@ def _added(x: Traced, ids: Traced, values: Traced) -> Traced:
             added = where(counts > 0, added, 0)
         return as_type(x + added, dtype)
     if dtype not in FLOATS:
-        unsupported("a scatter adds up floats only; to count ids use samp.occurrences")
+        flags = graph.narrowest(values.value)
+        flags = flags.node.operands[0] if flags.node.name == "arith.extui" else flags
+        if flags.dtype != "bool":
+            unsupported("a scatter adds up floats, a number or a mask; use samp.occurrences")
+        return as_type(x + _counts(x, where(Traced(flags), ids, -1).value), dtype)
     return _at("add_at", x, ids, values)
 
 
@@ -167,8 +171,14 @@ def _edited(name: str, edit: Edit, x: Traced, dim: int, index: Any, source: Any)
 
 
 @traces("scatter")
-def scatter(x: Traced, dim: int, index: Any, src: Any = None, *, value: Any = None) -> Any:
-    return _edited("scatter", _replaced, x, dim, index, value if src is None else src)
+def scatter(
+    x: Traced, dim: int, index: Any, src: Any = None, *, value: Any = None, reduce: Any = None
+) -> Any:
+    if reduce not in (None, "add"):
+        unsupported(f"scatter is traced for reduce='add' only, got {reduce!r}")
+    return _edited(
+        "scatter", _added if reduce else _replaced, x, dim, index, value if src is None else src
+    )
 
 
 @traces("scatter_add")

@@ -4,7 +4,7 @@ import math
 import numbers
 import operator
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from samp._trace import dtypes, graph, host
@@ -64,6 +64,13 @@ def pick(x: Value, ids: Traced) -> Value:
     return graph.apply("gather", x=x, ids=ids.value)
 
 
+def with_adjoint(x: Traced, adjoint: Callable[[Traced], Any]) -> Traced:
+    """Lets a gradient pass the gather that gave x, however wide. It comes in the shape of x."""
+    inner = x.inner
+    x.value.node.adjoint = lambda gradient: Traced(adjoint(shaped(gradient.value, inner)).value)
+    return x
+
+
 def _with_rank(x: Traced, ndim: int) -> Traced:
     """Adds leading dimensions of one."""
     if x.ndim == ndim:
@@ -81,7 +88,8 @@ def _stretch(x: Traced, inner: tuple[int, ...]) -> Value:
     if x.inner == inner:
         return x.value
     if x.ndim == 3 and x.groups != inner[0] and x.inner[1] != 1:
-        return pick(x.value, columns(math.prod(inner)) % inner[1])
+        repeated = shaped(pick(x.value, columns(math.prod(inner)) % inner[1]), inner)
+        return with_adjoint(repeated, lambda gradient: gradient.sum(1)).value
     return graph.repeat(x.value, math.prod(inner))
 
 
@@ -120,7 +128,8 @@ def swap_inner(x: Traced) -> Traced:
     """Exchanges the groups and the columns of a value of rank 3."""
     groups, cols = x.inner
     index = columns(groups * cols)
-    return shaped(pick(x.value, index % groups * cols + index // groups), (cols, groups))
+    swapped = shaped(pick(x.value, index % groups * cols + index // groups), (cols, groups))
+    return with_adjoint(swapped, swap_inner)
 
 
 def _sizes(given: Sequence[Any]) -> list[Any]:
@@ -335,6 +344,7 @@ def _define_filled(name: str, fill: float) -> None:
 
 _define_filled("zeros", 0.0)
 _define_filled("ones", 1.0)
+_define_filled("empty", 0.0)
 
 
 @traces("as_tensor")

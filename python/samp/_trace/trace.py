@@ -37,7 +37,7 @@ from samp._trace.watch import current_tape, outside_trace
 Kind = str | tuple[str, int, int] | None
 
 _NUMBERS = {"bool": "bool", "int": "i64", "float": "f32"}
-_FACTORIES = ("arange", "zeros", "ones", "full", "tensor", "as_tensor", "scalar_tensor")
+_FACTORIES = ("arange", "zeros", "ones", "empty", "full", "tensor", "as_tensor", "scalar_tensor")
 _RANDOM = ("rand", "randn", "randint")
 
 

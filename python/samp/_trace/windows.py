@@ -1,13 +1,15 @@
 """Columns that move along their row: padding, rotation, differences and sliding windows."""
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
 
+from samp._trace.elementwise import where
 from samp._trace.errors import unsupported, wrong
 from samp._trace.indexing import narrow
 from samp._trace.reductions import along
-from samp._trace.shapes import cat, columns, inner_axis, pick, shaped
+from samp._trace.shapes import cat, columns, inner_axis, pick, shaped, with_adjoint
 from samp._trace.traced import Traced, among, lift, traces
 
 
@@ -91,4 +93,17 @@ def unfold(x: Traced, dimension: int, size: int, step: int) -> Traced:
     if size == step:
         return shaped(x[:, : count * size].value, (count, size))
     index, divisor = columns(count * size), max(size, 1)
-    return shaped(pick(x.value, index // divisor * step + index % divisor), (count, size))
+    windows = shaped(pick(x.value, index // divisor * step + index % divisor), (count, size))
+    return with_adjoint(windows, functools.partial(_folded, cols=x.inner[0], step=step))
+
+
+def _folded(windows: Traced, cols: int, step: int) -> Any:
+    """For each column, the sum of its entries in all windows."""
+    count, size = windows.inner
+    overlap = -(-size // step)
+    index = columns(cols * overlap)
+    window = index // overlap // step - index % overlap
+    place = index // overlap - window * step
+    is_inside = (window >= 0) & (window < count) & (place < size)
+    entries = where(is_inside, Traced(pick(windows.value, window * size + place)), 0.0)
+    return shaped(entries.value, (cols, overlap)).sum(-1)
