@@ -101,9 +101,11 @@ def trace(
     with outside_trace():
         recipe = held.recipe() if held else None
     is_staged = _is_staged(results.values())
+    fixed = {at: n for at, size in arguments.sizes.items() if (n := size.static()) is not None}
     return Trace(
         None if is_staged else emit(name, line, arguments.values, results, open_lists),
-        {at: n for at, size in arguments.sizes.items() if (n := size.static()) is not None},
+        # In the order of `sizes`, since Dynamo must be asked for them alike when it starts again.
+        {at: fixed[at] for at in [*sizes, *fixed] if at in fixed},
         compared,
         layout,
         [_argument_with(each.rows) for each in results.values()],
