@@ -165,8 +165,8 @@ def _heads(results: Sequence[Value]) -> list[Value]:
 def _in_torch(value: Value) -> InTorch:
     node, dtype = value.node, public_type(TYPE_NAMES[value.dtype])
     if node.kind == "product":
-        options = node.attributes["axis"], node.attributes["adds_later"], dtype
-        whole = functools.partial(products.whole, *options)
+        axis, adds_later = node.attributes["axis"], node.attributes["adds_later"]
+        whole = functools.partial(products.whole, axis, adds_later, dtype)
         return InTorch(f"a whole product (line {node.line.number})", whole)
     if node.name == "carrying":
         return InTorch("", lambda scalar, zero: scalar + zero.to(dtype))

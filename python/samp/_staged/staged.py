@@ -162,7 +162,7 @@ def _splittable(
     arguments: Sequence[Value | None], results: Sequence[Value], heads: Sequence[Value]
 ) -> tuple[tuple[int, int], ...]:
     """Each weight and bias: its position and its axis of columns. Empty if one has other uses."""
-    found = {}
+    found: dict[Value, int] = {}
     for head in heads:
         _, *parameters = map(graphs.before_casts, head.node.operands)
         found |= dict(zip(parameters, (head.node.attributes["axis"], 0), strict=False))

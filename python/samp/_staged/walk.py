@@ -129,8 +129,11 @@ class Walk:
         wanted = wanted_among(operands)
         inputs = self.inputs_behind(wanted)
         outputs = self.differentiable(inputs)
-        early = self.reaching(wanted, (self.handle,)) if self._is_early(operands, outputs) else ()
+        early: tuple[int, ...] = ()
+        if self.handle is not None and self._is_early(operands, outputs):
+            early = self.reaching(wanted, (self.handle,))
         detached = tuple([v.detach() if isinstance(v, Tensor) else v for v in operands])
+        ready: Any
         if opaque.is_needed(operands):
             made, ready = opaque.forward(self, detached, shard, wanted, early)
         else:
