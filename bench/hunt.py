@@ -62,8 +62,7 @@ def history(rows: int) -> Tensor:
 
 def drawn_from(function: Callable[..., Tensor], rows: int, *given: Any) -> Program:
     def program(x: Tensor, seed: Tensor, *given: Any) -> Any:
-        logits, *candidates = leaves(function(x.float(), *given))
-        return draw(logits, seed), *candidates
+        return draw(function(x.float(), *given), seed)
 
     return program, (inputs.integers(2**30, rows), *given)
 

@@ -1,4 +1,4 @@
-"""Published samplers in ordinary PyTorch. Any chain of them fuses under `samp.jit`.
+"""Published samplers in ordinary PyTorch. Under `samp.jit` each is one launch, with the draw.
 
 A filter takes f32 logits and gives logits. A setting is a number, or one for each row as [rows, 1].
 `history` holds 64 or more of each row's latest tokens. The newest is last, and -1 pads the front.
@@ -96,7 +96,7 @@ LLAMA_CPP = {
 def llama_cpp(
     x: Any, history: Any, breakers: Any, settings: Any, chance: Any, *, k: int = 40
 ) -> Any:
-    """llama.cpp's default chain, with every stage. It gives the logits and ids of k candidates."""
+    """llama.cpp's default chain, with every stage. After top-k it works on k candidates."""
     s = dict(zip(LLAMA_CPP, settings.split(1, -1), strict=True))
     x = penalties(x, history[:, -64:], s["repetition"], s["frequency"], s["presence"])
     x = dry(x, history, breakers, s["dry_multiplier"], s["dry_base"], s["dry_allowed"])
@@ -108,7 +108,7 @@ def llama_cpp(
     is_late = (p.cumsum(-1) - p >= s["top_p"]) & (s["top_p"] < 1)
     best = best.masked_fill(is_late | (p < s["min_p"] * p.amax(-1, keepdim=True)), -inf)
     best = xtc(best, s["xtc_threshold"], s["xtc_probability"], chance)
-    return best / s["temperature"], ids
+    return torch.full_like(x, -inf).scatter(-1, ids, best / s["temperature"])
 
 
 @samp.jit
@@ -116,5 +116,5 @@ def llama_cpp_step(
     logits: Any, seed: Any, position: Any, history: Any, breakers: Any, settings: Any
 ) -> Any:
     chance = samp.uniform(seed, position)[:, None]
-    best, ids = llama_cpp(logits.float(), history, breakers, settings, chance)
-    return ids.gather(-1, samp.sample(best, seed, position).tokens[:, None])[:, 0]
+    x = llama_cpp(logits.float(), history, breakers, settings, chance)
+    return samp.sample(x, seed, position).tokens

@@ -146,28 +146,22 @@ def by_reference(reference, x, operands):
     return result
 
 
-def as_row(result):
-    if torch.is_tensor(result):
-        return result.cpu()
-    best, ids = result
-    return torch.full((ROWS, COLS), -math.inf).scatter(-1, ids.cpu(), best.cpu())
-
-
 @pytest.mark.parametrize("reference", OPERANDS)
 def test_a_sampler_is_the_published_one(device, reference):
     function, x, operands = getattr(samplers, reference.__name__), logits(), OPERANDS[reference]()
     expected = by_reference(reference, x, operands)
     assert not torch.equal(expected, x)
-    torch.testing.assert_close(as_row(function(x, *operands)), expected, rtol=2e-5, atol=1e-5)
+    torch.testing.assert_close(function(x, *operands), expected, rtol=2e-5, atol=1e-5)
     got = samp.jit(function)(*(each.to(device) for each in (x, *operands)))
-    torch.testing.assert_close(as_row(got), expected, rtol=1e-4, atol=1e-5)
+    torch.testing.assert_close(got.cpu(), expected, rtol=1e-4, atol=1e-5)
 
 
-def test_the_chain_draws_among_its_candidates(device):
+def test_the_chain_draws_in_one_launch(device):
     x, seed, operands = logits(), torch.arange(ROWS), [*text(), settings()]
     given = [each.to(device) for each in (x, seed, seed, *operands)]
-    best, ids = samplers.llama_cpp(x, *operands, samp.uniform(seed, seed)[:, None])
-    expected = ids[range(ROWS), samp.sample(best, seed, seed).tokens]
+    assert ": 1 launch, 1 read of logits" in samplers.llama_cpp_step.explain(*given)
+    kept = by_reference(llama_cpp, x, [*operands, samp.uniform(seed, seed)[:, None]])
+    expected = samp.sample(kept, seed, seed).tokens
     assert torch.equal(samplers.llama_cpp_step(*given).cpu(), expected)
 
 

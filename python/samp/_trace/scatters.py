@@ -19,7 +19,7 @@ MOST_COUNTED = 2**20
 _LOWEST_I32 = -(2**31)
 
 # Takes three matrices: x, the ids, and their values or one number.
-Edit = Callable[[Traced, Traced, Traced], Any]
+Edit = Callable[[Traced, Traced, Traced], Traced]
 
 # For the result of a scatter to clamped ids: their bound, and the result without the clamp.
 _unclamped: weakref.WeakKeyDictionary[Value, tuple[int, Value]] = weakref.WeakKeyDictionary()
@@ -142,7 +142,7 @@ def _one_number(source: Traced) -> Traced | None:
     return source if source.ndim == 0 else None
 
 
-def _edited(name: str, edit: Edit, x: Traced, dim: int, index: Any, source: Any) -> Any:
+def _edited(name: str, edit: Edit, x: Traced, dim: int, index: Any, source: Any) -> Traced:
     ids, values = lift(index), lift(source)
     axis = inner_axis(x, dim, name)
     if ids.ndim != x.ndim or (x.ndim == 3 and ids.shape[3 - axis] != x.shape[3 - axis]):
@@ -167,13 +167,14 @@ def _edited(name: str, edit: Edit, x: Traced, dim: int, index: Any, source: Any)
         listed = Traced(values.value) if values.ndim else values
         return each.like(edit(Traced(each.value), Traced(flat.value), listed).value)
 
-    return along(x, axis, name, in_groups)
+    edited: Traced = along(x, axis, name, in_groups)
+    return edited
 
 
 @traces("scatter")
 def scatter(
     x: Traced, dim: int, index: Any, src: Any = None, *, value: Any = None, reduce: Any = None
-) -> Any:
+) -> Traced:
     if reduce not in (None, "add"):
         unsupported(f"scatter is traced for reduce='add' only, got {reduce!r}")
     return _edited(
