@@ -153,7 +153,7 @@ def check(function: Callable[..., Any], given: Sequence[Any], call: Call) -> Non
     """Against eager PyTorch. Entries are compared in sorted order, since ties may move them."""
     with mock.patch.object(programs, "draw", side_effect=lambda logits, _: logits):
         expected = leaves(function(*given))
-    for got, wanted in zip(leaves(call(given)), expected, strict=True):
+    for got, wanted in zip(call(given), expected, strict=True):
         got, wanted = (
             each[:CHECKED_ROWS].reshape(len(each[:CHECKED_ROWS]), -1) for each in (got, wanted)
         )
@@ -178,7 +178,7 @@ def work(make: Callable[[int, str], Program], rows: int, peer: str) -> Work:
         """Inductor fails on some programs, which must show before a graph is captured."""
         check(function, batches[0], call) if peer == SAMP else call(batches[0])
 
-    return Work(batches, {"": lambda given: fused(*given)}, [timer.device], judge)
+    return Work(batches, {"": lambda given: leaves(fused(*given))}, [timer.device], judge)
 
 
 def cases(makers: dict[str, Callable[[int, str], Program]]) -> list[Case]:

@@ -293,7 +293,7 @@ def accepted(group, lines, counts):
         function = group.function(body(lines))
         try:
             group.outside.set(group.values[0])
-            samp.jit(function).mlir(*group.inputs[0])
+            samp.jit(function).explain(*group.inputs[0])
         except Exception as error:
             if not eager.is_refusal(error, FILE):
                 raise
