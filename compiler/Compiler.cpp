@@ -84,7 +84,7 @@ struct Module::State {
   std::string rewrites;
 
   static Result<std::shared_ptr<const Module>> parse(std::string_view text, const Options &options,
-                                                     bool rewrite, int reserve = 0);
+                                                     Rewrites rewrites, int reserve = 0);
   static std::shared_ptr<const Module> withKernels(std::unique_ptr<State> state,
                                                    const Session &session);
 
@@ -145,20 +145,23 @@ const std::string &Module::source() const { return state_->source; }
 
 Result<std::shared_ptr<const Module>> Module::parse(std::string_view text, const Options &options) {
   return isolated([&] {
-    auto module = State::parse(text, options, /*rewrite=*/options.fuse);
-    if (!module.ok() || (*module)->state_->rewrites.empty() ||
-        (*module)->plan().kernels.size() == 1)
-      return module;
-    // Fallbacks take shared memory and code, which must not cost a launch.
-    auto plain = State::parse(text, options, /*rewrite=*/false);
-    const bool isShorter =
-        plain.ok() && (*plain)->plan().kernels.size() < (*module)->plan().kernels.size();
-    return isShorter ? plain : module;
+    auto module = State::parse(text, options, options.fuse ? Rewrites::All : Rewrites::None);
+    // Lists and fallbacks take shared memory and code, which must not cost a launch.
+    for (const Rewrites fewer : {Rewrites::WithShortLists, Rewrites::None}) {
+      if (!module.ok() || (*module)->state_->rewrites.empty() ||
+          (*module)->plan().kernels.size() == 1)
+        break;
+      auto other = State::parse(text, options, fewer);
+      if (other.ok() && (*other)->plan().kernels.size() < (*module)->plan().kernels.size())
+        module = other;
+    }
+    return module;
   });
 }
 
-Result<std::shared_ptr<const Module>>
-Module::State::parse(std::string_view text, const Options &options, bool rewrite, int reserve) {
+Result<std::shared_ptr<const Module>> Module::State::parse(std::string_view text,
+                                                           const Options &options,
+                                                           Rewrites rewrites, int reserve) {
   Session session(Session::Text::FromUser);
   Status status = session.parseProgram(text, options.sourceName, options.function);
   if (!status.ok())
@@ -166,14 +169,14 @@ Module::State::parse(std::string_view text, const Options &options, bool rewrite
   auto state = std::make_unique<State>();
   state->source = session.print();
   status = session.run(
-      [&](OpPassManager &passes) { addFusion(passes, options.fuse, rewrite, reserve); });
+      [&](OpPassManager &passes) { addFusion(passes, options.fuse, rewrites, reserve); });
   if (!status.ok())
     return status;
   // Partitioning prices each op alone, and among others an op may take more. With all of the memory
   // in reserve, each op is a launch.
   if (const int lacking = lackingSharedBytes(session.module());
       lacking > 0 && reserve < kMaxSharedBytes)
-    return parse(text, options, rewrite, std::min(2 * reserve + lacking, kMaxSharedBytes));
+    return parse(text, options, rewrites, std::min(2 * reserve + lacking, kMaxSharedBytes));
 
   state->plan = readPlan(session.module());
   state->rewrites = reportRewrites(session.module());

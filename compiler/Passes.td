@@ -25,6 +25,8 @@ def SampUnsort : Pass<"samp-unsort", "::mlir::ModuleOp"> {
 
 def SampRewrite : Pass<"samp-rewrite", "::mlir::ModuleOp"> {
   let summary = "Applies the laws of algebra that save a read of the row";
+  let options = [Option<"longLists", "long-lists", "bool", "true",
+                        "Whether a cut by mass may list more than the best 64">];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect",
                            "::samp::row::RowDialect"];
 }
@@ -77,6 +79,11 @@ def RowSizeLists : Pass<"row-size-lists", "::mlir::func::FuncOp"> {
 
 def RowAllowOverwrites : Pass<"row-allow-overwrites", "::mlir::ModuleOp"> {
   let summary = "Checks that results with `samp.overwrites` can take their arguments' memory";
+}
+
+def RowSpreadStores : Pass<"row-spread-stores", "::mlir::func::FuncOp"> {
+  let summary = "Gives each row to many teams, in a kernel that only writes wide rows";
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
 }
 
 def RowSchedule : Pass<"row-schedule", "::mlir::func::FuncOp"> {

@@ -53,14 +53,17 @@ void addDecomposition(OpPassManager &passes, bool forShards) {
   passes.addPass(createCSEPass());
 }
 
-void addFusion(OpPassManager &passes, bool fuse, bool rewrite, int reserve) {
+void addFusion(OpPassManager &passes, bool fuse, Rewrites rewrites, int reserve) {
   addDecomposition(passes, /*forShards=*/false);
-  if (rewrite)
-    for (const auto create : {createSampUnsort, createSampRewrite}) {
-      passes.addPass(create());
-      passes.addNestedPass<func::FuncOp>(createSampTagRows());
-      passes.addPass(createCSEPass());
-    }
+  auto addRewrite = [&](std::unique_ptr<Pass> pass) {
+    passes.addPass(std::move(pass));
+    passes.addNestedPass<func::FuncOp>(createSampTagRows());
+    passes.addPass(createCSEPass());
+  };
+  if (rewrites != Rewrites::None) {
+    addRewrite(createSampUnsort());
+    addRewrite(createSampRewrite({rewrites == Rewrites::All}));
+  }
   passes.addPass(createSampPartition({fuse, reserve}));
   passes.addPass(createSampToRow());
   passes.addNestedPass<func::FuncOp>(createRowExpandSampler());
@@ -71,6 +74,7 @@ void addFusion(OpPassManager &passes, bool fuse, bool rewrite, int reserve) {
   passes.addPass(createCSEPass());
   passes.addNestedPass<func::FuncOp>(createRowSizeLists());
   passes.addPass(createRowAllowOverwrites());
+  passes.addNestedPass<func::FuncOp>(createRowSpreadStores());
 }
 
 void addLowering(OpPassManager &passes, Stage stage) {

@@ -48,7 +48,7 @@ struct Description : AccumulatorModel<Description, row::KeepOp> {
     return {.sharedBytes = sharedByResult(op), .takesSingleColumns = true, .staysInBlock = true};
   }
 
-  static std::string describe(row::KeepOp, const Plan &) { return "keep each group's results"; }
+  static std::string describe(row::KeepOp, const Plan &) { return "keep in shared memory"; }
 
   static std::unique_ptr<Accumulator> lower(row::KeepOp op, const SweepContext &sweep) {
     return std::make_unique<Keep>(sweep, op);

@@ -95,19 +95,34 @@ public:
   FloatSum(const SweepContext &sweep, row::ReduceOp op) : SlottedSum(sweep, {}, false), op_(op) {}
 
   Vals start() override { return {e_.f32(0)}; }
-  void digest(const Pack &pack) override { treeSum(termsOf(pack).lanes()); }
+
+  void digest(const Pack &pack) override {
+    Val sum = sumOf(pack);
+    // Or LLVM would move the sum, and all that it needs, past the branches of later packs and sums.
+    row::SweepOp sweep = op_.getParentOp();
+    if (hasBranches(sweep) || !llvm::hasSingleElement(sweep.getOps<row::ReduceOp>()))
+      sum = e_.make<simt::RefreshOp>(sum.bitcast(e_.getI32Type())).bitcast(sum.type());
+    digests_[&pack] = sum;
+  }
 
 private:
-  Val termsOf(const Pack &pack) { return select(pack.mask(), pack.valueOf(op_.getValue()), 0); }
+  Val sumOf(const Pack &pack) {
+    const Val known = digests_.lookup(&pack);
+    return known.exists() ? known
+                          : treeSum(select(pack.mask(), pack.valueOf(op_.getValue()), 0).lanes());
+  }
 
   Vals sumTile(const Tile &tile) override {
-    return {sumOfPacks(
-        llvm::map_to_vector(tile.packs, [&](const Pack &pack) { return termsOf(pack); }))};
+    const Vals sums =
+        llvm::map_to_vector(tile.packs, [&](const Pack &pack) { return sumOf(pack); });
+    digests_.clear();
+    return {e_.reduce(simt::Combiner::Add, treeSum(sums), sweep_.map.sumLanes())};
   }
 
   Vals add(const Vals &left, const Vals &right) override { return {left[0] + right[0]}; }
 
   row::ReduceOp op_;
+  DenseMap<const Pack *, Val> digests_;
 };
 
 struct Description : AccumulatorModel<Description, row::ReduceOp> {

@@ -3,12 +3,14 @@
 
 #include "compiler/Passes.h"
 #include "compiler/emit/Emitter.h"
+#include "compiler/emit/Subnormal.h"
 #include "compiler/gpu/Division.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -48,11 +50,31 @@ Val exponentialLessOne(Val x) {
   return nearZero(x, series, exponential(x) - 1);
 }
 
+/// Whether it is a sum with a constant, whose last digit is far above the subnormal numbers.
+bool isNeverSubnormal(Value x) {
+  if (auto lane = x.getDefiningOp<vector::ExtractOp>())
+    x = lane.getSource();
+  return isa_and_present<arith::AddFOp, arith::SubFOp>(x.getDefiningOp()) &&
+         llvm::any_of(x.getDefiningOp()->getOperands(), [](Value term) {
+           if (auto repeated = term.getDefiningOp<vector::BroadcastOp>())
+             term = repeated.getSource();
+           APFloat number(0.0);
+           return matchPattern(term, m_ConstantFloat(&number)) &&
+                  std::abs(number.convertToDouble()) >= 0x1p-100;
+         });
+}
+
+/// `afn` lets it take subnormal numbers for 0, which saves three instructions.
+Val binaryLogarithm(Val x) {
+  return x.emitter().make<math::Log2Op>(
+      x.get(), isNeverSubnormal(x.get()) ? arith::FastMathFlags::afn : arith::FastMathFlags::none);
+}
+
 /// log(x), given x - 1 exactly.
 Val logarithm(Val x, Val excess) {
   const Val series = excess * polynomial(excess, {0.15734785, -0.18119336, 0.19945255, -0.24954058,
                                                   0.33333926, -0.50000354, 1});
-  return nearZero(excess, series, log2(x) * ln2);
+  return nearZero(excess, series, binaryLogarithm(x) * ln2);
 }
 
 Val hyperbolicTangent(Val x) {
@@ -69,7 +91,7 @@ Val power(Val base, Val exponent) {
   const Val size = abs(base);
   const Val scale = logarithm(size, size - 1) * log2e;
   const Val trivial = size.equals(1) & exponent.equals(exponent);
-  const Val magnitude = select(~trivial, exp2(exponent * scale), 1);
+  const Val magnitude = select(~trivial, downToSubnormal<math::Exp2Op>(exponent * scale), 1);
   const Val whole = isWhole(exponent);
   const Val odd = whole & ~isWhole(exponent * 0.5);
   const Val negativeAndFinite = both(base.isNegative(), size < kInfinity);
@@ -86,7 +108,9 @@ Val apply(Emitter &e, Operation *op, const Vals &operands) {
       .Case([&](math::ExpOp) { return exponential(x); })
       .Case([&](math::ExpM1Op) { return exponentialLessOne(x); })
       .Case([&](math::LogOp) { return logarithm(x, x - 1); })
-      .Case([&](math::Log2Op) { return nearZero(x - 1, logarithm(x, x - 1) * log2e, log2(x)); })
+      .Case([&](math::Log2Op) {
+        return nearZero(x - 1, logarithm(x, x - 1) * log2e, binaryLogarithm(x));
+      })
       .Case([&](math::Log10Op) { return logarithm(x, x - 1) * std::numbers::log10e; })
       .Case([&](math::Log1pOp) { return logarithm(x + 1, x); })
       .Case([&](math::TanhOp) { return hyperbolicTangent(x); })
@@ -106,15 +130,16 @@ void expandPackedLogarithm(Operation *op) {
   Emitter e(op);
   const Val result = e(op->getResult(0));
   const Vals xs = e(op->getOperand(0)).to(e.getF32Type()).lanes();
-  Val nearest;
+  Val largest;
   for (const Val x : xs)
-    nearest = nearest.exists() ? e.make<arith::MinNumFOp>(nearest, abs(x - 1)) : abs(x - 1);
+    largest = largest.exists() ? e.make<arith::MaxNumFOp>(largest, x) : x;
   auto ofEach = [&](function_ref<Val(Val)> function) {
     return llvm::map_to_vector<4>(xs, function);
   };
-  const Vals far = ofEach([&](Val x) { return isa<math::LogOp>(op) ? log2(x) * ln2 : log2(x); });
+  const Vals far = ofEach(
+      [&](Val x) { return isa<math::LogOp>(op) ? binaryLogarithm(x) * ln2 : binaryLogarithm(x); });
   const Vals lanes = e.ifElse(
-      nearest < kNear, [&] { return ofEach([&](Val x) { return apply(e, op, {x}); }); },
+      largest > 1 - kNear, [&] { return ofEach([&](Val x) { return apply(e, op, {x}); }); },
       [&] { return far; });
   result.get().replaceAllUsesWith(e.vector(lanes).to(result.elementType()));
   op->erase();

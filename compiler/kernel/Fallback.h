@@ -8,19 +8,12 @@ namespace samp::compiler {
 /// On an `arith.select` that gives the rows in doubt a result of the op as written, which only they
 /// need to compute. Later, on the `scf.if` in which they do.
 inline constexpr llvm::StringLiteral kFallbackAttr = "row.fallback";
-/// Its value where about one real row in ten is in doubt, and not next to none.
-inline constexpr llvm::StringLiteral kOften = "often";
 /// On a softmax mean that does not skip the columns of -inf, so that their values can make it NaN.
 inline constexpr llvm::StringLiteral kEveryColumnAttr = "row.every_column";
 /// On the module: a line for each rewrite.
 inline constexpr llvm::StringLiteral kRewritesAttr = "row.rewrites";
 
 inline bool isFallback(mlir::Operation *op) { return op && op->hasAttr(kFallbackAttr); }
-
-inline bool isOftenTaken(mlir::Operation *op) {
-  auto how = op->getAttrOfType<mlir::StringAttr>(kFallbackAttr);
-  return how && how == kOften;
-}
 
 inline bool isInFallback(mlir::Operation *op) {
   while (op && !isFallback(op))

@@ -44,10 +44,10 @@ std::vector<RowRange> shortRowSchedules(const KernelTraits &kernel, const Target
     return {{kAnyRows, spread}};
   constexpr int kBusyThreads = 256;
   // As many packs as a lane has in flight at once, so that the row stays in its registers.
-  const bool isBulky = llvm::any_of(
+  const bool hasLargePacks = llvm::any_of(
       kernel.sweeps, [&](auto &sweep) { return sweep.packs == packs && sweep.loads > 1; });
   return {{int64_t{target.multiprocessors} * kBusyThreads / spread.team, spread},
-          {kAnyRows, lanesFor((isBulky ? 1 : 2) * kTileUnroll, 1)}};
+          {kAnyRows, lanesFor((hasLargePacks ? 1 : 2) * kTileUnroll, 1)}};
 }
 
 /// Clusters pay only while there are multiprocessors to spare, so they shrink as rows grow.
@@ -57,7 +57,7 @@ public:
       : kernel_(kernel), target_(target), packs_(mostPacks(kernel)),
         usefulThreads_(std::max(128, powerOfTwoFrom(packs_ / kTileUnroll))),
         selectsMany_(kernel.largestK > kMaxThresholdK),
-        needsRegisters_(kernel.holdsManyLoads || (kernel.hasLists && kernel.floatSums > 0)),
+        needsRegisters_(kernel.needsRegisters || (kernel.hasLists && kernel.floatSums > 0)),
         mostTeam_(needsRegisters_ ? kRegistersPerBlock / kAmpleRegisters : 1024) {}
 
   [[nodiscard]] std::vector<RowRange> schedules() const {
@@ -70,12 +70,13 @@ public:
               {processors / 2, clusterOf(2)},
               {kAnyRows, batch()}};
     // Some do without the first.
-    return {{kernel_.exitsEarly || hasLongTail() ? 0 : processors / 32, widest()},
+    const bool swarms = hasLongTail() || alternates();
+    return {{kernel_.exitsEarly || swarms ? 0 : processors / 32, widest()},
             eighths(),
             pairs(),
             {processors, spread(mostTeam_, mostTeam_)},
-            {hasLongTail() ? 8 * processors : kAnyRows, batch()},
-            {hasLongTail() ? kAnyRows : 0, swarm()}};
+            {swarms ? (alternates() ? 4 : 8) * processors : kAnyRows, batch()},
+            {swarms ? kAnyRows : 0, swarm()}};
   }
 
 private:
@@ -109,7 +110,7 @@ private:
   [[nodiscard]] int depthFor(int team) const {
     if (team == 1024)
       return isLight() ? 2 : 1;
-    if (kernel_.holdsManyLoads || kernel_.hasLists)
+    if (kernel_.needsRegisters || kernel_.hasLists)
       return 1;
     // Sweeps in branches multiply the code, and 512 threads fill the memory pipeline with two.
     return kernel_.branches && team == 512 ? 2 : 4;
@@ -174,8 +175,11 @@ private:
       if (kernel_.floatSums == 0 && packs_ >= kLongPacks / 2)
         return {.team = 256, .cluster = 8, .depth = kernel_.lean ? 2 : 1};
     }
-    // A sampler with filters would spill with the usual registers.
-    if (kernel_.branches && !needsRegisters_ &&
+    // A sampler with filters would spill with the usual registers. A heavy formula needs threads,
+    // and so does the long list of a narrowed row.
+    const bool needsThreads =
+        kernel_.largestK == 0 ? kernel_.heavy : selectsMany_ && kernel_.hasFallback;
+    if (kernel_.branches && !needsRegisters_ && !needsThreads &&
         (kernel_.floatSums > 1 || kernel_.widensTiles || kernel_.largestK >= kMaxThresholdK))
       return roomySampler();
     int most = 512;
@@ -186,8 +190,11 @@ private:
     const int team = std::clamp(usefulThreads_ / 2, 128, most);
     if (needsRegisters_)
       return {.team = std::min(team, 256), .depth = 1, .registers = kAmpleRegisters};
-    return {
-        .team = team, .depth = kernel_.lean && !selectsMany_ ? 2 : 1, .registers = kUsualRegisters};
+    // While a warp waits for a heavy tile's shift, it can work on a second tile.
+    const bool isDeep = kernel_.lean
+                            ? !selectsMany_
+                            : kernel_.heavy && kernel_.largestK == 0 && kernel_.sweeps.size() == 1;
+    return {.team = team, .depth = isDeep ? 2 : 1, .registers = kUsualRegisters};
   }
 
   [[nodiscard]] Schedule keepingRowsCached() const {
@@ -202,11 +209,6 @@ private:
   }
 
   [[nodiscard]] Schedule roomySampler() const {
-    // The batch waits for the rows that are read again, and a larger block ends those sooner.
-    if (kernel_.oftenFallsBack)
-      return {.team = std::clamp(usefulThreads_ / 2, 128, 512),
-              .depth = 2,
-              .registers = kAmpleRegisters};
     const bool isPlain = kernel_.floatSums <= 1 && !kernel_.widensTiles;
     Schedule paired{.team = std::clamp(usefulThreads_ / 2, 128, 256),
                     .depth = isPlain || kernel_.widensTiles || kernel_.hasFallback ? 2 : 4,
@@ -231,8 +233,16 @@ private:
            (packs_ <= kBriefPacks / 8 || (!kernel_.lean && packs_ <= 2 * kBriefPacks));
   }
 
-  /// For such rows, if there are enough of them: the smaller the blocks, the more ends overlap.
+  /// Whether memory, a selection and a heavy formula each hold a long row up in turn.
+  [[nodiscard]] bool alternates() const {
+    return kernel_.heavy && kernel_.rereadBytes >= 2 * kCachedBytes && kernel_.largestK > 0 &&
+           !selectsMany_ && !kernel_.hasLists && !kernel_.branches && !needsRegisters_;
+  }
+
+  /// For such rows, if there are enough of them: the smaller the blocks, the more they overlap.
   [[nodiscard]] Schedule swarm() const {
+    if (alternates())
+      return {.team = 256};
     return {.team = packs_ <= kBriefPacks / 8 ? 64 : 128, .depth = 1, .registers = kUsualRegisters};
   }
 
@@ -250,6 +260,10 @@ private:
 } // namespace
 
 std::vector<RowRange> preferredSchedules(const KernelTraits &kernel, const Target &target) {
+  if (kernel.isSpread)
+    return {{kAnyRows,
+             {.team = kSpreadTeam,
+              .registers = kernel.needsRegisters ? kAmpleRegisters : kUsualRegisters}}};
   return kernel.hasShortRows() ? shortRowSchedules(kernel, target)
                                : LongRows(kernel, target).schedules();
 }

@@ -20,6 +20,9 @@ inline constexpr int kThreadsPerSharedBlock = 128;
 /// A race among more columns takes as long as a wide sweep, so a cluster shares it.
 inline constexpr int64_t kMostDrawnAlone = 512;
 
+/// In a kernel that only writes, each team of this many threads takes so many packs of a row.
+inline constexpr int kSpreadTeam = 128, kPacksOfSpreadTeam = 512;
+
 /// For ascending row counts. The kernel and the target may not be able to take them as they are.
 std::vector<RowRange> preferredSchedules(const KernelTraits &kernel, const Target &target);
 std::vector<Schedule> schedulesWorthTiming(const KernelTraits &kernel, const Target &target);
@@ -36,6 +39,11 @@ inline constexpr size_t kMostRepeatedOps = 32;
 inline constexpr int kLeastHeavy = 12;
 /// Above so many instructions, arithmetic moves into functions, each with `kLeastOutlined` or more.
 inline constexpr int kMostInline = 128, kLeastOutlined = 8;
+/// The values of a column that the usual registers hold beside a sweep's own.
+inline constexpr int kMostLive = 12;
+/// Such a function takes several columns at once, as far as the instruction cache and the registers
+/// hold them.
+inline constexpr int kMostOutlined = 1024, kMostOutlinedLive = 48, kMostOutlinedLanes = 4;
 
 // Selection
 

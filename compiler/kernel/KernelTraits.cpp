@@ -3,6 +3,7 @@
 #include "compiler/kernel/Fallback.h"
 #include "compiler/kernel/Heuristics.h"
 #include "compiler/kernel/ListTable.h"
+#include "compiler/kernel/PlanAttrs.h"
 #include "compiler/kernel/SweepShape.h"
 #include "compiler/kernel/TileMap.h"
 
@@ -33,16 +34,17 @@ bool sumsWidened(row::SweepOp sweep) {
 void noteWork(KernelTraits &traits, row::SweepOp sweep, bool isInBranch) {
   traits.hasRanges |= isWide(sweep) && (sweep.getBegin() || sweep.getEnd());
   traits.branches |= isInBranch;
-  traits.holdsManyLoads |=
+  traits.needsRegisters |=
       isInBranch && isWide(sweep) && llvm::range_size(sweep.getOps<row::LoadOp>()) > 1;
   traits.lean &= !isWide(sweep) || isLean(sweep);
   const auto sums = static_cast<int>(
       llvm::count_if(traitsOf(sweep), std::mem_fn(&AccumulatorTraits::sumsFloats)));
   traits.floatSums = std::max(traits.floatSums, sums);
-  traits.holdsManyLoads |=
+  traits.needsRegisters |=
       isWide(sweep) && sums > 1 && (loadsPerPack(sweep) > 1 || isHeavy(sweep)) &&
       llvm::any_of(sweep.getOps<row::SoftmaxOp>(),
                    [](row::SoftmaxOp sum) { return sum.getValues() != nullptr; });
+  traits.needsRegisters |= isBulky(sweep);
   traits.heavy |= isHeavy(sweep);
   traits.widensTiles |= isWide(sweep) && sumsWidened(sweep);
 }
@@ -84,8 +86,7 @@ KernelTraits KernelTraits::of(func::FuncOp kernel) {
         [bytes = ListLayout::of(list).bytes()](const Schedule &) { return bytes; });
   }
   traits.hasFallback = llvm::any_of(kernel.front(), [](Operation &op) { return isFallback(&op); });
-  traits.oftenFallsBack =
-      llvm::any_of(kernel.front(), [](Operation &op) { return isOftenTaken(&op); });
+  traits.isSpread = kernel->hasAttr(kIsSpreadAttr);
   traits.exitsEarly = !kernel.getOps<row::ExitIfOp>().empty();
   traits.fills = !kernel.getOps<row::FillOp>().empty();
   return traits;
@@ -97,8 +98,9 @@ bool KernelTraits::hasShortRows() const {
 }
 
 bool KernelTraits::isSplittable() const {
-  return llvm::any_of(sweeps,
-                      [](auto &sweep) { return sweep.split && sweep.columns > kMaxNarrowColumns; });
+  return !isSpread && llvm::any_of(sweeps, [](auto &sweep) {
+    return sweep.split && sweep.columns > kMaxNarrowColumns;
+  });
 }
 
 int KernelTraits::sharedBytes(const Schedule &schedule) const {

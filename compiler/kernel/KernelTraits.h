@@ -31,6 +31,8 @@ struct KernelTraits {
   int candidates = 0;
   /// Whether it writes segments whose length only the device knows.
   bool fills = false;
+  /// Whether many teams share each row.
+  bool isSpread = false;
   /// Whether teams may find that they have no work. Such a kernel is one of two of its op.
   bool exitsEarly = false;
   /// Whether some sweeps are in branches or loops, where lanes of one warp must not disagree.
@@ -39,12 +41,10 @@ struct KernelTraits {
   bool lean = true;
   /// Whether one of them is limited by it.
   bool heavy = false;
-  /// Whether it has fallbacks, and one that a batch of real rows will surely take.
   bool hasFallback = false;
-  bool oftenFallsBack = false;
   /// Whether a sweep reads several buffers in a branch, beside all that the kernel keeps for later,
-  /// or has a softmax mean and another sum, of several buffers or a heavy formula.
-  bool holdsManyLoads = false;
+  /// has a softmax mean and another sum, of several buffers or a heavy formula, or is bulky.
+  bool needsRegisters = false;
   /// Whether it keeps tables of lists, which take a block each.
   bool hasLists = false;
   /// The most float sums of one sweep, which each hold a tile in registers.

@@ -11,6 +11,8 @@ namespace samp::compiler {
 inline constexpr llvm::StringLiteral kExtentAttr = "row.extent";
 inline constexpr llvm::StringLiteral kRowsPerUnitAttr = "row.rows_per_unit";
 inline constexpr llvm::StringLiteral kReasonAttr = "row.reason";
+/// On a kernel whose teams for one unit all share its row.
+inline constexpr llvm::StringLiteral kIsSpreadAttr = "row.is_spread";
 /// On a kernel's argument: its index in `Plan::buffers`, and that the kernel never writes it.
 inline constexpr llvm::StringLiteral kBufferAttr = "row.buffer";
 inline constexpr llvm::StringLiteral kReadOnlyAttr = "row.read_only";

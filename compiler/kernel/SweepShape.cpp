@@ -36,6 +36,12 @@ bool anyHas(row::SweepOp sweep, bool AccumulatorTraits::*trait) {
   return llvm::any_of(traitsOf(sweep), std::mem_fn(trait));
 }
 
+SmallVector<Operation *> formulaOf(row::SweepOp sweep) {
+  return llvm::filter_to_vector(llvm::make_pointer_range(*sweep.getBody()), [](Operation *op) {
+    return op->hasTrait<OpTrait::Elementwise>() || isa<func::CallOp>(op);
+  });
+}
+
 } // namespace
 
 SmallVector<AccumulatorTraits> traitsOf(row::SweepOp sweep) {
@@ -188,16 +194,36 @@ SmallVector<Value> tableGuardsOf(row::SweepOp sweep) {
 int weightOf(ArrayRef<Operation *> ops) {
   int weight = 0;
   for (Operation *op : ops)
-    weight += isa<math::MathDialect>(op->getDialect()) ? 4 : 1;
+    weight += isa<math::TanhOp>(op) ? 10 : isa<math::MathDialect>(op->getDialect()) ? 4 : 1;
   return weight;
 }
 
 bool isHeavy(row::SweepOp sweep) {
-  const auto formula =
-      llvm::filter_to_vector(llvm::make_pointer_range(*sweep.getBody()), [](Operation *op) {
-        return op->hasTrait<OpTrait::Elementwise>() || isa<func::CallOp>(op);
-      });
+  const SmallVector<Operation *> formula = formulaOf(sweep);
   return isWide(sweep) && llvm::any_of(formula, isApproximate) && weightOf(formula) >= kLeastHeavy;
+}
+
+bool hasBranches(row::SweepOp sweep) {
+  return llvm::any_of(*sweep.getBody(), llvm::IsaPred<arith::DivFOp, math::LogOp, math::Log2Op,
+                                                      scf::IfOp, scf::WhileOp, row::RecomputeOp>);
+}
+
+int mostLiveIn(ArrayRef<Operation *> ops) {
+  const DenseSet<Operation *> own(ops.begin(), ops.end());
+  DenseSet<Value> live;
+  size_t most = 0;
+  for (Operation *op : llvm::reverse(ops)) {
+    live.erase(op->getResult(0));
+    for (Value operand : op->getOperands())
+      if (own.contains(operand.getDefiningOp()))
+        live.insert(operand);
+    most = std::max<size_t>(most, live.size());
+  }
+  return static_cast<int>(most);
+}
+
+bool isBulky(row::SweepOp sweep) {
+  return isWide(sweep) && mostLiveIn(formulaOf(sweep)) > kMostLive;
 }
 
 bool keepsSlots(row::SweepOp sweep) { return anyHas(sweep, &AccumulatorTraits::keepsSlots); }

@@ -53,6 +53,12 @@ llvm::SmallVector<mlir::Value> tableGuardsOf(row::SweepOp sweep);
 int weightOf(llvm::ArrayRef<mlir::Operation *> ops);
 /// Whether arithmetic limits a sweep, and memory does not.
 bool isHeavy(row::SweepOp sweep);
+/// Divisions, logarithms and edits do.
+bool hasBranches(row::SweepOp sweep);
+/// How many values a column holds at once, if these ops run in turn.
+int mostLiveIn(llvm::ArrayRef<mlir::Operation *> ops);
+/// Whether its formula holds so many values that the usual registers would spill.
+bool isBulky(row::SweepOp sweep);
 
 /// One for each accumulator.
 llvm::SmallVector<AccumulatorTraits> traitsOf(row::SweepOp sweep);

@@ -80,7 +80,11 @@ private:
         })
         .Case([&](simt::ReciprocalOp) { return intrinsic("llvm.nvvm.rcp.approx.ftz.f"); })
         .Case([&](math::Exp2Op) { return intrinsic("llvm.nvvm.ex2.approx.ftz"); })
-        .Case([&](math::Log2Op) { return intrinsic("llvm.nvvm.lg2.approx.f"); });
+        .Case([&](math::Log2Op log) {
+          return intrinsic(log.getFastmath() == arith::FastMathFlags::afn
+                               ? "llvm.nvvm.lg2.approx.ftz.f"
+                               : "llvm.nvvm.lg2.approx.f");
+        });
   }
 
   /// The word that an instruction gives for two f32 values, or two pairs of 16-bit floats.

@@ -2,6 +2,7 @@
 
 #include "compiler/kernel/Schedule.h"
 #include "compiler/ops/Model.h"
+#include "compiler/samp/HeldValues.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
@@ -42,6 +43,7 @@ int64_t listedBy(ir::TopkOp op) {
   return std::min(static_cast<int64_t>(op.getK()), ir::mostColumnsOf(op.getX()));
 }
 
+/// The keys' values, their columns, and perhaps x at those columns.
 Vals sweepTopk(ir::TopkOp op, RowEvaluator &row) {
   const ColumnRange range = rangeOf(op, row);
   // So that it can share a read of the whole row, columns past the length rank last: they have the
@@ -55,7 +57,16 @@ Vals sweepTopk(ir::TopkOp op, RowEvaluator &row) {
                         static_cast<uint32_t>(listedBy(op)), smallest,
                         !op.getSorted() && listedBy(op) > kMaxThresholdK, /*guard=*/Value());
   };
-  return emitSweepOver(row.e, ir::mostColumnsOf(op.getX()), range, body, mayTakeAll);
+  Vals buffers = emitSweepOver(row.e, ir::mostColumnsOf(op.getX()), range, body, mayTakeAll);
+  if (row.kernel.program().stored.contains(op.getX()) || !holdsValues(op))
+    return buffers;
+  const Val held =
+      row.e.make<row::NewBufferOp>(simt::sharedArray(ir::elementType(op.getX()), listedBy(op)));
+  const Val first = row.e.i32(0);
+  buffers.append(emitSweep(row.e, listedBy(op), [&](Val rank) {
+    row::KeepOp::create(row.e, row.element(op.getX(), loadOwn(buffers[1], rank)), held, first);
+  }));
+  return buffers;
 }
 
 /// Where the row has no such entry, nothing is read from x.
@@ -66,6 +77,8 @@ Val entryOfRank(ir::TopkOp op, RowEvaluator &row, Place at, Val exists) {
   const Val index = loadOwn(buffers[1], rank);
   if (at.result == op.getIndices())
     return index.to(ir::elementType(at.result));
+  if (buffers.size() > 2)
+    return loadOwn(buffers[2], rank);
   auto stored = row.kernel.program().stored.find(op.getX());
   if (stored == row.kernel.program().stored.end()) {
     // A row of a dynamic width may have no column 0, and only ever holds a copy.

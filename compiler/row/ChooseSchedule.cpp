@@ -46,7 +46,8 @@ void fitSharedMemory(Schedule &schedule, const KernelTraits &kernel) {
 Schedule legalize(Schedule schedule, const KernelTraits &kernel, const Target &target) {
   if (kernel.largestK == 0)
     schedule.radix = 0;
-  if (kernel.largestK > kMaxNetworkK || schedule.radix || kernel.branches || kernel.hasLists)
+  if (kernel.largestK > kMaxNetworkK || schedule.radix || kernel.branches || kernel.hasLists ||
+      kernel.isSpread)
     schedule.team = std::max(schedule.team, 2 * kWarpSize);
   schedule.team =
       std::max(schedule.team, powerOfTwoFrom(ceilDiv(kernel.candidates, kMaxHeldCandidates)));

@@ -1,6 +1,6 @@
 // A sweep's body is written out for every lane of every pack in flight, and wherever a row is read
-// again. For a long body that would be too much code, so its arithmetic becomes functions on one
-// column. Beside so much work, the calls cost little.
+// again. For a long body that would be too much code, so its arithmetic becomes functions on a few
+// columns. Beside so much work the calls cost little, and the columns hide each other's latency.
 
 #include "compiler/Passes.h"
 #include "compiler/kernel/Heuristics.h"
@@ -8,6 +8,8 @@
 #include "compiler/row/Scalarizer.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/SetVector.h"
+
+#include <deque>
 
 using namespace mlir;
 
@@ -53,6 +55,9 @@ public:
   }
 
 private:
+  /// A value and, if it is a pack, which of a call's lanes.
+  using Input = std::pair<Value, int>;
+
   /// The width is 0 for a run of scalars.
   void outlineBefore(Operation *user, int width) {
     SmallVector<Value> outputs;
@@ -60,25 +65,31 @@ private:
       for (Value result : op->getResults())
         if (!llvm::all_of(result.getUsers(), [&](Operation *each) { return run_.contains(each); }))
           outputs.push_back(result);
-    SmallVector<Value> inputs;
-    func::FuncOp function = functionFor(outputs, inputs);
+    const int fitting =
+        std::clamp(std::min(kMostOutlined / weightOf(run_.getArrayRef()),
+                            kMostOutlinedLive / (mostLiveIn(run_.getArrayRef()) + 1)),
+                   1, kMostOutlinedLanes);
+    const int lanes = std::clamp(width, 1, static_cast<int>(llvm::bit_floor<unsigned>(fitting)));
+    SmallVector<Input> inputs;
+    func::FuncOp function = functionFor(outputs, lanes, inputs);
 
     e_.setInsertionPoint(user);
     SmallVector<Vals> results(outputs.size());
-    for (int lane = 0; lane < std::max(width, 1); ++lane) {
-      const auto arguments = llvm::map_to_vector(inputs, [&](Value input) -> Value {
-        return isa<VectorType>(input.getType()) ? e_(input).lane(lane).get() : input;
+    for (int first = 0; first < std::max(width, 1); first += lanes) {
+      const auto arguments = llvm::map_to_vector(inputs, [&](Input input) -> Value {
+        auto [value, lane] = input;
+        return isa<VectorType>(value.getType()) ? e_(value).lane(first + lane).get() : value;
       });
       auto call = func::CallOp::create(e_, function, arguments);
-      for (auto [lanes, result] : llvm::zip_equal(results, call.getResults()))
-        lanes.push_back(e_(result));
+      for (auto [place, result] : llvm::enumerate(call.getResults()))
+        results[place % outputs.size()].push_back(e_(result));
     }
-    for (auto [output, lanes] : llvm::zip_equal(outputs, results))
-      output.replaceAllUsesWith(width > 0 ? e_.vector(lanes) : lanes.front());
+    for (auto [output, each] : llvm::zip_equal(outputs, results))
+      output.replaceAllUsesWith(width > 0 ? e_.vector(each) : each.front());
   }
 
-  /// The run on scalars. Lists the `inputs` that its arguments stand for.
-  func::FuncOp functionFor(ValueRange outputs, SmallVector<Value> &inputs) {
+  /// The run on scalars, for a few lanes. Lists the `inputs` that its arguments stand for.
+  func::FuncOp functionFor(ValueRange outputs, int lanes, SmallVector<Input> &inputs) {
     e_.setInsertionPoint(kernel_);
     e_.setLoc(run_.front()->getLoc());
     auto function = func::FuncOp::create(e_, (kernel_.getName() + "_part" + Twine(parts_++)).str(),
@@ -86,14 +97,22 @@ private:
     function.setPrivate();
     Block *body = function.addEntryBlock();
     e_.setInsertionPointToStart(body);
-    Scalarizer scalars(e_, [&](Value input) -> Value {
-      inputs.push_back(input);
-      return body->addArgument(getElementTypeOrSelf(input), input.getLoc());
-    });
+    std::deque<Scalarizer> scalars;
+    for (int lane = 0; lane < lanes; ++lane)
+      scalars.emplace_back(e_, [&, lane](Value value) -> Value {
+        if (lane > 0 && !isa<VectorType>(value.getType()))
+          return scalars.front().scalarOf(value);
+        inputs.emplace_back(value, lane);
+        return body->addArgument(getElementTypeOrSelf(value), value.getLoc());
+      });
     for (Operation *op : run_)
-      scalars.copy(op);
-    auto exit = func::ReturnOp::create(
-        e_, llvm::map_to_vector(outputs, [&](Value output) { return scalars.scalarOf(output); }));
+      for (Scalarizer &lane : scalars)
+        lane.copy(op);
+    SmallVector<Value> results;
+    for (Scalarizer &lane : scalars)
+      for (Value output : outputs)
+        results.push_back(lane.scalarOf(output));
+    auto exit = func::ReturnOp::create(e_, results);
     function.setType(e_.getFunctionType(body->getArgumentTypes(), exit.getOperandTypes()));
     return function;
   }

@@ -13,7 +13,7 @@ namespace samp::compiler {
 namespace {
 
 /// It bounds the stack and the time that compiling takes.
-constexpr size_t kMaxOps = 1024;
+constexpr size_t kMaxOps = 4096;
 /// Each takes 16 bytes of a kernel's 4 KiB of parameters.
 constexpr size_t kMaxTensors = 64;
 

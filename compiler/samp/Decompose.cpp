@@ -4,6 +4,7 @@
 #include "compiler/kernel/Fallback.h"
 #include "compiler/samp/Decomposer.h"
 #include "compiler/samp/Interfaces.h"
+#include "compiler/samp/Subnormals.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
@@ -35,6 +36,8 @@ struct SampDecompose : impl::SampDecomposeBase<SampDecompose> {
       if (isOpTriviallyDead(&op))
         op.erase();
     }
+    if (!forShards)
+      markSubnormals(getOperation());
   }
 };
 

@@ -1,5 +1,7 @@
 #include "compiler/samp/Elementwise.h"
 
+#include "compiler/emit/Subnormal.h"
+#include "compiler/samp/Subnormals.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -59,6 +61,9 @@ Val applyElementwise(Emitter &e, Operation *op, Vals operands) {
                 ? toInteger<arith::FPToSIOp>
                 : toInteger<arith::FPToUIOp>)(operands.front(),
                                               getElementTypeOrSelf(op->getResult(0)));
+  if (op->hasAttr(kSubnormalAttr))
+    return (isa<math::ExpOp>(op) ? downToSubnormal<math::ExpOp>
+                                 : downToSubnormal<math::Exp2Op>)(operands.front());
   makeDefined(op, operands);
   OperationState state(op->getLoc(), op->getName());
   state.addOperands(Emitter::raw(operands));

@@ -1,6 +1,7 @@
 #include "compiler/samp/KernelCost.h"
 
 #include "compiler/kernel/KernelTraits.h"
+#include "compiler/samp/HeldValues.h"
 #include "compiler/samp/Interfaces.h"
 #include "compiler/samp/RowEvaluator.h"
 #include "compiler/samp/sampler/Steps.h"
@@ -23,6 +24,11 @@ bool isMatrix(Type type) {
 }
 
 bool givesMatrix(Operation *op) { return llvm::any_of(op->getResultTypes(), isMatrix); }
+
+bool isReadFromList(Operation *op) {
+  auto top = dyn_cast<ir::TopkOp>(op);
+  return top && (top.getValues().use_empty() || holdsValues(top));
+}
 
 } // namespace
 
@@ -77,7 +83,7 @@ int64_t KernelCost::opsForEntry(Operation *op) {
   for (size_t next = 0; next < shared.size(); ++next) {
     if (shared[next]->hasTrait<OpTrait::Elementwise>())
       shared.insert_range(llvm::make_filter_range(inlinedProducers(shared[next]), givesMatrix));
-    else
+    else if (!isReadFromList(shared[next]))
       ops += opsForOperands(shared[next]);
   }
   return entryOps_[op] = std::min(ops + std::ssize(shared), kMaxOps + 1);

@@ -123,15 +123,15 @@ Val RowEvaluator::guessed(Operation *choice, Val column) {
   const Val isInDoubt = scalar(choice->getOperand(0));
   auto written = cast<OpResult>(choice->getOperand(1));
   if (!fallbacks_.contains(written.getOwner())) {
-    const Vals results = kernel.outsideSweeps(
-        [&] { return fallBack(written.getOwner(), isInDoubt, choice->getAttr(kFallbackAttr)); });
+    const Vals results =
+        kernel.outsideSweeps([&] { return fallBack(written.getOwner(), isInDoubt); });
     fallbacks_[written.getOwner()] = results;
   }
   const Val own = fallbacks_.at(written.getOwner())[written.getResultNumber()];
   return select(isInDoubt, isMatrix(written) ? loadOwn(own, column) : own, guess);
 }
 
-Vals RowEvaluator::fallBack(Operation *op, Val isInDoubt, Attribute mark) {
+Vals RowEvaluator::fallBack(Operation *op, Val isInDoubt) {
   const auto blanks = llvm::map_to_vector<4>(op->getResults(), [&](Value result) {
     return isMatrix(result) && !result.use_empty()
                ? e.make<row::NewBufferOp>(simt::sharedArray(elementType(result), columnsOf(result)))
@@ -160,7 +160,7 @@ Vals RowEvaluator::fallBack(Operation *op, Val isInDoubt, Attribute mark) {
         return filled;
       },
       [&] { return Vals(blanks); });
-  results.front().get().getDefiningOp()->setAttr(kFallbackAttr, mark);
+  results.front().get().getDefiningOp()->setAttr(kFallbackAttr, e.getUnitAttr());
   return results;
 }
 

@@ -53,7 +53,7 @@ private:
   /// An entry of an `arith.select` between a guess and its fallback.
   Val guessed(mlir::Operation *choice, Val column);
   /// Runs a swept op if the row is in doubt. Gives its results, a matrix as a buffer.
-  Vals fallBack(mlir::Operation *op, Val isInDoubt, mlir::Attribute mark);
+  Vals fallBack(mlir::Operation *op, Val isInDoubt);
 
   llvm::DenseMap<mlir::Value, Val> scalars_;
   /// By block, tensor and column.

@@ -45,7 +45,7 @@ public:
   /// first, outside any branch.
   virtual Vals prepare(const Vals &state, llvm::function_ref<void()> meanwhile) { return state; }
   /// Emits what `update` will make of one pack alone, so that the pack's values can be dropped
-  /// before the next is computed. CSE then removes the second copy.
+  /// before the next is computed. It keeps that for `update`, or leaves the second copy to CSE.
   virtual void digest(const Pack &pack) {}
   virtual Vals update(const Vals &state, const Tile &tile) { return state; }
   /// Emits the team op that merges the threads' states.

@@ -1,6 +1,7 @@
 #include "compiler/Passes.h"
 #include "compiler/kernel/Fallback.h"
 #include "compiler/kernel/Heuristics.h"
+#include "compiler/kernel/PlanAttrs.h"
 #include "compiler/kernel/SweepShape.h"
 #include "compiler/vector/Accumulator.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -39,17 +40,14 @@ int depthFor(row::SweepOp sweep, const Schedule &schedule) {
   return std::max(1, std::max(schedule.depth, skips ? 2 : 1) / loadsPerPack(sweep));
 }
 
-/// Edge packs, divisions, logarithms, edits and the filter of a large k all branch.
+/// Edge packs and the filter of a large k branch too.
 bool needsPinnedLoads(row::SweepOp sweep, const Schedule &schedule) {
   const bool filters = llvm::any_of(traitsOf(sweep), [&](const AccumulatorTraits &each) {
     return schedule.algorithmFor(each.k) == Algorithm::Sample || each.skipsPacks;
   });
-  const bool branches =
-      llvm::any_of(*sweep.getBody(), llvm::IsaPred<arith::DivFOp, math::LogOp, math::Log2Op,
-                                                   scf::IfOp, scf::WhileOp, row::RecomputeOp>);
   const bool inBranch = !isa<func::FuncOp>(sweep->getParentOp()) && hasFloatSum(sweep);
   return isWide(sweep) && schedule.team >= simt::kWarpSize && packWidth(sweep) > 1 &&
-         (filters || inBranch || !schedule.aligned || branches);
+         (filters || inBranch || !schedule.aligned || hasBranches(sweep));
 }
 
 /// Out of a loop around a sweep, LLVM would hoist every column's index, and then spill them.
@@ -88,7 +86,9 @@ TileMap tileMapFor(row::SweepOp sweep, int threads, int depth) {
     return map;
   // Any tile will do, so take as few rounds of loads as the depth allows, all equally full.
   const int packs = std::max(map.packs(), 1);
-  const int inFlight = isInFallback(sweep) && hasLongBody(sweep) ? 1 : kTileUnroll * depth;
+  int inFlight = isInFallback(sweep) && hasLongBody(sweep) ? 1 : kTileUnroll * depth;
+  if (sweep->getParentOp()->hasAttr(kIsSpreadAttr) && isHeavy(sweep))
+    inFlight = ceilDiv(inFlight, loadsPerPack(sweep));
   const int rounds = ceilDiv(packs, int64_t{threads} * inFlight);
   map.unroll = ceilDiv(packs, int64_t{threads} * rounds);
   // Short streams would leave a short range to a few threads.
@@ -419,14 +419,19 @@ struct RowToLoops : impl::RowToLoopsBase<RowToLoops> {
     auto wide = llvm::make_filter_range(kernel.getOps<row::SweepOp>(), isWide);
     const Operation *firstRead = wide.empty() ? nullptr : *wide.begin();
     Emitter e(&body.front());
-    Value member = e.make<row::MemberOp>();
+    Val member = e.make<row::MemberOp>();
+    int teams = 1;
+    if (kernel->hasAttr(kIsSpreadAttr)) {
+      teams = static_cast<int>(intAttrOr(kernel, kRowsPerUnitAttr, 1));
+      member = member + e.make<row::IndexOp>().to(e.getI32Type()) % teams * schedule->team;
+    }
     const bool endsInSweep = isa_and_present<row::SweepOp>(last);
     if (last && !endsInSweep) {
       e.setInsertionPointAfter(last);
       row::KeepLeaderOp::create(e);
     }
     for (Operation *op : work) {
-      const int threads = schedule->team * (clustered > 0 ? schedule->cluster : 1);
+      const int threads = schedule->team * (clustered > 0 ? schedule->cluster : teams);
       if (auto sweep = dyn_cast<row::SweepOp>(op)) {
         const bool repeated = threads > schedule->team && !isSplit(sweep);
         SweepLowering(sweep, *schedule, {repeated ? schedule->team : threads, member, repeated},

@@ -106,6 +106,7 @@ ONE_READ = {
         "draw(keep(x, among(x, p.topk(9).indices)) / t, ids)",
         "torch.zeros_like(x).scatter_add(1, x.topk(5).indices[:, 1:], y[:, :4]).sum(-1)",
         "a.bfloat16().topk(8)",
+        "keep(x, x >= kth(x, 40)).softmax(-1).amax(-1)",
     ],
 }
 

@@ -63,8 +63,8 @@ def test_every_schedule_gives_the_bits_that_the_reference_allows(device):
     "formulas",
     [
         # The second pass stays.
-        ["p.topk(2)", "(p * (p + 1e-10).log()).sum(-1)"],
-        ["p.topk(2)", "p"],
+        ["(p * a).sum(-1)", "(p * (p + 1e-10).log()).sum(-1)"],
+        ["(p * a).sum(-1)", "p"],
         ["(a <= a.gather(-1, at) - y).sum(-1)"],
         # These masks leave most of a row.
         ["draw(keep(x, x < top - 1), ids)"],
@@ -112,6 +112,20 @@ def test_small_weights_survive_beside_a_large_one_that_is_masked(device):
     x[0, 0], x[0, 1:3] = 39, -70
     formula = "torch.where(x < 0, (x - mean).exp(), 0).sum(-1).log()"
     assert not laws.faults([formula], (x, x, torch.zeros(1).long(), torch.ones(1)), device)
+
+
+@pytest.mark.parametrize("fuse", [True, False])
+def test_a_subnormal_probability_still_has_a_logarithm(device, fuse):
+    x = torch.linspace(0, -100, laws.COLUMNS)[None]
+
+    def program(x):
+        p = x.softmax(-1)
+        tiny = (x * 1.4).exp2()
+        return (p * p.log()).sum(-1), (p > 0).sum(-1), tiny[:, -1].log(), (0.4**-x)[:, -1].log()
+
+    results = samp.jit(program, fuse=fuse)(x.to(device) * 0.95)
+    for got, expected in zip(results, program(x * 0.95), strict=True):
+        torch.testing.assert_close(got.cpu(), expected, rtol=1e-4, atol=0)
 
 
 def test_without_fusion_nothing_is_rewritten():

@@ -130,7 +130,7 @@ private:
 bool select(Operation *op, Rewriter &r) {
   auto top = dyn_cast<ir::TopkOp>(op);
   const std::optional<Monotone> f = Monotone::of(op->getOperand(0), r);
-  if (!f || (top && (top.getK() == 0 || top.getK() > kMostSelected)))
+  if (!f || r.isLate(f->source()) || (top && (top.getK() == 0 || top.getK() > kMostSelected)))
     return false;
   Value keys = f->ordered(f->source());
   Value entries, indices;

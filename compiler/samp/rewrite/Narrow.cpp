@@ -105,7 +105,7 @@ public:
         unlisted_(static_cast<double>(columnsOf(source) - length)) {}
 
   /// It requires nothing of a row unless it succeeds.
-  bool guess(Operation *op, bool isOftenInDoubt) {
+  bool guess(Operation *op) {
     const Values results =
         TypeSwitch<Operation *, Values>(op)
             .Case<ir::SumOp, ir::MaxOp, ir::ArgmaxOp, ir::TopkOp, ir::SampleOp, ir::EntropyOp,
@@ -115,7 +115,7 @@ public:
     if (results.empty() || !isLikely_)
       return false;
     r_.require(isSound_);
-    r_.guess(results, isOftenInDoubt);
+    r_.guess(results);
     return true;
   }
 
@@ -278,6 +278,7 @@ private:
   Value tailMass(Value masses, Value target) {
     if (list_.tailOf(masses).isMasked) {
       requireBounded(masses);
+      require(r_.make<math::IsFiniteOp>(lastOf(masses)));
       return r_.multiply(lastOf(masses), r_.number(unlisted_));
     }
     isLikely_ &= unwidened(masses) == masses;
@@ -294,13 +295,33 @@ private:
   bool isLikely_ = true;
 };
 
+/// A cut by mass keeps over 64 entries in about one real row of ten, and a batch waits for those.
+bool keepsMany(Operation *op) {
+  const Cuts cuts(op);
+  return cuts.areByMass && cuts.count == 0 && !isa<ir::ArgmaxOp>(op);
+}
+
+/// Whether a draw or a search of the program will make a long list of the source.
+bool hasLongList(Block &program, Value source, Rewriter &r) {
+  return llvm::any_of(program, [&](Operation &op) {
+    return isa<ir::SampleOp, row::CrossingOp>(op) && looksAtWideRow(&op) && keepsMany(&op) &&
+           llvm::is_contained(sourcesOf(&op, r), source);
+  });
+}
+
 } // namespace
 
 bool narrowToBest(Operation *op, Rewriter &r) {
-  const Cuts cuts(op);
-  const int64_t length = cuts.listLength();
+  const int64_t length = Cuts(op).listLength();
   return length <= kLongestList && llvm::any_of(sourcesOf(op, r), [&](Value source) {
-           return Narrower(r, source, length).guess(op, cuts.areByMass && cuts.count == 0);
+           return Narrower(r, source, length).guess(op);
+         });
+}
+
+bool narrowToMany(Operation *op, Rewriter &r) {
+  return Cuts(op).listLength() <= kLongestList && llvm::any_of(sourcesOf(op, r), [&](Value source) {
+           return (keepsMany(op) || hasLongList(*op->getBlock(), source, r)) &&
+                  Narrower(r, source, kLongestList).guess(op);
          });
 }
 

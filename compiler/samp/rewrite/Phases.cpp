@@ -76,7 +76,7 @@ uint64_t Phases::argumentsOf(Value value) {
   return arguments_[value] = arguments;
 }
 
-int64_t Phases::readsOf(func::FuncOp program) {
+Phases::Cost Phases::costOf(func::FuncOp program) {
   Phases phases;
   DenseMap<int, uint64_t> read;
   Operation *end = program.front().getTerminator();
@@ -94,11 +94,15 @@ int64_t Phases::readsOf(func::FuncOp program) {
         read[phases.before(op->getResult(0))] |= phases.argumentsOf(operand);
     }
   }
-  int64_t reads = 0;
+  int64_t reads = 0, late = 0;
+  // Selecting from the logits as they are costs less than from a formula of them.
+  for (Operation *op : live)
+    late +=
+        isa<ir::TopkOp, ir::ArgmaxOp>(op) && isWidePass(op) && phases.before(op->getResult(0)) > 1;
   // A pass that loads nothing takes about as long.
   for (const uint64_t arguments : read.values())
     reads += std::max(llvm::popcount(arguments), 1);
-  return reads;
+  return {reads, late};
 }
 
 } // namespace samp::compiler

@@ -17,8 +17,10 @@ public:
   /// How many wide passes must end, one after the other, before the value is known.
   int before(mlir::Value value);
 
-  /// The pairs of a wide argument and a phase that reads it.
-  static int64_t readsOf(mlir::func::FuncOp program);
+  /// The pairs of a wide argument and a phase that reads it, and then the selections in phases
+  /// after the first.
+  using Cost = std::pair<int64_t, int64_t>;
+  static Cost costOf(mlir::func::FuncOp program);
 
 private:
   /// A bit for each argument that a pass over the value reads.

@@ -70,11 +70,24 @@ Value Prefixes::clamped(Value integers) {
   return r_.convert(r_.make<arith::MinSIOp>(integers, most), r_.getI32Type());
 }
 
+/// As a second pass, which a list of the best entries can answer.
+Value Prefixes::lastOfLargest() {
+  Value keys = r_.convert(keys_, r_.getF32Type());
+  Value isLargest = r_.either(r_.compare(Predicate::OGE, keys, r_.spread(r_.largest(keys_), keys)),
+                              r_.make<math::IsNaNOp>(keys));
+  Value columns = r_.make<ir::ColumnIndexOp>(ir::tensorType(keys).clone(r_.getI32Type()));
+  Value last =
+      r_.largest(r_.select(isLargest, r_.make<arith::SIToFPOp>(keys.getType(), columns), 0));
+  return r_.make<arith::FPToSIOp>(Rewriter::vector(last, r_.getI32Type()), last);
+}
+
 Prefixes::End Prefixes::atRank(Value rank) {
   TensorType integers = Rewriter::vector(rank, r_.getI32Type());
   const std::optional<double> literal = literalOf(rank);
   if (literal == 0 && !smallest_)
     return {r_.make<ir::ArgmaxOp>(integers, keys_), r_.filled(integers.clone(r_.getI1Type()), 1)};
+  if (literal == columnsOf(keys_) - 1 && smallest_)
+    return {lastOfLargest(), r_.filled(integers.clone(r_.getI1Type()), 1)};
   Value count = literal ? r_.filled(integers, std::clamp(*literal + 1, 0.0, 0x1p30))
                         : r_.plus(clamped(rank), 1);
   return cross(count, {}, false);

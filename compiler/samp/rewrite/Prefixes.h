@@ -36,6 +36,7 @@ public:
 
 private:
   End cross(Value target, Value masses, bool exceeds);
+  Value lastOfLargest();
   /// As an i32 from -1 to the number of columns.
   Value clamped(Value integers);
 

@@ -195,7 +195,7 @@ void Rewriter::require(Value condition) {
   isSound_ = both(isSound_, condition);
 }
 
-void Rewriter::guess(ValueRange results, bool isOftenInDoubt) {
+void Rewriter::guess(ValueRange results) {
   Value inDoubt = negation(isSound_);
   for (auto [written, guessed] : llvm::zip_equal(op_->getResults(), results)) {
     if (written.use_empty())
@@ -204,8 +204,7 @@ void Rewriter::guess(ValueRange results, bool isOftenInDoubt) {
     Value condition = spread(inDoubt, written);
     auto choice =
         arith::SelectOp::create(*this, condition, written, decomposer().cast(guessed, type));
-    choice->setAttr(kFallbackAttr,
-                    isOftenInDoubt ? Attribute(getStringAttr(kOften)) : getUnitAttr());
+    choice->setAttr(kFallbackAttr, getUnitAttr());
     written.replaceAllUsesExcept(choice, choice);
   }
 }

@@ -72,7 +72,7 @@ public:
   void require(Value condition);
   void requireFinite(Value x) { require(make<mlir::math::IsFiniteOp>(x)); }
   /// Gives the op's users these results, in the rows that meet all requirements.
-  void guess(mlir::ValueRange results, bool isOftenInDoubt = false);
+  void guess(mlir::ValueRange results);
 
 private:
   mlir::Operation *op_;
@@ -90,5 +90,8 @@ bool dropRowConstant(mlir::Operation *op, Rewriter &r);
 bool factorSum(mlir::Operation *op, Rewriter &r);
 bool recenterSquares(mlir::Operation *op, Rewriter &r);
 bool narrowToBest(mlir::Operation *op, Rewriter &r);
+bool narrowToMany(mlir::Operation *op, Rewriter &r);
+
+void sumLateMeans(mlir::func::FuncOp program);
 
 } // namespace samp::compiler

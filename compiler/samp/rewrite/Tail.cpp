@@ -1,6 +1,7 @@
 #include "compiler/samp/rewrite/Tail.h"
 
 #include "compiler/kernel/Fallback.h"
+#include "compiler/kernel/Schedule.h"
 #include "compiler/samp/Elementwise.h"
 #include "compiler/samp/rewrite/MonotoneSteps.h"
 
@@ -55,18 +56,26 @@ ir::TopkOp selectionListedBy(Operation *op) {
 }
 
 BestList::BestList(Rewriter &r, Value source, int64_t length) : r_(r), source_(source) {
-  Values best = r.topk(source, length);
+  // A long list comes in column order if it is not sorted.
+  const bool isSorted = length <= kMaxThresholdK;
+  Values best = r.topk(source, length, {.sorted = isSorted});
   for (Value &each : best)
     each = r.decomposer().cast(each, Rewriter::matrix(r.number(0), length, elementType(each)));
-  Value places = r.make<arith::SIToFPOp>(ir::tensorType(best[1]).clone(r.getF32Type()), best[1]);
-  Value ascending = r.topk(r.make<arith::NegFOp>(places), length)[1];
-  auto fill = [&](Picked &picked, function_ref<Value(Value)> take) {
-    picked.columns = take(best[1]);
-    picked.known[source] = take(best[0]);
+  auto fill = [&](Picked &picked, Value places) {
+    picked.columns = places ? r.gather(best[1], places) : best[1];
+    picked.known[source] = places ? r.gather(best[0], places) : best[0];
   };
-  fill(all_, [&](Value x) { return r.gather(x, ascending); });
-  fill(first_, [&](Value x) { return r.column(x, 0); });
-  fill(last_, [&](Value x) { return r.column(x, length - 1); });
+  TensorType place = Rewriter::vector(best[1]);
+  if (isSorted) {
+    Value columns = r.make<arith::SIToFPOp>(ir::tensorType(best[1]).clone(r.getF32Type()), best[1]);
+    fill(all_, r.topk(r.make<arith::NegFOp>(columns), length)[1]);
+    fill(first_, r.filled(place, 0));
+    fill(last_, r.filled(place, static_cast<double>(length - 1)));
+  } else {
+    fill(all_, {});
+    fill(first_, r.make<ir::ArgmaxOp>(place, best[0]));
+    fill(last_, r.make<ir::ArgmaxOp>(place, r.make<arith::NegFOp>(best[0])));
+  }
   Value least = last(source);
   tails_[source] = {.isFlat = r.equals(least, -kInfinity),
                     .slope = 1,

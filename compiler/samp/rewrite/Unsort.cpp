@@ -133,6 +133,8 @@ private:
       if (!operands.back())
         return {};
     }
+    if (isa<row::SoftmaxStatsOp, ir::EntropyOp>(op))
+      operands[0] = unwidened(operands[0]);
     Operation *copy = r().redo(op, operands);
     if (auto flags = asIndex(operands[0]).getDefiningOp<arith::ExtUIOp>();
         flags && isa<ir::SumOp>(op))

@@ -55,6 +55,13 @@ def scaled(gradient: Traced, factor: Factor) -> Any:
     return where(gradient == 0, 0.0, gradient * by)
 
 
+def _unclamped(factor: Factor) -> Factor:
+    """A softmax as it is written, which the compiler's laws know."""
+    if factor.logits is None:
+        return factor
+    return Factor(Traced(graph.apply("log_softmax", x=factor.logits)).exp().value)
+
+
 def _number(number: float) -> Traced:
     return Traced(graph.constant(number, "f32"))
 
@@ -171,9 +178,12 @@ class Cotangent(NamedTuple):
     def _row_sum_of(self, term: Term) -> Any:
         if not term.factors:
             return term.coefficient * self.like.cols if self.like.cols != 1 else term.coefficient
-        others = tuple(each for each in term.factors if not each.is_finite)
-        logits = next((each.logits for each in term.factors if each.logits is not None), None)
-        if logits is None or len(others) != len(term.factors) - 1:
+        softmaxes = [at for at, each in enumerate(term.factors) if each.logits is not None]
+        logits = term.factors[softmaxes[-1]].logits if softmaxes else None
+        others = tuple(
+            _unclamped(v) for at, v in enumerate(term.factors) if at not in softmaxes[-1:]
+        )
+        if logits is None or any(each.is_finite for each in others):
             total = graph.apply("sum", x=self._product([Term(_number(1.0), term.factors)]).value)
         elif others:
             # Unlike a sum of products, it need not wait for the log-sum.

@@ -51,3 +51,26 @@ func.func @a_mask_of_the_best_leaves_the_tail(%x: !x) -> !each {
   %sum = samp.logsumexp %masked : (!x) -> !each
   return %sum : !each
 }
+
+// A cut by mass gets a long list, which comes in column order by itself.
+// CHECK-LABEL: @count_of_the_likely
+// CHECK: samp.topk %arg0 k = 1024 sorted = false
+// CHECK: samp.sum %{{.+}} : (tensor<?x1024xf32>)
+func.func @count_of_the_likely(%x: !x, %least: !each) -> !each {
+  %logp = samp.log_softmax %x : (!x) -> !x
+  %bound = samp.per_row %least : (!each) -> !x
+  %kept = arith.cmpf oge, %logp, %bound : !x
+  %ones = arith.uitofp %kept : !mask to !x
+  %count = samp.sum %ones : (!x) -> !each
+  return %count : !each
+}
+
+// CHECK-LABEL: @a_late_mean_is_a_sum
+// CHECK-NOT: samp.softmax_mean
+// CHECK: samp.sum
+func.func @a_late_mean_is_a_sum(%x: !x) -> !each {
+  %logp = samp.log_softmax %x : (!x) -> !x
+  %values = math.tanh %logp : !x
+  %mean = samp.softmax_mean %x, %values : (!x, !x) -> !each
+  return %mean : !each
+}

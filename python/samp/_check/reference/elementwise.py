@@ -78,7 +78,7 @@ _APPROXIMATE: dict[str, tuple[Callable[..., Tensor], float]] = {
     "math.expm1": (torch.expm1, 1e-7),
     "math.powf": (torch.pow, 1e-6),
 }
-_FLUSHING = ("math.exp", "math.exp2", "math.powf")
+_FLUSHING = ("math.exp", "math.exp2")
 
 _RELATIONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 
@@ -174,7 +174,7 @@ def _with_error(name: str, op: Op, y: Value) -> Value:
 
     y = rounded(y, error, torch.float32)
     if name in _FLUSHING:
-        y = each(lambda x: torch.where(x.abs() < _LEAST_NORMAL, x * 0, x), y)
+        y = Value(y.mid, torch.where(y.low < _LEAST_NORMAL, 0, y.low), y.high)
     return each(lambda x: x.to(op.types[0]), y)
 
 
