@@ -61,10 +61,12 @@ Entry entryOf(ModuleOp module) {
 
 std::string describe(const Schedule &schedule, const KernelReport::Selection &selection) {
   constexpr std::array kAlgorithms{"network", "threshold", "a bound from a sample of the row",
-                                   "radix, which reads the row once for each digit it needs"};
+                                   "radix, which reads the row once for each digit it needs",
+                                   "ranking every column"};
   if (selection.isShort)
     return "radix in registers";
-  const std::string text = kAlgorithms.at(static_cast<size_t>(schedule.algorithmFor(selection.k)));
+  const std::string text =
+      kAlgorithms.at(static_cast<size_t>(schedule.algorithmFor(selection.k, selection.isTiny)));
   return selection.mayBeShort ? text + ", or by radix in registers if the range is short" : text;
 }
 

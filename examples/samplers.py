@@ -60,7 +60,9 @@ def dry(x: Any, history: Any, breakers: Any, multiplier: Any, base: Any, allowed
     penalty = torch.where(
         is_plain & (length >= allowed), multiplier * base ** (length - allowed), 0
     )
-    return x - torch.zeros_like(x).scatter_reduce(-1, tokens.clamp(min=0), penalty, "amax")
+    # Most places have no penalty, and share one column.
+    ids = torch.where(penalty > 0, tokens, 0)
+    return x - torch.zeros_like(x).scatter_reduce(-1, ids, penalty, "amax")
 
 
 def mirostat(x: Any, mu: Any) -> Any:

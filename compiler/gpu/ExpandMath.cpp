@@ -29,8 +29,8 @@ namespace {
 using std::numbers::ln2;
 using std::numbers::log2e;
 
-/// Within this distance of their zero, the functions below are polynomials. Those of the logarithm
-/// and of tanh have the least relative error for their degrees, 1.4e-7 and 4.9e-7.
+/// Within this distance of their zero, `expm1` and the logarithms are polynomials. That of the
+/// logarithm, like that of tanh, has the least relative error for its degree: 1.4e-7 and 6e-8.
 constexpr double kNear = 0.25;
 
 /// The coefficients start with the highest power's.
@@ -77,12 +77,17 @@ Val logarithm(Val x, Val excess) {
   return nearZero(excess, series, binaryLogarithm(x) * ln2);
 }
 
+/// For sizes up to 1, which are nearly all that a soft cap sees.
+Val smallTangent(Val x) {
+  return x * polynomial(x * x, {0.00105826501, -0.00625934156, 0.0203597628, -0.0534987097,
+                                0.133264089, -0.333329868, 1});
+}
+
 Val hyperbolicTangent(Val x) {
   Emitter &e = x.emitter();
-  const Val series = x * polynomial(x * x, {0.12876417, -0.33324571, 1});
   const Val divisor = exp2(x * (2 * log2e)) + 1;
   const Val reciprocal = e.make<simt::ReciprocalOp>(e.getF32Type(), divisor);
-  return nearZero(x, series, fma(reciprocal, -2, 1));
+  return select(abs(x) > 1, fma(reciprocal, -2, 1), smallTangent(x));
 }
 
 Val power(Val base, Val exponent) {
@@ -125,30 +130,37 @@ Val apply(Emitter &e, Operation *op, const Vals &operands) {
       });
 }
 
-/// Probabilities are seldom near 1, so a pack of them can skip the series.
-void expandPackedLogarithm(Operation *op) {
+/// Most packs need only one of a function's two forms, and skip the other: probabilities are seldom
+/// near 1, and logits seldom past their cap.
+void expandByPack(Operation *op) {
   Emitter e(op);
   const Val result = e(op->getResult(0));
   const Vals xs = e(op->getOperand(0)).to(e.getF32Type()).lanes();
+  const bool isTangent = isa<math::TanhOp>(op);
   Val largest;
-  for (const Val x : xs)
-    largest = largest.exists() ? e.make<arith::MaxNumFOp>(largest, x) : x;
+  for (const Val x : xs) {
+    const Val size = isTangent ? abs(x) : x;
+    largest = largest.exists() ? e.make<arith::MaxNumFOp>(largest, size) : size;
+  }
   auto ofEach = [&](function_ref<Val(Val)> function) {
     return llvm::map_to_vector<4>(xs, function);
   };
-  const Vals far = ofEach(
-      [&](Val x) { return isa<math::LogOp>(op) ? binaryLogarithm(x) * ln2 : binaryLogarithm(x); });
+  const Vals usual = ofEach([&](Val x) {
+    if (isTangent)
+      return smallTangent(x);
+    return isa<math::LogOp>(op) ? binaryLogarithm(x) * ln2 : binaryLogarithm(x);
+  });
   const Vals lanes = e.ifElse(
-      largest > 1 - kNear, [&] { return ofEach([&](Val x) { return apply(e, op, {x}); }); },
-      [&] { return far; });
+      largest > (isTangent ? 1 : 1 - kNear),
+      [&] { return ofEach([&](Val x) { return apply(e, op, {x}); }); }, [&] { return usual; });
   result.get().replaceAllUsesWith(e.vector(lanes).to(result.elementType()));
   op->erase();
 }
 
 void expand(Operation *op) {
   if (auto pack = dyn_cast<VectorType>(op->getResult(0).getType());
-      pack && pack.getNumElements() > 1 && isa<math::LogOp, math::Log2Op>(op))
-    return expandPackedLogarithm(op);
+      pack && pack.getNumElements() > 1 && isa<math::LogOp, math::Log2Op, math::TanhOp>(op))
+    return expandByPack(op);
   Emitter e(op);
   const Val result = e(op->getResult(0));
   const bool isVector = isa<VectorType>(result.type());

@@ -190,11 +190,8 @@ private:
     const int team = std::clamp(usefulThreads_ / 2, 128, most);
     if (needsRegisters_)
       return {.team = std::min(team, 256), .depth = 1, .registers = kAmpleRegisters};
-    // While a warp waits for a heavy tile's shift, it can work on a second tile.
-    const bool isDeep = kernel_.lean
-                            ? !selectsMany_
-                            : kernel_.heavy && kernel_.largestK == 0 && kernel_.sweeps.size() == 1;
-    return {.team = team, .depth = isDeep ? 2 : 1, .registers = kUsualRegisters};
+    return {
+        .team = team, .depth = kernel_.lean && !selectsMany_ ? 2 : 1, .registers = kUsualRegisters};
   }
 
   [[nodiscard]] Schedule keepingRowsCached() const {

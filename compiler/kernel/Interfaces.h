@@ -33,6 +33,8 @@ struct AccumulatorTraits {
   /// How many entries it selects, if any.
   int64_t k = 0;
   bool isUnsorted = false;
+  /// Whether it ranks every column, since the row is so short.
+  bool isTiny = false;
   /// Most packs cost it one comparison.
   bool skipsPacks = false;
   /// The fewest threads of a block that it works with.

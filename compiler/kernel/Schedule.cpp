@@ -35,11 +35,13 @@ constexpr std::array kFields{Field{"team", &Schedule::team, 1, 1024, true},
 
 int Schedule::threadsPerBlock() const { return fitsInWarp() ? kThreadsPerSharedBlock : team; }
 
-Algorithm Schedule::algorithmFor(int64_t k) const {
+Algorithm Schedule::algorithmFor(int64_t k, bool isTiny) const {
   if (fitsInWarp())
     return Algorithm::InWarp;
   if (radix)
     return Algorithm::Radix;
+  if (isTiny)
+    return Algorithm::Whole;
   return k > kMaxThresholdK ? Algorithm::Sample : Algorithm::Threshold;
 }
 

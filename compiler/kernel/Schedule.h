@@ -18,7 +18,7 @@ inline constexpr int kScratchBytes = 8192;
 inline constexpr int kMaxSharedBytes = 99 * 1024;
 
 /// How a top-k finds its candidates. docs/architecture.md#selection describes each.
-enum class Algorithm : uint8_t { InWarp, Threshold, Sample, Radix };
+enum class Algorithm : uint8_t { InWarp, Threshold, Sample, Radix, Whole };
 
 struct Schedule {
   /// The threads of a block that share a row. Teams up to a warp share a block with other rows.
@@ -42,7 +42,7 @@ struct Schedule {
   [[nodiscard]] bool fitsInWarp() const { return team <= simt::kWarpSize; }
   [[nodiscard]] int threadsPerBlock() const;
   [[nodiscard]] int rowsPerBlock() const { return threadsPerBlock() / team; }
-  [[nodiscard]] Algorithm algorithmFor(int64_t k) const;
+  [[nodiscard]] Algorithm algorithmFor(int64_t k, bool isTiny = false) const;
 
   /// As in "team=256,cluster=8,...".
   [[nodiscard]] std::string text() const;

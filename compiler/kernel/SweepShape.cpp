@@ -204,8 +204,9 @@ bool isHeavy(row::SweepOp sweep) {
 }
 
 bool hasBranches(row::SweepOp sweep) {
-  return llvm::any_of(*sweep.getBody(), llvm::IsaPred<arith::DivFOp, math::LogOp, math::Log2Op,
-                                                      scf::IfOp, scf::WhileOp, row::RecomputeOp>);
+  return llvm::any_of(*sweep.getBody(),
+                      llvm::IsaPred<arith::DivFOp, math::LogOp, math::Log2Op, math::TanhOp,
+                                    scf::IfOp, scf::WhileOp, row::RecomputeOp>);
 }
 
 int mostLiveIn(ArrayRef<Operation *> ops) {

@@ -53,7 +53,7 @@ llvm::SmallVector<mlir::Value> tableGuardsOf(row::SweepOp sweep);
 int weightOf(llvm::ArrayRef<mlir::Operation *> ops);
 /// Whether arithmetic limits a sweep, and memory does not.
 bool isHeavy(row::SweepOp sweep);
-/// Divisions, logarithms and edits do.
+/// Divisions, logarithms, `tanh` and edits do.
 bool hasBranches(row::SweepOp sweep);
 /// How many values a column holds at once, if these ops run in turn.
 int mostLiveIn(llvm::ArrayRef<mlir::Operation *> ops);

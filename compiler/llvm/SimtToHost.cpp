@@ -157,8 +157,19 @@ class HostLowering : public SimtLowering {
   int sites_ = 0;
 };
 
+/// A GPU's minimum and maximum skip a signalling NaN too, where the host's would give NaN.
+void skipEveryNaN(Operation *op) {
+  if (!isa<arith::MinNumFOp, arith::MaxNumFOp>(op))
+    return;
+  Emitter e(op);
+  const Vals sides = e(op->getOperands());
+  for (const unsigned own : {0, 1})
+    op->setOperand(own, select(sides[own].equals(sides[own]), sides[own], sides[1 - own]));
+}
+
 struct SimtToHost : impl::SimtToHostBase<SimtToHost> {
   void runOnOperation() override {
+    getOperation().walk(skipEveryNaN);
     if (failed(HostLowering().run(getOperation())))
       signalPassFailure();
   }

@@ -134,7 +134,8 @@ KernelReport reportOn(func::FuncOp kernel, const Plan &plan) {
       if (accumulator.k > 0 && !phases[index].isByGroup()) {
         const bool isShort = accumulator.isUnsorted && sweep.getColumns() <= kMaxShortRange;
         const bool hasRange = sweep.getBegin() || sweep.getEnd();
-        report.selections.push_back({accumulator.k, accumulator.isUnsorted && hasRange, isShort});
+        report.selections.push_back(
+            {accumulator.k, accumulator.isUnsorted && hasRange, isShort, accumulator.isTiny});
       }
 
     SmallVector<std::string> work;

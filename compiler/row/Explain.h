@@ -16,6 +16,7 @@ struct KernelReport {
     /// Whether a short range is selected from in registers, and whether all rows are that short.
     bool mayBeShort;
     bool isShort;
+    bool isTiny;
   };
   std::vector<Selection> selections;
 };

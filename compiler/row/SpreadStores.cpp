@@ -16,21 +16,21 @@ namespace samp::compiler {
 
 namespace {
 
-bool onlyStoresWideRows(func::FuncOp kernel) {
+bool onlyStores(func::FuncOp kernel) {
   auto suits = [](Operation &op) {
     auto sweep = dyn_cast<row::SweepOp>(op);
     if (!sweep)
-      return isa<row::LoadOp>(op) || isMemoryEffectFree(&op);
-    return isWide(sweep) && !sweep.getBegin() && !sweep.getEnd() &&
+      return isa<row::LoadOp, row::StoreOp>(op) || isMemoryEffectFree(&op);
+    return !sweep.getBegin() && !sweep.getEnd() &&
            llvm::all_of(sweep.getOps<row::AccumulatorOpInterface>(), llvm::IsaPred<row::StoreOp>);
   };
-  return !kernel.getOps<row::SweepOp>().empty() && llvm::all_of(kernel.front(), suits);
+  return llvm::any_of(kernel.getOps<row::SweepOp>(), isWide) && llvm::all_of(kernel.front(), suits);
 }
 
 struct RowSpreadStores : impl::RowSpreadStoresBase<RowSpreadStores> {
   void runOnOperation() override {
     func::FuncOp kernel = getOperation();
-    if (kernel.isExternal() || kernel->hasAttr(kRowsPerUnitAttr) || !onlyStoresWideRows(kernel))
+    if (kernel.isExternal() || kernel->hasAttr(kRowsPerUnitAttr) || !onlyStores(kernel))
       return;
     int64_t teams = 1;
     for (row::SweepOp sweep : kernel.getOps<row::SweepOp>())

@@ -2,6 +2,7 @@
 // ops/Selection.cpp reads the op's results from those.
 
 #include "compiler/accumulators/Model.h"
+#include "compiler/emit/Lanes.h"
 #include "compiler/emit/MarkPath.h"
 #include "compiler/select/ListSelection.h"
 #include "compiler/select/RadixSelect.h"
@@ -20,12 +21,19 @@ constexpr int kMostHeldByThread = 32;
 
 bool isInColumnOrder(row::TopKOp op) { return op.getUnsorted() && op.getK() > kMaxThresholdK; }
 
+/// Whether the whole row is no longer than a usual list of candidates.
+bool isTiny(row::TopKOp op) {
+  row::SweepOp sweep = op.getParentOp();
+  return sweep.getColumns() <= kMaxThresholdK && !sweep.getBegin() && !sweep.getEnd() &&
+         !op.getGuard();
+}
+
 /// The state is the thread's best packs for a threshold, and the bound for a sample.
 class TopK : public ListSelection {
 public:
   TopK(const SweepContext &sweep, row::TopKOp op)
       : ListSelection(sweep, op.getValue(), op.getSmallest()), op_(op),
-        k_(static_cast<int>(op.getK())), algorithm_(sweep.schedule.algorithmFor(k_)),
+        k_(static_cast<int>(op.getK())), algorithm_(sweep.schedule.algorithmFor(k_, isTiny(op))),
         size_(k_, sweep.map.columns), isLong_(isLong()),
         guard_(algorithm_ == Algorithm::Threshold ? e_(op.getGuard()) : Val()) {}
 
@@ -60,6 +68,8 @@ public:
     if (algorithm_ == Algorithm::Sample)
       for (const PackRun &run : runsOf(tile))
         list(run, passing(run, state[0]), list_);
+    if (algorithm_ == Algorithm::Whole)
+      llvm::for_each(runsOf(tile), std::bind_front(&TopK::listByColumn, this));
     return algorithm_ == Algorithm::Threshold ? keepBestPacks(state, tile) : state;
   }
 
@@ -81,6 +91,10 @@ public:
       guess.count =
           e_.make<row::TeamGatherOp>(e_.getI32Type(), list_.entries, list_.length, lists_);
       guess.lowest = state[0];
+    } else if (algorithm_ == Algorithm::Whole) {
+      // Only for its barrier.
+      row::TeamGatherOp::create(e_, e_.getI32Type(), list_.entries, list_.length, lists_);
+      guess.count = e_.i32(sweep_.map.columns);
     }
     if (!guard_.exists())
       return {};
@@ -114,7 +128,17 @@ private:
     return both(spare > e_.i32(capacity()) - wanted, lists_);
   }
 
+  void listByColumn(const PackRun &run) {
+    forEachLane(run.inRow, {}, [&](Val lane, Val, const Vals &) {
+      const Val entry = run.entryAt(order_, ranking(), lane);
+      e_.store(entry, list_.entries, ranking().position(entry));
+      return Vals();
+    });
+  }
+
   [[nodiscard]] int capacity() const {
+    if (algorithm_ == Algorithm::Whole)
+      return kMaxThresholdK;
     return k_ <= kMaxThresholdK ? sweep_.schedule.capacity : size_.capacity;
   }
 
@@ -160,12 +184,14 @@ private:
   Val lists_;
 };
 
-int sharedBytes(int k, int64_t columns, int inWarp, const Schedule &schedule) {
+int sharedBytes(int k, int64_t columns, int inWarp, Algorithm algorithm, const Schedule &schedule) {
   constexpr int kEntry = 8;
   const int results = 2 * static_cast<int>(llvm::alignTo(4 * int64_t{k}, kPackBytes));
   if (schedule.fitsInWarp())
     return results + inWarp;
   // The constants stand for counters, mailboxes, and arrays with an entry for each warp or pivot.
+  if (algorithm == Algorithm::Whole)
+    return results + kMaxThresholdK * kEntry + 512;
   if (k > kMaxThresholdK)
     return results + SampleSize(k, columns).capacity * kEntry + 2048;
   // Each thread's best, the candidates, and the leaders of each block and of the cluster.
@@ -186,11 +212,13 @@ struct Description : AccumulatorModel<Description, row::TopKOp> {
                           return extra;
                         };
     return {.sharedBytes =
-                [=, inWarp = sharedInWarp(op)](const Schedule &schedule) {
-                  return sharedBytes(k, columns, inWarp, schedule) + more(schedule);
+                [=, inWarp = sharedInWarp(op), tiny = isTiny(op)](const Schedule &schedule) {
+                  return sharedBytes(k, columns, inWarp, schedule.algorithmFor(k, tiny), schedule) +
+                         more(schedule);
                 },
             .k = k,
             .isUnsorted = isInColumnOrder(op),
+            .isTiny = isTiny(op),
             .leastThreads = isInColumnOrder(op)
                                 ? powerOfTwoFrom(ceilDiv(std::min<int64_t>(columns, kMaxShortRange),
                                                          kMostHeldByThread))

@@ -90,7 +90,7 @@ TEST_F(ProgramBuilderTest, ARefusedCallChangesNothing) {
   EXPECT_INVALID(b.argument("", {}), "expected a name");
   EXPECT_INVALID(b.constant(0.5, {I32, 0}), "not a value of i32");
   EXPECT_INVALID(b.constant(0.5, x.type), "expected static rows");
-  EXPECT_INVALID(b.apply({"sort"}), "there is no op 'sort'");
+  EXPECT_INVALID(b.apply({"shuffle"}), "there is no op 'shuffle'");
   EXPECT_INVALID(b.apply({"argmax"}), "argmax: missing the operand x");
   EXPECT_INVALID(b.apply({"argmax", {{"y", x}}}), "argmax has no operand 'y'; it takes x");
   EXPECT_INVALID(b.apply({"argmax", {{"x", x}, {"x", x}}}), "the operand x is given twice");

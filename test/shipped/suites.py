@@ -177,11 +177,11 @@ def _truncated_draw(logits, seed, position, tokens, top_k, top_p, min_p):
 
 @samp.jit
 def choice_in_long_formula(logits, *, dtype=torch.float32):
-    """Its outlined part has more parameters than travel in registers."""
+    """Its outlined part takes one column, and has more parameters than travel in registers."""
     x = logits.float()
     terms = [x[:, each, None] for each in range(16)]
     first, second = (x[:, each].to(dtype)[:, None] for each in (16, 17))
-    for each in terms * 5:
+    for each in terms * 17:
         x = samp.maximum(x, each) * 0.5
     return samp.where(x > terms[0], first, second)
 
