@@ -47,7 +47,7 @@ class Rig:
         **options: Any,
     ) -> None:
         self.device = place = torch.device(device)
-        self.model_config = SimpleNamespace(max_logprobs=max_logprobs)
+        self.model_config = SimpleNamespace(max_logprobs=max_logprobs, seed=0)
         tokens = slots * (drafts + 3)
         self.states = RequestState(slots, max_length, tokens, drafts, vocab_size, place)
         self._buffers = InputBuffers(slots, tokens, place)
@@ -60,7 +60,12 @@ class Rig:
             fly_entropy_top_k=3,
             draft_temperature_scale=draft_temperature_scale,
         )
-        config = SimpleNamespace(reasoning_config=reasoning, speculative_config=speculation)
+        config = SimpleNamespace(
+            reasoning_config=reasoning,
+            speculative_config=speculation,
+            model_config=self.model_config,
+            num_speculative_tokens=drafts,
+        )
         self.sampler = self.their_sampler = sampler.Sampler(
             *(config, slots, vocab_size, place, self.states),
             num_speculative_tokens=drafts + 1,

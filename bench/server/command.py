@@ -4,7 +4,10 @@ The engines share one card, each with a fixed KV cache, and no HTTP is involved.
 is recorded, the others go on, and the exit status is 1. The parts:
 
   throughput   Decoded tokens a second in the steps in which all requests decode: the median and
-               the range of runs that alternate between the two engines. It runs last, and alone.
+               the range of runs that alternate between the two engines. It runs late, and alone.
+  samplers     The same for DRY and top-n-sigma, at the most --requests: through SAMP_SAMPLERS, and
+               as an ordinary logits processor with the plugin off. Both changes are from the
+               plugin's rate without them.
   audit        Judges every draw of mixed traffic in float64, inside the worker.
   greedy       Requires equal greedy text from both engines, and log-probabilities within 1e-4.
   greedy-drafts, probabilistic-drafts
@@ -27,7 +30,7 @@ from typing import Any
 
 from server.engine import EngineError
 from server.models import SHAPES
-from server.parts import PARTS, UNTIMED_PARTS, Parts
+from server.parts import PARTS, TIMED_PARTS, UNTIMED_PARTS, Parts
 from server.report import Report
 
 
@@ -82,7 +85,8 @@ def main(words: list[str]) -> int:
 
     with ThreadPoolExecutor(flags.jobs) as pool:
         list(pool.map(run, [name for name in UNTIMED_PARTS if name in flags.parts]))
-    if "throughput" in flags.parts:
-        run("throughput")
+    for name in TIMED_PARTS:
+        if name in flags.parts:
+            run(name)
     print(f"\n{report.markdown()}")
     return int(report.has_failed)

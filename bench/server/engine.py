@@ -23,13 +23,14 @@ class EngineError(RuntimeError):
 class Engine:
     """Calling it runs a method of `driver.Driver`."""
 
-    def __init__(self, log: Path, *, has_plugin: bool, timeout: float) -> None:
+    def __init__(self, log: Path, *, has_plugin: bool, timeout: float, samplers: str = "") -> None:
         self.name, self.has_plugin = log.stem, has_plugin
         self.facts: dict[str, Any] = {}
         self._log, self._timeout = log, timeout
         self._driver, theirs = multiprocessing.Pipe()
         variables = {
             "SAMP_VLLM": "strict" if has_plugin else "0",
+            "SAMP_SAMPLERS": samplers,
             "PYTHONPATH": os.pathsep.join(filter(None, [_BENCH, os.environ.get("PYTHONPATH")])),
             "PYTHONUNBUFFERED": "1",
         }

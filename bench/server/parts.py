@@ -28,6 +28,14 @@ _GREEDY_SETTINGS: dict[str, traffic.Settings] = {
     "log-probabilities": {"logprobs": 5, "prompt_logprobs": 1},
 }
 
+# Extra arguments, and one in how many requests has them.
+_SAMPLER_SETTINGS: dict[str, tuple[traffic.Settings, int]] = {
+    "DRY": (traffic.DRY, 1),
+    "top-n-sigma": (traffic.TOP_N_SIGMA, 1),
+    "both": (traffic.DRY | traffic.TOP_N_SIGMA, 1),
+    "both, for 1 request in 16": (traffic.DRY | traffic.TOP_N_SIGMA, 16),
+}
+
 # Engines share the card, so each is told the size of its KV cache.
 _SHARING = {"gpu_memory_utilization": 0.02, "max_num_seqs": 256, "max_model_len": 1024}
 _TIMED = _SHARING | {"kv_cache_memory_bytes": 12 << 30}
@@ -49,6 +57,26 @@ class Parts:
             for name, settings in TIMED_SETTINGS.items():
                 for count in self._flags.requests:
                     self._time(off, on, name, self._alike(on, count, settings))
+
+    def samplers(self) -> None:
+        with self._engines("samplers", _TIMED, "ordinary", "own") as (ordinary, own):
+            plain = self._alike(own, max(self._flags.requests), _FILTERS)
+            for name, (arguments, period) in _SAMPLER_SETTINGS.items():
+                requests = [*plain]
+                settings = plain[0].settings | {"extra_args": arguments}
+                requests[::period] = [each._replace(settings=settings) for each in plain[::period]]
+                cells = {
+                    "samp, without them": (own, plain),
+                    "samp": (own, requests),
+                    "an ordinary processor": (ordinary, requests),
+                }
+                row: dict[str, Any] = {"samplers": name, "requests": len(requests)}
+                rates = self._rates(cells, row)
+                without, *others = map(statistics.median, rates.values())
+                for side, rate in zip(("samp", "ordinary"), others, strict=True):
+                    row[f"{side}, change"] = f"{rate / without - 1:+.1%}"
+                title = f"Decoded tokens a second with users' samplers, {self._flags.model}"
+                self._report.add(title, row, runs=rates)
 
     def audit(self) -> None:
         with self._engines("audit", _UNTIMED, "on") as [engine]:
@@ -86,21 +114,29 @@ class Parts:
                 self._add_audit(engine, delivered, speculates=False)
 
     def _time(self, off: Engine, on: Engine, name: str, requests: list[traffic.Request]) -> None:
-        rates: dict[Engine, list[float]] = {off: [], on: []}
-        for engine in rates:
+        row = {"setting": name, "requests": len(requests)}
+        rates = self._rates({"off": (off, requests), "on": (on, requests)}, row)
+        before, after = map(statistics.median, rates.values())
+        row["change"] = f"{after / before - 1:+.1%}"
+        title = f"Decoded tokens a second, {self._flags.model}"
+        self._report.add(title, row, off_runs=rates["off"], on_runs=rates["on"])
+
+    def _rates(
+        self, cells: dict[str, tuple[Engine, list[traffic.Request]]], row: dict[str, Any]
+    ) -> dict[str, list[float]]:
+        """The cells take turns. `row` gets the median and the range of each."""
+        rates: dict[str, list[float]] = {name: [] for name in cells}
+        for engine, requests in cells.values():
             brief = [each._replace(settings=each.settings | {"max_tokens": 8}) for each in requests]
             engine("count_tokens", brief)
         for run in range(self._flags.runs):
-            for engine in (on, off) if run % 2 else (off, on):
-                rates[engine].append(engine("decode_rate", requests))
-        before, after = (statistics.median(each) for each in rates.values())
-        row = {"setting": name, "requests": len(requests)}
-        for side, each in zip(("off", "on"), rates.values(), strict=True):
-            row[side] = round(statistics.median(each), 1)
-            row[f"{side}, range"] = f"{min(each):,.1f} to {max(each):,.1f}"
-        row["change"] = f"{after / before - 1:+.1%}"
-        title = f"Decoded tokens a second, {self._flags.model}"
-        self._report.add(title, row, off_runs=rates[off], on_runs=rates[on])
+            for name in reversed(cells) if run % 2 else cells:
+                engine, requests = cells[name]
+                rates[name].append(engine("decode_rate", requests))
+        for name, each in rates.items():
+            row[name] = round(statistics.median(each), 1)
+            row[f"{name}, range"] = f"{min(each):,.1f} to {max(each):,.1f}"
+        return rates
 
     def _compare_greedy(self, off: Engine, on: Engine) -> None:
         for name, settings in _GREEDY_SETTINGS.items():
@@ -138,15 +174,21 @@ class Parts:
 
     @contextlib.contextmanager
     def _engines(self, part: str, options: dict[str, Any], *sides: str) -> Iterator[list[Engine]]:
+        """The sides "on" and "own" have the plugin. "own" and "ordinary" have two samplers."""
         flags = self._flags
         options = merged(self._model | options, flags.options)
+        ordinary = options | {"logits_processors": ["server.ordinary:Ordinary"]}
         with ThreadPoolExecutor() as pool, contextlib.ExitStack() as stack:
             engines = []
             for side in sides:
                 log = flags.out / f"{part}-{side}.log"
-                engines.append(Engine(log, has_plugin=side == "on", timeout=flags.timeout))
+                has_plugin, samplers = side in ("on", "own"), traffic.SAMPLERS * (side == "own")
+                engines.append(
+                    Engine(log, has_plugin=has_plugin, timeout=flags.timeout, samplers=samplers)
+                )
                 stack.callback(self._stop, engines[-1])
-            list(pool.map(partial(self._start, options), engines))
+            each_sides = [ordinary if side == "ordinary" else options for side in sides]
+            list(pool.map(self._start, each_sides, engines))
             yield engines
 
     def _start(self, options: dict[str, Any], engine: Engine) -> None:
@@ -176,7 +218,8 @@ UNTIMED_PARTS: dict[str, Callable[[Parts], None]] = {
     "probabilistic-drafts": partial(Parts.speculation, drafting="probabilistic"),
     "processed": Parts.processed,
 }
-PARTS = UNTIMED_PARTS | {"throughput": Parts.throughput}
+TIMED_PARTS = {"throughput": Parts.throughput, "samplers": Parts.samplers}
+PARTS = UNTIMED_PARTS | TIMED_PARTS
 
 
 @contextlib.contextmanager

@@ -3,11 +3,19 @@
 import itertools
 import random
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from server.models import COMMON_TOKENS
 
 Settings = dict[str, Any]
+
+SAMPLERS_FILE = Path(__file__).resolve().parents[2] / "examples" / "samplers.py"
+# A value for SAMP_SAMPLERS, and a request's extra arguments for each of those.
+SAMPLERS = f"{SAMPLERS_FILE}:dry,{SAMPLERS_FILE}:top_n_sigma"
+BREAKERS = [3, 25, 198]
+DRY = {"dry.multiplier": 0.8, "dry.base": 1.75, "dry.allowed": 2, "dry.breakers": BREAKERS}
+TOP_N_SIGMA = {"top_n_sigma.n": 1.0}
 
 
 class Request(NamedTuple):

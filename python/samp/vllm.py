@@ -1,19 +1,41 @@
 """Has vLLM sample with samp where SAMP_VLLM is 1 or strict. docs/engines.md is the manual."""
 
 import functools
+import os
 from typing import Any
 
 from samp import _engines
+from samp._engines import samplers
 
 __all__ = ["register"]
 
 
 def register() -> None:
     """The entry point, which vLLM calls in each of its processes."""
+    has_samplers = bool(os.environ.get(samplers.VARIABLE, "").strip())
     if _engines.is_on("SAMP_VLLM"):
         # vLLM sets up no logger but its own.
         _engines.log_through("vllm")
         _watch_workers()
+        if has_samplers:
+            _add_processor()
+    elif has_samplers:
+        _engines.logger.warning("%s does nothing in vLLM without SAMP_VLLM=1", samplers.VARIABLE)
+
+
+@functools.cache
+def _add_processor() -> None:
+    """Puts users' samplers before the custom logits processors. An error here stops the server."""
+    from vllm.v1.worker.gpu.sample.logits_processor import loader
+
+    load = loader._load_v2_logitsprocs
+
+    def with_samplers(*arguments: Any, **keywords: Any) -> list[Any]:
+        from samp._engines.vllm.processor import UserSamplers
+
+        return [UserSamplers] * bool(samplers.configured()) + [*load(*arguments, **keywords)]
+
+    loader._load_v2_logitsprocs = with_samplers
 
 
 @functools.cache

@@ -38,6 +38,7 @@ from vllm_rig import Rig, their_logprobs, tokens_of
 import samp
 from samp import _engines
 from samp._call.jit import Function
+from samp._engines import samplers
 from samp._engines.vllm import calls, programs
 from samp._engines.vllm.sampler import rows_of
 
@@ -349,6 +350,7 @@ def test_the_check_on_a_gpu_has_the_programs_of_real_servers(monkeypatch):
         make_rig(warms_up=True, **options).sampler.warm_up(Model(torch.bfloat16).rows)
     shipped = calls.shipped(VOCAB, 6, DEVICE)
     assert programs_of(real) < programs_of(shipped.values())
+    shipped = calls.shipped(VOCAB, 6, DEVICE, chain=samplers.Chain({"same": lambda x: x}, 64))
     defined = {each for each in vars(programs).values() if isinstance(each, Function)}
     assert {each.func for each in shipped.values()} == defined
 

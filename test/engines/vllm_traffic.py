@@ -134,7 +134,7 @@ def grammar_params(**settings):
     return SamplingParams(structured_outputs=StructuredOutputsParams(regex="a"), **settings)
 
 
-def run_traffic(rig, steps, *, seed=0, dtype=torch.float32, **settings):
+def run_traffic(rig, steps, *, seed=0, dtype=torch.float32, params=random_params, **settings):
     """Requests join and leave, and every step is compared. Gives how many drafts were accepted."""
     chance, model, running, accepted = random.Random(seed), Model(dtype), [], 0
     max_drafts = rig.states.num_speculative_steps
@@ -147,7 +147,7 @@ def run_traffic(rig, steps, *, seed=0, dtype=torch.float32, **settings):
             prompt = [*chance.choices(LIKELY, k=3), *chance.choices(range(3, VOCAB), k=3), THINK]
             # A request that was preempted comes back with some output.
             output = chance.choices(LIKELY, k=chance.choice([0, 0, 4]))
-            joining.append(rig.add(random_params(chance, **settings), prompt, output))
+            joining.append(rig.add(params(chance, **settings), prompt, output))
             running.append(joining[-1])
         rig.admit()
 

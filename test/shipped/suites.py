@@ -15,6 +15,7 @@ from operands import NODES, Operands
 import samp
 from samp._check.reference import TYPES
 from samp._check.trial import Trial
+from samp._engines.samplers import Chain
 
 ROOT = Path(__file__).parents[2]
 sys.path.append(str(ROOT / "test" / "python"))
@@ -30,10 +31,15 @@ class Suite(NamedTuple):
     is_plugin: bool = False
 
 
+@cache
+def _chain():
+    return Chain({name: _example("samplers.py")[name] for name in ("dry", "top_n_sigma")}, 1024)
+
+
 def plugin(engine, cols, rows, device, seed):
-    calls = importlib.import_module(f"samp._engines.{engine}.calls").shipped(
-        cols, rows, device, seed
-    )
+    shipped = importlib.import_module(f"samp._engines.{engine}.calls").shipped
+    options = {"chain": _chain()} if "chain" in inspect.signature(shipped).parameters else {}
+    calls = shipped(cols, rows, device, seed, **options)
     return {name: Trial.of(call) for name, call in calls.items()}
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from samp._engines import MOST_LOGPROBS
+from samp._engines import MOST_LOGPROBS, samplers
 from samp._engines.vllm import programs
 from samp._engines.vllm.examples import Example, empty_tables
 from samp._engines.vllm.programs import (
@@ -44,6 +44,11 @@ class Needs:
     STAGES = 16
     # `logprob_token_ids`, which come with LOGPROBS.
     CHOSEN_IDS = 32
+    SAMPLERS = 64
+    # These have forms of their own, which run only on their rows.
+    SPECIAL = SAMPLERS
+    # These pick among the other forms.
+    ORDINARY = STAGES - 1
 
 
 class Forms:
@@ -54,6 +59,20 @@ class Forms:
         most = vocab_size if max_logprobs == -1 else min(vocab_size, max(max_logprobs, _TOPS[0]))
         self.tops = sorted({min(each, most) for each in _TOPS})
         self.by_needs = [self._form_for(needs) for needs in range(Needs.STAGES)]
+        # Without log-probabilities, and with the shortest list of them.
+        self.special = []
+        if server.chain:
+            self.special = [
+                Form(Edits.SAMPLERS),
+                self.widest(self.tops[0])._replace(edits=Edits.SAMPLERS),
+            ]
+        # What verifies random drafts in a batch with such requests. Stages show processed logits.
+        self.special_drafted = (
+            [] if server.shows_filtered else [each.edits for each in self.special[:1]]
+        )
+
+    def special_for(self, needs: int) -> Form:
+        return self.special[bool(needs & Needs.LOGPROBS)]
 
     def top_for(self, count: int) -> int | None:
         for top in self.tops:
@@ -84,22 +103,32 @@ class Calls:
     """Binds the programs to some tables: vLLM's for serving, or an example's for the warm-up."""
 
     def __init__(self, server: Server, tables: Tables) -> None:
-        self._server, self._all_tables = server, tables
+        self._server = server
         # Each argument costs host time, whether or not the program reads it.
         self._tables = {
             edits: tables[: Tables._fields.index(name)] for edits, name in _FIRST_UNREAD.items()
         }
+        self._tables[Edits.SAMPLERS] = tables
+        self._with_chosen_ids = tables[: Tables._fields.index("all_tokens")]
 
     def step(
         self, logits: Any, given: Any, k: int, rows: Rows, form: Form
     ) -> partial[Step | BareStep]:
         server = self._server
-        tables = self._all_tables if form.has_chosen_ids else self._tables[form.edits]
+        tables = self._with_chosen_ids if form.has_chosen_ids else self._tables[form.edits]
         slot, drafts_before, index, positions, input_ids = rows
         if not server.max_drafts:
             drafts_before = input_ids = None
         arguments = logits, given, k, slot, drafts_before, index, positions, input_ids
         return partial(programs.step, *arguments + tables, server=server, form=form)
+
+    def step_of_some(
+        self, logits: Any, picked: Any, k: int, rows: Rows, form: Form
+    ) -> partial[Step | BareStep]:
+        if not self._server.max_drafts:
+            rows = rows._replace(drafts_before=None, input_ids=None)
+        arguments = logits, picked, k, *rows, *self._tables[form.edits]
+        return partial(programs.step_of_some, *arguments, server=self._server, form=form)
 
     def edit(self, logits: Any, rows: Rows) -> partial[Any]:
         arguments = logits, *rows, *self._tables[Edits.LISTS]
@@ -125,16 +154,31 @@ class Calls:
         return partial(programs.token_of_each_row, *arguments)
 
 
+def user_samplers(
+    edited: Any, rows: Rows, tables: tuple[Any, ...], chain: samplers.Chain, max_drafts: int
+) -> partial[Any]:
+    """`tables` are `Tables.for_samplers`."""
+    return partial(
+        programs.user_samplers, edited, *rows, *tables, chain=chain, max_drafts=max_drafts
+    )
+
+
 Named = Iterator[tuple[str, partial[Any]]]
 
 
 def sampling(forms: Forms, example: Example) -> Named:
     """The slowest to compile come first."""
     calls, logits, rows = Calls(forms.server, example.tables), example.logits, example.rows
+    for form in reversed(forms.special):
+        call = calls.step_of_some(logits, example.picked, _count(form.top), rows, form)
+        yield f"step_of_some({_spelled(form)})", call
     for form in dict.fromkeys([*map(forms.widest, forms.tops[::-1]), *forms.by_needs[::-1]]):
         yield f"step({_spelled(form)})", calls.step(logits, None, _count(form.top), rows, form)
     yield "edit", calls.edit(logits, rows)
     yield "draw", calls.draw(example.edited, rows)
+    if chain := forms.server.chain:
+        arguments = example.edited, rows, example.tables.for_samplers
+        yield "user_samplers", user_samplers(*arguments, chain, forms.server.max_drafts)
 
 
 def scoring(forms: Forms, example: Example) -> Named:
@@ -161,7 +205,7 @@ def verification(forms: Forms, example: Example, like: Drafts | None) -> Named:
         yield "accept", calls.accept(batch.drawn, *where)
         return
     drafts = example.drafter(like), batch.row_number
-    for edits in reversed(Edits):
+    for edits in reversed([*Edits][: Edits.LISTS + 1] + forms.special_drafted):
         yield f"reject({edits.name.lower()})", calls.reject(batch.logits, *drafts, *where, edits)
     yield "reject(edited)", calls.reject(batch.logits.float(), *drafts, *where, Edits.NONE)
     yield "token_of_each_row", calls.token_of_each_row(batch.verified, *where)
@@ -171,10 +215,12 @@ def verification(forms: Forms, example: Example, like: Drafts | None) -> Named:
             yield f"step(given tokens, {_spelled(form)})", call
 
 
-def shipped(cols: int, rows: int, device: Any, seed: int = 0) -> dict[str, partial[Any]]:
+def shipped(
+    cols: int, rows: int, device: Any, seed: int = 0, chain: samplers.Chain | None = None
+) -> dict[str, partial[Any]]:
     """Every distinct program of some servers that together reach all of `programs`, by name.
 
-    Each has about `rows` rows of bf16 logits.
+    Each has about `rows` rows of bf16 logits. Those for users' samplers need a `chain`.
     """
     import torch
 
@@ -192,8 +238,11 @@ def shipped(cols: int, rows: int, device: Any, seed: int = 0) -> dict[str, parti
         "random drafts": (drafting, 20, Drafts(logits, None)),
         "scaled drafts": (unusual, 20, Drafts(logits[:, : cols - cols // 64], mapping)),
     }
+    if chain is not None:
+        servers["samplers"] = plain._replace(chain=chain), 20, None
+        servers["samplers and drafts"] = drafting._replace(chain=chain), 20, Drafts(logits, None)
     tables = empty_tables(logits)
-    examples = {each: Example(logits, tables, each, rows, seed) for each in (0, 3)}
+    examples = {each: Example(logits, tables, each, rows, seed, chain) for each in (0, 3)}
     distinct: dict[str, tuple[str, partial[Any]]] = {}
     for kind, (server, max_logprobs, drafts) in servers.items():
         forms, example = Forms(server, max_logprobs, cols), examples[server.max_drafts]

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from samp._check.rows import hard_rows
+from samp._engines import samplers
 from samp._engines.vllm.programs import SETTINGS, Drafts, Requests, Rows, Staged, Tables, views_of
 
 # What each request asks for, beside its filters. The first rows are the most telling, so they keep
@@ -43,7 +44,7 @@ class Verifiable(NamedTuple):
 def empty_tables(logits: Any) -> Tables:
     """With vLLM's types and widths, for where there is no vLLM."""
     cols = logits.shape[1]
-    widths = SETTINGS.itemsize // 4, cols, -(-cols // 32), 1024, 1024, 1024, 128, 256
+    widths = SETTINGS.itemsize // 4, cols, -(-cols // 32), 1024, 1024, 1024, 128, 256, 2048
     words, *others = (logits.new_zeros((1, each), dtype=torch.int32) for each in widths)
     tables = Tables(*views_of(words), *others)
     return tables._replace(biases=tables.biases.float())
@@ -55,7 +56,15 @@ class Example:
     `logits` and `like` give only types, widths and strides, so that the same kernels serve both.
     """
 
-    def __init__(self, logits: Any, like: Tables, max_drafts: int, count: int, seed: int) -> None:
+    def __init__(
+        self,
+        logits: Any,
+        like: Tables,
+        max_drafts: int,
+        count: int,
+        seed: int,
+        chain: samplers.Chain | None = None,
+    ) -> None:
         count, cols = max(count, len(_KINDS)), logits.shape[1]
         self._stride = max(logits.stride(0), cols)
         self._device, self._max_drafts = logits.device, max_drafts
@@ -88,9 +97,18 @@ class Example:
             biases=self._tensor(biases, torch.float32),
             **{name: self._tensor(each) for name, each in ids.items()},
         )
+        if chain is not None:
+            best = self._best[np.argsort(self._slots)]
+            numbers, sets = samplers.Table.example(chain, best, cols, self._device).tensors
+            self.tables = self.tables._replace(
+                all_tokens=self._texts(best, like.all_tokens.shape[1]),
+                sampler_numbers=numbers,
+                token_sets=sets,
+            )
         self.chosen_counts = self._tensor(settings["chosen_count"].copy())
         each_row = np.arange(count)
         self.tokens = self._tensor(self._best[each_row, each_row % _BEST], torch.int64)
+        self.picked = self._tensor(np.delete(each_row, count - 2), torch.int64)
         # A step is told only how many drafts come before each row.
         self.rows = self._rows(each_row, each_row % (max_drafts + 1))
 
@@ -174,6 +192,11 @@ class Example:
         where = np.arange(count)[:, None], prompt // 32
         np.bitwise_or.at(bits, where, (1 << prompt % 32).astype(np.uint32))
         return counts, self._tensor(bits.view(np.int32))
+
+    def _texts(self, best: Any, length: int) -> Any:
+        """Each slot's best tokens, in an order that often repeats itself."""
+        places = self._chance.choice([0, 0, 0, 0, 1, 1, 2, _BEST - 1], (len(best), length))
+        return self._tensor(np.take_along_axis(best, places, 1))
 
     def _draft(self, request: Any, place: Any) -> Any:
         """Mostly the best token."""

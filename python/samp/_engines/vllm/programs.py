@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import samp
-from samp._engines import NAN_LOGIT
+from samp._engines import NAN_LOGIT, samplers
 
 _FLOATS = ("temperature", "top_p", "min_p", "repetition", "frequency", "presence")
 _INTEGERS = (
@@ -68,6 +68,15 @@ class Tables(NamedTuple):
     stop_ids: Any = None
     # Those of `logprob_token_ids`.
     chosen_ids: Any = None
+    # The prompt and the output so far, without drafts.
+    all_tokens: Any = None
+    # The tensors of a `samplers.Table`.
+    sampler_numbers: Any = None
+    token_sets: Any = None
+
+    @property
+    def for_samplers(self) -> tuple[Any, ...]:
+        return self.all_tokens, self.sampler_numbers, self.token_sets
 
 
 def views_of(words: Any) -> tuple[Any, Any, Any]:
@@ -104,6 +113,7 @@ class Server(NamedTuple):
     returns_mask: bool
     counts_nans: bool
     draft_temperature_scale: float = 1.0
+    chain: samplers.Chain | None = None
 
     @property
     def shows_filtered(self) -> bool:
@@ -116,6 +126,8 @@ class Edits(enum.IntEnum):
     NONE = 0
     PENALTIES = 1
     LISTS = 2
+    # Users' own.
+    SAMPLERS = 3
 
 
 class Form(NamedTuple):
@@ -211,6 +223,32 @@ def _apply_lists(x: Any, batch: Batch, *, may_stop_early: bool) -> Any:
     return samp.where(must_stop[:, None] & (x != math.inf), x, held_back)
 
 
+def _drafts(rows: Rows, max_drafts: int) -> Any:
+    """The newest comes first. Only `drafts_before` of them count."""
+    return samp.cat([rows.input_ids[rows.index - back][:, None] for back in range(max_drafts)], 1)
+
+
+def _latest(rows: Rows, all_tokens: Any, back: Any, max_drafts: int) -> Any:
+    """The tokens that are `back` places before each row's input, drafts included, or -1."""
+    tokens = samplers.latest(all_tokens, rows.slot, rows.positions[rows.index], back)
+    if not max_drafts:
+        return tokens
+    drafted = _drafts(rows, max_drafts).gather(1, back.expand_as(tokens))
+    return samp.where(back < rows.drafts_before[:, None], drafted, tokens)
+
+
+def _apply_samplers(
+    x: Any, rows: Rows, tables: tuple[Any, ...], chain: samplers.Chain, max_drafts: int
+) -> Any:
+    all_tokens, *tensors = tables
+    history = None
+    if chain.history:
+        history = _latest(
+            rows, all_tokens, chain.history - 1 - samp.arange(chain.history), max_drafts
+        )
+    return samplers.apply(chain, x, tensors, rows.slot, rows.positions[rows.index], history)
+
+
 def _apply_penalties(x: Any, batch: Batch, max_drafts: int) -> Any:
     rows, tables, cols = batch.rows, batch.tables, int(x.shape[1])
     repetition, frequency, presence = map(batch.setting, ("repetition", "frequency", "presence"))
@@ -219,22 +257,26 @@ def _apply_penalties(x: Any, batch: Batch, max_drafts: int) -> Any:
     slot = samp.where(is_penalised, rows.slot, -1)
     counts = fit(tables.output_counts[slot], cols)
     if max_drafts:
-        drafts = [rows.input_ids[rows.index - back][:, None] for back in range(max_drafts)]
         lengths = samp.where(is_penalised, rows.drafts_before, 0)
-        counts = counts + samp.occurrences(samp.cat(drafts, 1), cols, lengths=lengths)
+        counts = counts + samp.occurrences(_drafts(rows, max_drafts), cols, lengths=lengths)
     in_prompt = samp.unpack_bits(fit(tables.prompt_bits[slot], -(-cols // 32)), cols)
     factor = samp.where(x > 0, (1 / repetition)[:, None], repetition[:, None])
     x = samp.where(in_prompt | (counts > 0), x * factor, x)
     return x - frequency[:, None] * counts - samp.where(counts > 0, presence[:, None], 0)
 
 
-def apply_edits(logits: Any, batch: Batch, edits: Edits, max_drafts: int) -> Any:
+def apply_edits(logits: Any, batch: Batch, edits: Edits, server: Server) -> Any:
     if edits == Edits.NONE:
         return logits
     x = logits.float()
-    if edits == Edits.LISTS:
+    if edits >= Edits.LISTS:
         x = _apply_lists(x, batch, may_stop_early=False)
-    return _apply_penalties(x, batch, max_drafts)
+    x = _apply_penalties(x, batch, server.max_drafts)
+    if edits >= Edits.SAMPLERS and server.chain:
+        x = _apply_samplers(
+            x, batch.rows, batch.tables.for_samplers, server.chain, server.max_drafts
+        )
+    return x
 
 
 def _scaled(x: Any, batch: Batch) -> Any:
@@ -290,7 +332,7 @@ def step(
 ) -> Step | BareStep:
     """Draws a token for each row, unless they are `given`, and describes it."""
     batch = Batch(arguments)
-    x = apply_edits(logits, batch, form.edits, server.max_drafts)
+    x = apply_edits(logits, batch, form.edits, server)
     if given is None:
         tokens, filtered = _draw(x, batch, server, filters=form.filters)
     else:
@@ -312,6 +354,16 @@ def step(
     return Step(*bare, num_nans, scores, mask)
 
 
+@samp.jit
+def step_of_some(
+    logits: Any, picked: Any, k: Any, *arguments: Any, server: Server, form: Form
+) -> Any:
+    """A step for the rows that `picked` lists."""
+    slot, drafts_before, index, *rest = arguments
+    some = [None if each is None else each[picked] for each in (slot, drafts_before, index)]
+    return step(logits[picked], None, k, *some, *rest, server=server, form=form)
+
+
 # The stages of a step that vLLM's own code has a part in.
 
 
@@ -322,6 +374,13 @@ def edit(logits: Any, *arguments: Any, server: Server) -> Any:
     x = samp.where(batch.has(Staged.MAY_FORCE)[:, None] & x.isnan(), NAN_LOGIT, x)
     x = _apply_lists(x, batch, may_stop_early=True)
     return _apply_penalties(x, batch, server.max_drafts)
+
+
+@samp.jit
+def user_samplers(edited: Any, *arguments: Any, chain: samplers.Chain, max_drafts: int) -> Any:
+    """Takes Rows, and then `Tables.for_samplers`."""
+    count = len(Rows._fields)
+    return _apply_samplers(edited, Rows(*arguments[:count]), arguments[count:], chain, max_drafts)
 
 
 @samp.jit
@@ -414,7 +473,7 @@ def reject(
     # A row with no draft gets a draw and ends the request, so no bonus is ever taken.
     tokens = samp.reject_random(
         samp.where(has_draft, rows.input_ids[rows.index + 1], -1),
-        _with_nans_first(apply_edits(logits, batch, edits, server.max_drafts)),
+        _with_nans_first(apply_edits(logits, batch, edits, server)),
         slot,
         requests.end,
         batch.tables.seeds[slot],

@@ -13,7 +13,7 @@ import torch
 
 from samp import _engines
 from samp._check.rows import FEW
-from samp._engines import fingerprints
+from samp._engines import fingerprints, samplers
 from samp._engines.vllm import known
 from samp._engines.vllm.calls import SAMPLING, SCORING, VERIFICATION
 from samp._engines.vllm.examples import Example
@@ -27,6 +27,11 @@ _SLOWEST_FIRST = VERIFICATION, SAMPLING, SCORING
 
 
 def take_over(runner: Any) -> None:
+    sampler = getattr(runner, "sampler", None)
+    processors = [type(each).__name__ for each in getattr(sampler, "logits_processors", ())]
+    if sampler is not None and "UserSamplers" not in processors and samplers.configured():
+        cause = f"vLLM's {type(sampler).__name__} takes no logits processors"
+        raise RuntimeError(f"{samplers.VARIABLE} cannot be served: {cause}")
     _Takeover(runner).start()
 
 
@@ -139,7 +144,8 @@ class _Takeover:
 
     def _failures(self, logits: Any) -> Causes:
         sampler = self._ours[SAMPLING]
-        example = Example(logits, sampler.settings.tables, sampler.server.max_drafts, FEW, seed=0)
+        tables, server = sampler.settings.tables, sampler.server
+        example = Example(logits, tables, server.max_drafts, FEW, seed=0, chain=server.chain)
         ours = {part: self._ours[part] for part in _SLOWEST_FIRST if part in self._ours}
         by_part = {part: dict(each.example_calls(example)) for part, each in ours.items()}
         calls = {name: call for each in by_part.values() for name, call in each.items()}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Container
 from functools import cache, cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from vllm import envs
 from vllm.sampling_params import SamplingParams
@@ -12,10 +13,12 @@ from vllm.v1.worker.gpu.sample.output import SamplerOutput, SamplingMaskTensors
 from vllm.v1.worker.gpu.sample.sampler import Sampler
 
 from samp import _engines
+from samp._engines import samplers
 from samp._engines.vllm import calls
 from samp._engines.vllm.calls import SAMPLING, Calls, Forms, Needs
 from samp._engines.vllm.examples import Example
-from samp._engines.vllm.programs import Form, Mask, Rows, Server
+from samp._engines.vllm.processor import UserSamplers
+from samp._engines.vllm.programs import BareStep, Form, Mask, Rows, Server, Step
 from samp._engines.vllm.scorer import as_tensors
 from samp._engines.vllm.settings import Settings
 
@@ -64,7 +67,11 @@ class FusedSampler(Sampler):  # type: ignore[misc]
         """`warm_up` takes logits, and gives the parts whose kernels are right for them."""
         self.__dict__.update(vars(original))
         self._original, self.warm_up = original, warm_up
-        self.settings = Settings(self)
+        self._custom_processors = self.logits_processors[_BAD_WORDS + 1 :]
+        self._user_samplers = None
+        if self._custom_processors and isinstance(self._custom_processors[0], UserSamplers):
+            self._user_samplers = self._custom_processors.pop(0)
+        self.settings = Settings(self, self._user_samplers)
         self.server = Server(
             max_drafts=self.req_states.num_speculative_steps,
             scores_processed=self.logprobs_mode.startswith("processed"),
@@ -73,6 +80,7 @@ class FusedSampler(Sampler):  # type: ignore[misc]
             counts_nans=bool(self.compute_nans),
             # vLLM 0.35 has none.
             draft_temperature_scale=getattr(self.sampling_states, "draft_temperature_scale", 1.0),
+            chain=self._user_samplers and self._user_samplers.chain,
         )
         self.forms = Forms(self.server, max_logprobs, self.req_states.vocab_size)
         self.calls = Calls(self.server, self.settings.tables)
@@ -80,7 +88,6 @@ class FusedSampler(Sampler):  # type: ignore[misc]
         # Slicing takes as long as a launch.
         self.numbers = cache(lambda count: self._row_numbers[:count])
         self._vllms_warm_up = SamplingParams.for_sampler_warmup()
-        self._custom_processors = self.logits_processors[_BAD_WORDS + 1 :]
         for each in self._custom_processors:
             _engines.log_fallback("vLLM", f"the logits processor {type(each).__name__}")
 
@@ -92,6 +99,8 @@ class FusedSampler(Sampler):  # type: ignore[misc]
     def add_request(self, req_idx: int, sampling_params: Any) -> None:
         super().add_request(req_idx, sampling_params)
         self.settings.read(req_idx)
+        if self._user_samplers and self._user_samplers.is_used[req_idx]:
+            self.settings.add_need(req_idx, Needs.SAMPLERS)
         budgets, traces = self.thinking_budget_state, self.trace_replay_state
         unfused = {
             "bad words": self.logits_processors[_BAD_WORDS].num_bad_words.np[req_idx],
@@ -113,10 +122,13 @@ class FusedSampler(Sampler):  # type: ignore[misc]
     def __call__(self, logits: Any, input_batch: Any) -> Any:
         if SAMPLING not in self.warm_up(logits):
             return self._original(logits, input_batch)
-        form, k, columns = self.plan(input_batch.idx_mapping_np)
+        form, k, columns, special = self.plan(input_batch.idx_mapping_np)
         if form is None or logits.shape[0] != input_batch.num_reqs:
             return super().__call__(logits, input_batch)
-        step = self.calls.step(logits, None, k, rows_of(input_batch), form)()
+        if special is None:
+            step = self.calls.step(logits, None, k, rows_of(input_batch), form)()
+        else:
+            step = self.split_step(logits, input_batch, k, form, special, lengths=1)
         return SamplerOutput(
             step.tokens,
             step.scores and as_tensors(step.scores, columns, None),
@@ -126,21 +138,45 @@ class FusedSampler(Sampler):  # type: ignore[misc]
             step.mask and mask_tensors(step.mask, logits.shape[1]),
         )
 
-    def plan(self, slots: Any) -> tuple[Form | None, int, int]:
-        """The form, or None for stages; how many best tokens are asked for; the longest list."""
-        needs = self.settings.needs(slots)
+    def plan(self, slots: Any) -> tuple[Form | None, int, int, Form | None]:
+        """The form, or None for stages; how many best tokens are asked for; the longest list; and
+        the form for the rows with SPECIAL needs, if there are any."""
+        needs, forms = self.settings.needs(slots), self.forms
         if needs & Needs.STAGES:
-            return None, 0, 0
+            return None, 0, 0, None
+        form = forms.by_needs[needs & Needs.ORDINARY]
+        special = forms.special_for(needs) if needs & Needs.SPECIAL else None
         if not needs & Needs.LOGPROBS:
-            return self.forms.by_needs[needs], 0, 0
+            return form, 0, 0, special
         if needs & Needs.CHOSEN_IDS:
             k, chosen = self.get_logprobs_dims(slots)
         else:
             k, chosen = self.settings.most_logprobs(slots), 0
-        top = self.forms.top_for(k)
-        if top == self.forms.tops[0] and not chosen:
-            return self.forms.by_needs[needs], k, k
-        return None if top is None else self.forms.widest(top), k, max(k, chosen)
+        top = forms.top_for(k)
+        if top is None or (special and top != special.top):
+            return None, 0, 0, None
+        return forms.widest(top) if chosen or top != form.top else form, k, max(k, chosen), special
+
+    def split_step(
+        self, logits: Any, batch: Any, k: int, form: Form, special: Form, lengths: Any
+    ) -> Step | BareStep:
+        """Rows without SPECIAL needs take their usual form, since the other is slowest for them.
+
+        `lengths` is how many rows each request has, or None if only the device knows.
+        """
+        rows = rows_of(batch)
+        is_special = self.settings.which_need(batch.idx_mapping_np, Needs.SPECIAL)
+        if lengths is None or is_special.all():
+            return self.calls.step_of_some(logits, self.numbers(len(logits)), k, rows, special)()
+        step = self.calls.step(logits, None, k, rows, form)()
+        picked = samplers.sent(np.flatnonzero(is_special.repeat(lengths)), logits.device)
+        some = self.calls.step_of_some(logits, picked, k, rows, special)()
+        step.tokens.index_copy_(0, picked, some.tokens)
+        for wholes, parts in (step.scores, some.scores), (step.mask, some.mask):
+            for whole, part in zip(wholes, parts, strict=True) if wholes and parts else ():
+                # A list of scores may be the shorter in the usual form.
+                whole.index_copy_(0, picked, part[:, : whole.shape[1]] if part.ndim == 2 else part)
+        return step
 
     def example_calls(self, example: Example) -> calls.Named:
         return calls.sampling(self.forms, example)

@@ -14,7 +14,7 @@ from samp._engines.vllm.programs import SETTINGS, Staged, Tables, views_of
 
 
 class Settings:
-    def __init__(self, sampler: Any) -> None:
+    def __init__(self, sampler: Any, user_samplers: Any) -> None:
         self._sampler = sampler
         slots = sampler.req_states.max_num_reqs
         self._rows = np.zeros(slots, SETTINGS)
@@ -34,7 +34,11 @@ class Settings:
             biases=lists.logit_bias.gpu,
             stop_ids=lists.stop_token_ids.gpu,
             chosen_ids=sampler.logprob_token_ids_state.token_ids.gpu,
+            all_tokens=sampler.req_states.all_token_ids.gpu,
         )
+        if user_samplers is not None:
+            numbers, sets = user_samplers.table.tensors
+            self.tables = self.tables._replace(sampler_numbers=numbers, token_sets=sets)
 
     def read(self, slot: int) -> None:
         """Takes what vLLM has noted of a new request."""
@@ -91,6 +95,9 @@ class Settings:
         for each in set(self._needs.take(slots).tobytes()):
             combined |= each
         return combined
+
+    def which_need(self, slots: Any, need: int) -> Any:
+        return (self._needs.take(slots) & need) != 0
 
     def most_logprobs(self, slots: Any) -> int:
         """Where some slot needs LOGPROBS, and none CHOSEN_IDS."""

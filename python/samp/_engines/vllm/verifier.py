@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from vllm.v1.worker.gpu.sample.logits_processor.interface import LogitsContext
 from vllm.v1.worker.gpu.sample.output import SamplerOutput
@@ -43,16 +44,23 @@ class FusedVerifier(RejectionSampler):  # type: ignore[misc]
         sampler, calls, batch = self.sampler, self.sampler.calls, input_batch
         if VERIFICATION not in sampler.warm_up(logits):
             return self._original(logits, batch, draft_logits)
-        form, k, columns = sampler.plan(batch.idx_mapping_np)
-        if form is None:
+        form, k, columns, special = sampler.plan(batch.idx_mapping_np)
+        if form is None or (
+            special and draft_logits is not None and not sampler.forms.special_drafted
+        ):
             return super().__call__(logits, batch, draft_logits)
 
         rows, requests = rows_of(batch), self._requests(batch.idx_mapping, batch.cu_num_logits)
         if draft_logits is None:
-            step = calls.step(logits, None, k, rows, form)()
+            if special is None:
+                step = calls.step(logits, None, k, rows, form)()
+            else:
+                is_stale = self.enable_adaptive_verification
+                lengths = None if is_stale else np.diff(batch.cu_num_logits_np)
+                step = sampler.split_step(logits, batch, k, form, special, lengths)
             verdict = calls.accept(step.tokens, requests, rows)()
         else:
-            verdict = self._reject(logits, draft_logits, requests, rows, form.edits)
+            verdict = self._reject(logits, draft_logits, requests, rows, (special or form).edits)
             describing = sampler.forms.describing(form.top)
             if describing is None:
                 return SamplerOutput(verdict.tokens, None, None, *verdict[1:])
