@@ -1,14 +1,15 @@
 """`model.generate(..., custom_generate=samp.transformers.generate)`; see docs/engines.md."""
 
+import contextlib
 import inspect
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from samp import _engines
 
 __all__ = ["generate"]
 
 
-def generate(
+def _generate(
     model: Any,
     input_ids: Any,
     logits_processor: Any,
@@ -18,10 +19,10 @@ def generate(
     **model_kwargs: Any,
 ) -> Any:
     """The decoding method that `model.generate` calls, with samp in place of its processors."""
-    from samp._engines.transformers import start_up
-
     try:
         from transformers.generation.utils import GENERATION_MODES_MAPPING, GenerationMixin
+
+        from samp._engines.transformers import start_up
 
         withheld = _withheld_arguments(model)
     except (AttributeError, ImportError, KeyError) as error:
@@ -29,6 +30,8 @@ def generate(
             f"samp can neither run with this Transformers nor hand the call back ({error!r}); "
             "call generate without custom_generate"
         ) from error
+    for name in model_kwargs.keys() & {"tokenizer", "assistant_tokenizer"}:
+        withheld[name] = model_kwargs.pop(name)
     mode = generation_config.get_generation_mode(withheld.get("assistant_model"))
     name, description = GENERATION_MODES_MAPPING[mode], mode.value.replace("_", " ")
     if "/" in name:
@@ -49,6 +52,23 @@ def generate(
     if "inputs_tensor" in inspect.signature(method).parameters:
         withheld["inputs_tensor"] = inputs_tensor
     return method(model, *given, **withheld | model_kwargs)
+
+
+_generate.__name__ = _generate.__qualname__ = "generate"
+if TYPE_CHECKING:
+    generate = _generate
+
+
+def __getattr__(name: str) -> Any:
+    """The hooks must be in place before `model.generate` starts, but not yet at the import."""
+    if name != "generate":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    # A Transformers that they do not fit raises for stop strings by itself.
+    with contextlib.suppress(AttributeError, ImportError):
+        from samp._engines.transformers import hooks
+
+        hooks.install(_generate)
+    return _generate
 
 
 def _withheld_arguments(model: Any) -> dict[str, Any]:

@@ -20,7 +20,11 @@ from sglang.srt.runtime_context import SpawnRanks, get_spec, publish
 from sglang.srt.sampling.sampling_batch_info import SamplingBatchInfo
 from sglang.srt.sampling.sampling_params import SamplingParams
 from sglang.srt.sampling.sampling_params_pool import SamplingParamsPool
-from sglang.srt.sampling.sampling_pipeline import SamplingPipeline, VerifyStep
+from sglang.srt.sampling.sampling_pipeline import (
+    SamplingPipeline,
+    VerifyStep,
+    _adjust_before_watermark,
+)
 from sglang.srt.sampling.verify_rows import VerifyRows
 from sglang.srt.server_args import ServerArgs
 from sglang.srt.speculative import eagle_utils
@@ -61,7 +65,7 @@ def request(settings, **options):
     return made
 
 
-def random_request(choose, **settings):
+def random_settings(choose):
     choices = {
         "temperature": [0, 0, 1, 0.3, 1.7],
         "top_k": [-1, -1, 5, 100],
@@ -74,13 +78,17 @@ def random_request(choose, **settings):
         "logit_bias": [None, {"7": 6.0, "9": -100.0}],
         "sampling_seed": [None, None, None, 5],
     }
+    return {name: choose(each) for name, each in choices.items()}
+
+
+def random_request(choose, **settings):
     options = {
         "top_logprobs_num": [0, 0, 0, 1, 5, 32, 33, VOCABULARY],
         "token_ids_logprob": [None, None, [], [0, 9, 199]],
     }
     logprobs = {name: choose(each) for name, each in options.items()}
     return request(
-        {name: choose(each) for name, each in choices.items()} | settings,
+        random_settings(choose) | settings,
         return_sampling_mask=choose([False, True]),
         sampling_logprobs_mode=choose(["selected", "support"]),
         filler_seed=choose(range(2**62)),
@@ -129,11 +137,18 @@ class Batch:
         )
 
 
-def decode(sampler, fields, logits):
-    """The whole pipeline. samp leaves the logits as the earlier stages made them."""
+def decode(sampler, fields, logits, **options):
+    """The whole pipeline."""
     output = LogitsProcessorOutput(next_token_logits=logits.clone())
     pipeline = SamplingPipeline(sampler=sampler, watermark=None)
-    return pipeline.sample(output, fields, observer=None, graph_token_ids=None), output
+    return pipeline.sample(output, fields, observer=None, graph_token_ids=None, **options), output
+
+
+def after_stages(fields, logits):
+    """What SGLang's own penalties, grammars and biases make of the logits."""
+    logits = logits.clone()
+    _adjust_before_watermark(logits, fields.sampling_info)
+    return logits
 
 
 def call(sampler, fields, logits, **keywords):

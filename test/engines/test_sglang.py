@@ -2,9 +2,10 @@
 
 import math
 import random
+import runpy
 
 import pytest
-from sglang_support import VOCABULARY, torch
+from sglang_support import ROOT, VOCABULARY, torch
 
 # isort: split
 import sglang_batches as batches
@@ -14,10 +15,15 @@ from sglang.srt.environ import envs
 from sglang.srt.layers import logprob_processor
 from sglang.srt.layers import sampler as sampler_module
 from sglang.srt.layers.logits_processor import LogitsProcessorOutput
-from sglang.srt.runtime_context import get_exec
+from sglang.srt.runtime_context import get_exec, get_spec
 from sglang.srt.sampling.grammar_mask import build_grammar_mask
-from sglang.srt.speculative import eagle_utils
+from sglang.srt.sampling.logit_bias import LogitBiasRows
+from sglang.srt.sampling.penalties import PenaltyRows
+from sglang.srt.sampling.sampling_pipeline import VerifyStep, _adjust_before_watermark
+from sglang.srt.sampling.verify_rows import VerifyRows
+from sglang.srt.speculative import dflash_utils, eagle_utils, spec_utils
 from sglang.srt.speculative.adaptive_spec_params import resolve_candidate_steps_from_config
+from sglang.srt.utils.common import fast_topk
 from sglang_batches import (
     Batch,
     call,
@@ -32,6 +38,7 @@ from sglang_batches import (
 
 import samp
 from samp import _engines
+from samp._engines.sglang import parts, pipeline
 
 FILTERS = [
     {},
@@ -123,6 +130,16 @@ def assert_same_step(ours, theirs, fields, logits, **keywords):
         assert_close(found.next_token_logprobs, wanted)
 
 
+def assert_same_edits(ours, fields, logits, edited):
+    """samp's whole step gives what its sampler alone gives after SGLang's stages."""
+    with torch.random.fork_rng(devices=[]):
+        wanted, expected = call(ours, fields, edited)
+    tokens, found = decode(ours, fields, logits)
+    assert (tokens.dtype, tokens.tolist()) == (wanted.dtype, wanted.tolist())
+    assert_same_logprobs(found, expected)
+    return tokens
+
+
 def test_the_plugin_replaces_the_sampler(ours):
     assert type(ours).__module__.startswith("samp._engines.sglang")
 
@@ -146,11 +163,53 @@ def test_requests_join_and_leave(ours, theirs, settings):
             batch.leave(each)
         count = generator.choice([1, 1, 2, 6])
         batch.join([random_request(generator.choice, **settings) for _ in range(count)])
-        fields = batch.fields()
-        tokens, output = decode(ours, fields, logits_of(len(batch.requests)))
-        assert_same_step(ours, theirs, fields, output.next_token_logits)
+        fields, logits = batch.fields(), logits_of(len(batch.requests))
+        edited = batches.after_stages(fields, logits)
+        tokens = assert_same_edits(ours, fields, logits, edited)
+        assert_same_step(ours, theirs, fields, edited)
         for each, token in zip(batch.requests, tokens.tolist(), strict=True):
             each.output_ids.append(token)
+
+
+@pytest.mark.parametrize("settings", [{"temperature": 0}, {}])
+def test_penalties_and_biases_join_the_samplers_launch(ours, monkeypatch, settings):
+    generator, batch, changed = random.Random(4), Batch(), 0
+    for step in range(30):
+        if step % 3 == 0:
+            for each in [each for each in batch.requests if generator.random() < 0.3]:
+                batch.leave(each)
+            stops = {"stop_token_ids": generator.sample(range(9), step // 4), **settings}
+            joining = [batches.random_settings(generator.choice) | stops for _ in range(3)]
+            batch.join([request(each) for each in joining])
+        fields, logits = batch.fields(), logits_of(len(batch.requests)) / 3
+        # So few tokens that they repeat, and some of them below zero.
+        logits[:, 10:] -= 20
+        edited = batches.after_stages(fields, logits)
+        changed += (edited.argmax(-1) != logits.argmax(-1)).sum()
+        with monkeypatch.context() as patch:
+            patch.delattr(PenaltyRows, "apply")
+            patch.delattr(LogitBiasRows, "apply")
+            patch.setattr(pipeline, "programs", None)
+            tokens = assert_same_edits(ours, fields, logits, edited)
+        for each, token in zip(batch.requests, tokens.tolist(), strict=True):
+            each.output_ids.append(token)
+    assert changed > 50
+    tables = fields.sampling_info.penalties.pool.live_tables()
+    for each in batch.requests:
+        if each.penalty_index is not None:
+            counts = torch.tensor(each.output_ids).bincount(minlength=VOCABULARY)
+            assert tables.counts[each.penalty_index].tolist() == counts.tolist()
+
+
+def test_too_many_biases_stay_with_sglang(ours, caplog):
+    settings = {"logit_bias": {"7": 30.0, "8": 20.0}, "repetition_penalty": 2, "temperature": 0}
+    batch = Batch([request(settings)])
+    for _ in range(3):
+        fields, logits = batch.fields(), logits_of(1)
+        # The vocabulary is too small for so many.
+        fields.sampling_info.logit_bias.most = 513
+        assert_same_edits(ours, fields, logits, batches.after_stages(fields, logits))
+    assert fallbacks(caplog) == ["more than 512 biases of a request"]
 
 
 @pytest.mark.parametrize("settings", FILTERS)
@@ -373,6 +432,154 @@ def test_logprobs_of_accepted_drafts(seed):
     logprob_processor.compute_spec_logprobs.__wrapped__(fields, expected, logits, tokens, 3)
     assert_close(found.next_token_logprobs, expected.next_token_logprobs)
     assert_same_logprobs(found, expected)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"temperature": 0.8}, {"top_k": 3, "top_p": 0.7, "min_p": 0.2}]
+)
+def test_dflashs_blocks(monkeypatch, settings):
+    count, logits = 60, narrow_logits(3)
+    info, draft = Batch([request(settings) for _ in range(count)]).info(), logits.argmax(-1).roll(1)
+    p = kept(logits, Batch([request(settings) for _ in CHAIN]).info())[:, :3]
+    # By how many drafts pass, and the token after them.
+    reached = torch.stack([torch.tensor(1.0), p[0, draft[1]], p[0, draft[1]] * p[1, draft[2]]])
+    expected = reached[:, None] * p
+    expected[[0, 1], draft[1:]] = 0
+    given = {"candidates": draft.repeat(count, 1), "next_token_logits": logits.repeat(count, 1)}
+
+    def outcomes_of(verifier):
+        passed, last = verifier(**given, sampling_info=info, max_top_k=3, uniform_top_k_value=None)
+        assert (passed.dtype, last.dtype) == (torch.int32, torch.int64)
+        return (passed * 3 + last).bincount(minlength=9)
+
+    monkeypatch.setattr(parts, "taken", set(parts.taken))
+    with get_spec().override(speculative_algorithm="DFLASH"):
+        sampler_module.create_sampler()
+    verifier = dflash_utils.compute_dflash_sampling_correct_drafts_and_bonus
+    assert_drawn_from(sum(outcomes_of(verifier) for _ in range(5)), expected)
+    # Its filters need a GPU.
+    if not info.facts.truncates:
+        kernel = target_only_sampling.tree_speculative_sampling_target_only_triton
+        monkeypatch.setattr(dflash_utils, "tree_speculative_sampling_target_only", kernel)
+        monkeypatch.setattr(dflash_utils, "_DFLASH_SAMPLING_VERIFY_AVAILABLE", True)
+        assert_drawn_from(outcomes_of(verifier.__wrapped__), expected)
+
+
+@pytest.mark.parametrize(("rows", "k"), [(5, 9), (5, 40), (5, 0), (0, 9)])
+def test_the_best_tokens_of_a_prompt(monkeypatch, rows, k):
+    logits = logits_of(rows)
+    given = logits, k, logprob_processor.compute_row_log_normalizer(logits), None
+    expected = logprob_processor._top_logprobs.__wrapped__(*given)
+    if k:
+        monkeypatch.setattr(torch.Tensor, "topk", None)
+    torch.testing.assert_close(logprob_processor._top_logprobs(*given), expected, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("cols", [VOCABULARY, 70])
+def test_the_drafters_best_tokens(monkeypatch, cols):
+    logits, info = logits_of(9)[:, :cols], Batch([request({})]).info()
+    expected = fast_topk(spec_utils.renorm_draft_probs.__wrapped__(logits, info, False), 4, dim=-1)
+    monkeypatch.setattr(parts, "taken", set(parts.taken))
+    monkeypatch.delattr(spec_utils, "sampling_softmax")
+    with speculating(nodes=6, steps=2, speculative_eagle_topk=4):
+        for rows in 9, 0:
+            found = fast_topk(spec_utils.renorm_draft_probs(logits[:rows], info, False), 4, dim=-1)
+            torch.testing.assert_close(tuple(found), tuple(each[:rows] for each in expected))
+
+
+# Users' samplers
+
+EXAMPLES = ROOT / "examples" / "samplers.py"
+HISTORY = 64
+DRY = {"dry.multiplier": 0.8, "dry.base": 1.75, "dry.allowed": 1, "dry.breakers": [2]}
+
+
+@pytest.fixture
+def by_hand(monkeypatch):
+    """Turns the samplers on, and gives what they make of a row in plain PyTorch."""
+    monkeypatch.setenv("SAMP_SAMPLERS", f"{EXAMPLES}:dry,{EXAMPLES}:top_n_sigma")
+    monkeypatch.setenv("SAMP_SAMPLER_HISTORY", str(HISTORY))
+    monkeypatch.setattr(parts, "taken", set(parts.taken))
+    sampler_module.create_sampler()
+    functions = runpy.run_path(str(EXAMPLES))
+
+    def apply(x, each, pending):
+        asked, x = each.sampling_params.custom_params or {}, x[None]
+        text = [-1] * HISTORY + [*each.origin_input_ids, *each.output_ids, *pending]
+        if "dry.base" in asked:
+            breakers = torch.arange(VOCABULARY) == 2
+            x = functions["dry"](x, torch.tensor([text[-HISTORY:]]), breakers, 0.8, 1.75, 1)
+        return functions["top_n_sigma"](x, asked.get("top_n_sigma.n", 0))[0]
+
+    return apply
+
+
+def user_request(generator, **settings):
+    asked = generator.choice([None, DRY, {"top_n_sigma.n": 0.2}, DRY | {"top_n_sigma.n": 0.3}])
+    settings = batches.random_settings(generator.choice) | {"custom_params": asked} | settings
+    logprobs = {"return_logprob": generator.random() < 0.1, "top_logprobs_num": 2}
+    made = request(settings, filler_seed=generator.getrandbits(60), **logprobs)
+    made.output_ids.extend(generator.choices(range(4), k=generator.choice([0, 9, 90])))
+    return made
+
+
+@pytest.mark.parametrize("settings", [{"temperature": 0}, {"sampling_seed": 3, "top_k": 9}])
+def test_users_samplers_in_mixed_traffic(ours, by_hand, settings):
+    generator, batch, changed = random.Random(5), Batch(slots=200), 0
+    for _ in range(25):
+        for each in [each for each in batch.requests if generator.random() < 0.5]:
+            batch.leave(each)
+        batch.join([user_request(generator, **settings) for _ in range(generator.choice([1, 3]))])
+        fields, logits = batch.fields(), narrow_logits(len(batch.requests))
+        # With overlap, the last token has not reached the request yet.
+        pending = [generator.choices(range(3), k=generator.randrange(2)) for _ in batch.requests]
+        before = batches.after_stages(fields, logits)
+        edited = torch.stack(list(map(by_hand, before, batch.requests, pending)))
+        wanted, expected = call(ours, fields, edited)
+        tokens, found = decode(ours, fields, logits, uncommitted_output_ids=pending)
+        assert (tokens.dtype, tokens.tolist()) == (wanted.dtype, wanted.tolist())
+        assert_same_logprobs(found, expected)
+        changed += (tokens != call(ours, fields, before)[0]).sum()
+    assert changed > 5
+
+
+def test_users_samplers_see_each_nodes_drafts(by_hand):
+    generator = random.Random(6)
+    batch = Batch([user_request(generator) for _ in range(12)])
+    fields, logits, draft = batch.fields(), narrow_logits(12 * 6), torch.randint(3, (12, 6))
+    tree = trees([TREE] * 12, draft, fields.seq_lens, 2)
+    paths = [
+        each[nodes].tolist() for each in draft for nodes in ([], [1], [2], [1, 3], [1, 4], [2, 5])
+    ]
+    rows = VerifyRows.tree(tree, full_mask=False)
+    step = VerifyStep(batch=fields, rows=rows, watermark=None)
+    assert step.needs_host_tree
+    found, _ = step._run_stages(logits.clone(), grammar_mask=None, uncommitted_output_ids=paths)
+    _adjust_before_watermark(logits, fields.sampling_info, rows=rows)
+    requests = [each for each in batch.requests for _ in TREE]
+    expected = torch.stack(list(map(by_hand, logits, requests, paths)))
+    assert not torch.equal(expected, logits)
+    torch.testing.assert_close(found, expected)
+
+
+@pytest.mark.usefixtures("by_hand")
+def test_bad_arguments_fail_one_request():
+    with pytest.raises(ValueError, match=r"the request lacks dry\.base"):
+        request({"custom_params": {"dry.multiplier": 1}})
+    with pytest.raises(ValueError, match="beam search cannot use a sampler"):
+        request({"custom_params": DRY, "beam_width": 2})
+    unverified, other = request({}), request({"custom_params": {"theirs": 1}})
+    unverified.sampling_params.custom_params = {"top_n_sigma.n": "one"}
+    assert not Batch([unverified, other]).info().facts.edits_logits
+    assert "expected a finite number" in unverified.to_finish.message
+    assert other.to_finish is None
+
+
+@pytest.mark.usefixtures("by_hand")
+def test_samplers_that_cannot_be_served_stop_the_server():
+    refused = pytest.raises(_engines.StrictError, match=r"SAMP_SAMPLERS is set.*UNO")
+    with get_spec().override(speculative_algorithm="UNO"), refused:
+        sampler_module.create_sampler()
 
 
 # NaN

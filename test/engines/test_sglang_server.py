@@ -2,16 +2,18 @@
 
 import json
 import os
+import runpy
 import signal
 import socket
 import subprocess
 import sys
 import time
+import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from sglang_support import FOLDER, SERVER_ARGUMENTS, save_model, torch
+from sglang_support import FOLDER, ROOT, SERVER_ARGUMENTS, save_model, torch
 
 import samp
 
@@ -19,6 +21,8 @@ PROMPT = [5, 17, 60]
 LOG = FOLDER / "server.log"
 # The server's logits differ from the model's by rounding, which can swap two tokens this close.
 NEAR_TIE = 1e-4
+EXAMPLES = ROOT / "examples" / "samplers.py"
+SAMPLERS = {"SAMP_SAMPLERS": f"{EXAMPLES}:dry,{EXAMPLES}:top_n_sigma", "SAMP_SAMPLER_HISTORY": "64"}
 
 
 def is_listening(port):
@@ -49,7 +53,9 @@ def generate(model):
             return json.load(reply)
 
     with LOG.open("w") as log:
-        server = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+        server = subprocess.Popen(
+            command, stdout=log, stderr=log, start_new_session=True, env=os.environ | SAMPLERS
+        )
     try:
         deadline = time.monotonic() + 600
         while not is_listening(port):
@@ -120,7 +126,37 @@ def test_a_seeded_request_gets_samps_tokens(generate, model):
     assert tokens == expected.tokens.tolist()
 
 
-def test_sglangs_own_stages_come_first(generate, model):
+def test_a_prompts_logprobs(generate, model):
+    reply = generate(
+        {"max_new_tokens": 1}, return_logprob=True, logprob_start_len=0, top_logprobs_num=20
+    )
+    with torch.no_grad():
+        expected = model(torch.tensor([PROMPT])).logits[0, :-1].log_softmax(-1)
+    for top, each in zip(reply["meta_info"]["input_top_logprobs"][1:], expected, strict=True):
+        values, ids, _ = map(list, zip(*top, strict=True))
+        assert_are_best(ids, each, 20)
+        assert values == pytest.approx(each[ids].tolist(), abs=1e-4)
+
+
+def test_a_users_sampler(generate, model):
+    dry = runpy.run_path(str(EXAMPLES))["dry"]
+    asked = {"dry.multiplier": 9, "dry.base": 2, "dry.allowed": 0}
+    settings = {"temperature": 0, "max_new_tokens": 60}
+    with ThreadPoolExecutor(2) as pool:
+        replies = pool.map(generate, [settings, settings | {"custom_params": asked}])
+        plain, tokens = (each["output_ids"] for each in replies)
+    assert plain == logits_along(model, plain).argmax(-1).tolist() != tokens
+    history = torch.tensor([-1] * (64 - len(PROMPT)) + PROMPT + tokens[:-1]).unfold(0, 64, 1)
+    logits = logits_along(model, tokens)
+    expected = dry(logits, history, torch.zeros(logits.shape[1], dtype=torch.bool), 9.0, 2, 0)
+    assert tokens == expected.argmax(-1).tolist()
+    with pytest.raises(urllib.error.HTTPError) as refused:
+        generate({"custom_params": {"dry.base": 2}})
+    assert refused.value.code == 400
+    assert "lacks dry.multiplier" in refused.value.read().decode()
+
+
+def test_biases_and_penalties(generate, model):
     settings = {"temperature": 0, "logit_bias": {"9": 100}, "frequency_penalty": 2}
     assert generate(settings)["output_ids"] == [9] * 12
     tokens = generate(settings | {"logit_bias": None})["output_ids"]

@@ -22,9 +22,9 @@ from sglang.srt.speculative import eagle_utils
 
 from samp import _engines
 from samp._engines.sglang import hooks, parts, programs, start_up, watched
-from samp._engines.sglang.parts import LOGPROBS, SAMPLING, VERIFICATION
+from samp._engines.sglang.parts import EDITS, LOGPROBS, SAMPLING, VERIFICATION
 
-EVERYTHING = {SAMPLING, VERIFICATION, LOGPROBS}
+EVERYTHING = {SAMPLING, EDITS, VERIFICATION, LOGPROBS}
 ALL_THREE = "sampling, verification and log-probabilities"
 
 
@@ -138,14 +138,15 @@ def test_no_hook_acts_if_sglang_fails_to_apply_one(assert_takes, monkeypatch):
             "layers/logprob_processor.py",
             "gathered_logits / temperatures",
             "gathered_logits",
-            {SAMPLING, VERIFICATION},
+            {SAMPLING, EDITS, VERIFICATION},
             [LOGPROBS],
         ),
+        ("sampling/penalties.py", "value=-1", "value=-2", EVERYTHING - {EDITS}, [EDITS]),
         (
             "arg_groups/fields/spec.py",
             "    speculative_token_map:",
             "    draft_temperature: float = 1.0\n    speculative_token_map:",
-            {SAMPLING, LOGPROBS},
+            {SAMPLING, EDITS, LOGPROBS},
             [VERIFICATION],
         ),
         (
@@ -185,19 +186,23 @@ def test_an_old_gpu(assert_takes, monkeypatch):
         ("draw", replacing(5, lambda top_p: top_p if top_p is None else top_p + 1), SAMPLING),
         ("draw_at_nodes", replacing(6, torch.ones_like), VERIFICATION),
         ("logprobs", replacing(1, torch.ones_like), LOGPROBS),
+        # No token was seen, no request is too short, or none has a bias.
+        ("edit_and_draw", replacing(2, torch.zeros_like), EDITS),
+        ("edit_and_choose", replacing(7, torch.zeros_like), EDITS),
+        ("edit", replacing(12, torch.zeros_like), EDITS),
         # No node has a child.
         ("walk", replacing(3, lambda links: torch.full_like(links, -1)), VERIFICATION),
     ],
 )
 def test_a_wrong_kernel(assert_takes, monkeypatch, program, spoil, part):
     plant(monkeypatch, getattr(programs, program), spoil)
-    assert_takes(EVERYTHING - {part}, [part], "is wrong")
+    assert_takes(EVERYTHING - {part, EDITS if part == SAMPLING else None}, [part], "is wrong")
 
 
 def test_a_kernel_that_does_not_compile(assert_takes, monkeypatch):
     plant(monkeypatch, programs.reject, replacing(1, lambda request: request.float()))
     rejects = {"speculative_use_rejection_sampling": True}
-    assert_takes({SAMPLING, LOGPROBS}, [VERIFICATION], "does not compile", **rejects)
+    assert_takes({SAMPLING, EDITS, LOGPROBS}, [VERIFICATION], "does not compile", **rejects)
 
 
 @pytest.mark.usefixtures("_without_kernels")

@@ -1,8 +1,10 @@
 """`model.generate` with and without samp."""
 
+import contextlib
 import functools
 import math
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -14,9 +16,17 @@ from checks import assert_drawn_from, fallbacks, plant, replacing, run_manual
 import samp
 import samp.transformers
 from samp import _engines
+from samp._check.trial import Trial
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
+
+from samp._engines.transformers import admission, calls, programs, start_up  # noqa: E402
+
+# In older releases they loop over their words, and are left to Transformers.
+SEQUENCES = ["SequenceBiasLogitsProcessor", "NoBadWordsLogitsProcessor"] * (
+    "multi_token_biases" not in vars(transformers.NoBadWordsLogitsProcessor([[1]]))
+)
 
 VOCABULARY = 200
 SAMP = {"custom_generate": samp.transformers.generate}
@@ -33,19 +43,14 @@ def small_gpt2(seed):
 
 @pytest.fixture(scope="module", params=["cpu", "cuda"])
 def model(request):
-    from samp._engines.transformers import start_up
-
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("no CUDA device")
-    model = small_gpt2(0).to(request.param)
-    start_up.warm_up(VOCABULARY, model.device)
-    assert start_up.why_not_kernels(VOCABULARY, model.device) is None
-    return model
+    return small_gpt2(0).to(request.param)
 
 
 @pytest.fixture
 def generate(model):
-    """Three prompts, one of them padded. Nothing may compile."""
+    """Three prompts, one of them padded."""
     prompts = torch.tensor([[5, 17, 60, 17], [1, 1, 8, 9], [90, 3, 3, 4]], device=model.device)
 
     def run(rows=slice(None), **settings):
@@ -54,9 +59,19 @@ def generate(model):
 
     torch.manual_seed(0)
     _engines.log_fallback.cache_clear()
-    samp.set_strict(True)
-    yield run
-    samp.set_strict(False)
+    admission._forms.clear()
+    return run
+
+
+@contextlib.contextmanager
+def nothing_compiles(monkeypatch):
+    """Nor is anything traced."""
+    before = samp.statistics()
+    with monkeypatch.context() as patch:
+        patch.setattr(samp._call.jit, "trace", lambda *_: pytest.fail("a program was traced"))
+        yield
+    after = samp.statistics()
+    assert (after.misses, after.disk_hits) == (before.misses, before.disk_hits)
 
 
 def processors(*each):
@@ -76,14 +91,17 @@ EDITS = [
     ({"suppress_tokens": range(50, 150), "begin_suppress_tokens": [*range(40), 999]}, []),
     ({"repetition_penalty": 1.3, "renormalize_logits": True}, []),
     (processors(transformers.RepetitionPenaltyLogitsProcessor(2.0, prompt_ignore_length=6)), []),
+    ({"repetition_penalty": 0.5, "no_repeat_ngram_size": 2, "min_new_tokens": 3}, []),
     (
-        {"repetition_penalty": 0.5, "no_repeat_ngram_size": 2, "min_new_tokens": 3},
-        ["NoRepeatNGramLogitsProcessor"],
+        {"sequence_bias": [[[7], 9.0]], "bad_words_ids": [[7, 7], [17, 7], [2, 3, 3, 4, 7, 3, 7]]},
+        SEQUENCES,
     ),
     (
-        {"sequence_bias": [[[7], 4.0]], "repetition_penalty": 1.5, "bad_words_ids": [[7, 7]]},
-        ["SequenceBiasLogitsProcessor", "NoBadWordsLogitsProcessor"],
+        {"forced_eos_token_id": 9, "exponential_decay_length_penalty": (3, 1.2)}
+        | {"remove_invalid_values": True, "forced_bos_token_id": 5},
+        [],
     ),
+    (processors(transformers.AlternatingCodebooksLogitsProcessor(1, 50, 70)), []),
     ({"repetition_penalty": 1.5, **processors(favour_even)}, ["favour_even"]),
 ]
 FILTERS = [
@@ -92,10 +110,9 @@ FILTERS = [
     ({"temperature": 1.6, "top_k": 0, "top_p": 0.8}, []),
     ({"top_k": 120, "min_p": 0.1}, []),
     ({"temperature": 2.0, "top_k": 30, "top_p": 0.78, "min_p": 0.2}, []),
-    ({"top_p": 0.9, "typical_p": 0.6}, ["TypicalLogitsWarper"]),
-    ({"temperature": 1.5, "top_h": 0.7, "top_p": 0.9}, ["TopHLogitsWarper"]),
-    ({"temperature": 0.5, **processors(transformers.TopPLogitsWarper(0.9))}, []),
-    (processors(transformers.TopPLogitsWarper(0.01, min_tokens_to_keep=5)), ["TopPLogitsWarper"]),
+    ({"top_k": 0, "typical_p": 0.6, "epsilon_cutoff": 0.01, "eta_cutoff": 0.02}, []),
+    ({"temperature": 1.5, "top_h": 0.7, "top_k": 0}, []),
+    (processors(transformers.TopPLogitsWarper(0.01, min_tokens_to_keep=5)), []),
 ]
 
 
@@ -134,17 +151,140 @@ def test_each_step_draws_anew_and_the_seed_repeats(generate):
     assert len(run(1)[:, 4:].unique()) > 20
 
 
-def test_a_setting_may_change_between_steps(generate):
-    def run(**how):
-        warper = transformers.TemperatureLogitsWarper(1.0)
+def rounded(input_ids, scores):
+    return scores.round()
 
-        def heat(input_ids, scores):
+
+@pytest.mark.parametrize("top_k", [9, 70])
+def test_top_k_keeps_ties(generate, top_k):
+    settings = {"top_k": top_k, "do_sample": True, "max_new_tokens": 1, **processors(rounded)}
+    [expected] = generate(**settings, **SCORES).scores
+    assert_same_scores(generate(**settings, **SCORES, **SAMP).scores, [expected])
+    assert expected[0].isfinite().sum() > top_k
+    # The changelog's way back.
+    cut = processors(rounded, lambda ids, scores: samp.truncate(scores, top_k=top_k))
+    assert generate(**settings | cut, **SCORES, **SAMP).scores[0][0].isfinite().sum() == top_k
+    tokens = generate(slice(1), num_return_sequences=400, **settings, **SAMP)[:, -1]
+    assert_drawn_from(tokens.bincount(minlength=VOCABULARY), expected[0].softmax(-1))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"temperature": 1.6, "top_k": 0, "top_p": 0.8},
+        {"temperature": 3.0, "top_k": 30, "top_p": 0.9},
+        {"top_k": 120, "min_p": 0.001},
+    ],
+)
+def test_a_seed_gives_the_tokens_of_sample(model, generate, settings):
+    torch.manual_seed(3)
+    output = generate(
+        do_sample=True, return_dict_in_generate=True, output_logits=True, **settings, **SAMP
+    )
+    torch.manual_seed(3)
+    seeds = torch.empty(3, dtype=torch.int64, device=model.device).random_()
+    for length, logits in enumerate(output.logits, 4):
+        tokens = samp.sample(logits, seeds, length, **settings).tokens
+        assert output.sequences[:, length].tolist() == tokens.tolist()
+
+
+def test_other_lengths_and_numbers_compile_nothing(generate, monkeypatch):
+    def run(steps, n):
+        settings = {"repetition_penalty": 1 + 1 / n, "no_repeat_ngram_size": 2, "min_new_tokens": n}
+        settings |= {"exponential_decay_length_penalty": (n, 1 + 1 / n), "forced_eos_token_id": 0}
+        settings |= {"temperature": 1 / n, "top_k": 3 * n, "max_new_tokens": steps}
+        generate(do_sample=True, **settings, **SAMP)
+
+    run(2, 2)
+    with nothing_compiles(monkeypatch):
+        run(12, 5)
+
+
+def test_attributes_may_change_between_steps(model, generate, caplog, monkeypatch):
+    def run(steps, **how):
+        warper = transformers.TemperatureLogitsWarper(1.0)
+        ban = transformers.SuppressTokensLogitsProcessor([3, 4], model.device)
+        top_k = transformers.TopKLogitsWarper(60)
+
+        def change(input_ids, scores):
             warper.temperature += 0.5
+            ban.suppress_tokens[0] = scores[0].argmax()
+            top_k.top_k -= 5
             return scores
 
-        return generate(**processors(heat, warper), **SCORES, **how).scores
+        chain = processors(change, warper, ban, top_k)
+        return generate(max_new_tokens=steps, **chain, **SCORES, **how).scores
 
-    assert_same_scores(run(**SAMP), run())
+    run(1, **SAMP)
+    with nothing_compiles(monkeypatch):
+        assert_same_scores(run(10, **SAMP), run(10))
+    assert fallbacks(caplog) == ["change"]
+
+
+def test_a_static_setting_that_keeps_changing_is_left(model, generate, caplog, monkeypatch):
+    def run(**how):
+        ban = transformers.SuppressTokensLogitsProcessor([3], model.device)
+
+        def extend(input_ids, scores):
+            ban.suppress_tokens = torch.cat([ban.suppress_tokens, scores[:1].argmax(-1)])
+            return scores
+
+        return generate(**processors(extend, ban), **how)
+
+    monkeypatch.setattr(admission, "_MOST_FORMS", 2)
+    assert torch.equal(run(**SAMP), run())
+    assert fallbacks(caplog) == ["extend", "SuppressTokensLogitsProcessor"]
+    assert "compiled for 2 other settings" in caplog.text
+
+
+def test_every_listed_processor_is_fused(caplog):
+    listed = runpy.run_path(str(Path(__file__).parents[2] / "bench" / "processors.py"))
+    ids, scores = torch.ones(2, 8, dtype=torch.int64), torch.randn(2, VOCABULARY)
+    admission._forms.clear()
+    made = {name: listed["make"](name, VOCABULARY, "cpu", 8) for name in listed["NAMES"]}
+    left = {name for name, each in made.items() if not admission.step_of(each, ids, scores)}
+    assert left == set(SEQUENCES), caplog.text
+
+
+def test_the_shipped_chains_have_programs():
+    assert all(Trial.of(each).inputs for each in calls.shipped(VOCABULARY, 6, "cpu").values())
+
+
+@pytest.fixture
+def tokenizer():
+    import tokenizers
+
+    letters = {chr(ord("!") + each % 90) * (1 + each // 90): each for each in range(VOCABULARY)}
+    inner = tokenizers.Tokenizer(tokenizers.models.BPE(letters, []))
+    inner.decoder = tokenizers.decoders.Fuse()
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=inner, pad_token='"')
+
+
+def test_stop_strings(model, generate, tokenizer, caplog):
+    whole = generate(slice(1))
+    stop = tokenizer.decode(whole[0, 6:8])
+    settings = {"stop_strings": [stop], "tokenizer": tokenizer}
+    found = generate(slice(1), **settings, **SAMP)
+    assert torch.equal(found, generate(slice(1), **settings))
+    assert found.shape[1] <= 8 < whole.shape[1]
+    assert torch.equal(generate(num_beams=2, **settings, **SAMP), generate(num_beams=2, **settings))
+
+    pipe = transformers.pipeline("text-generation", model, tokenizer=tokenizer, device=model.device)
+    run = functools.partial(pipe, tokenizer.decode(whole[0, :4]), do_sample=False, max_new_tokens=9)
+    assert run(stop_sequence=stop, **SAMP) == run(stop_sequence=stop)
+    assert run(**settings, **SAMP) == run(**settings) != run()
+    assert fallbacks(caplog) == ["beam search"]
+
+
+def test_paged_generation_says_that_it_drops_samp(model, generate, caplog, monkeypatch):
+    def refuse(*_, **__):
+        raise LookupError("paged")
+
+    monkeypatch.setattr(type(model), "continuous_batching_context_manager", refuse)
+    for how, said in ({}, []), (SAMP, ["paged generation"]):
+        with pytest.raises(LookupError, match="paged"):
+            generate(cache_implementation="paged", **how)
+        assert fallbacks(caplog) == said
 
 
 class Recorder:
@@ -267,10 +407,10 @@ def test_an_encoder_and_a_decoder(model, generate):
 
 def test_other_searches_fall_back(model, generate, caplog):
     assert torch.equal(generate(num_beams=3, **SAMP), generate(num_beams=3))
-    assistant, calls = small_gpt2(1).to(model.device), []
-    assistant.register_forward_hook(lambda *_: calls.append(1))
+    assistant, drafts = small_gpt2(1).to(model.device), []
+    assistant.register_forward_hook(lambda *_: drafts.append(1))
     assert torch.equal(generate(slice(1), assistant_model=assistant, **SAMP), generate(slice(1)))
-    assert calls
+    assert drafts
     assert fallbacks(caplog) == ["beam search", "assisted generation"]
 
 
@@ -294,13 +434,11 @@ def assert_left_to_transformers(generate, caplog, monkeypatch, part, cause):
     assert cause in caplog.text
     monkeypatch.setenv("SAMP_TRANSFORMERS", "strict")
     with pytest.raises(_engines.StrictError, match=re.escape(cause)):
-        generate(**SAMP)
+        generate(**settings, **SAMP)
 
 
 @pytest.mark.parametrize("version", ["4.57.1", "6.0.0", "50.1"])
 def test_another_series_falls_back(generate, caplog, monkeypatch, version):
-    from samp._engines.transformers import start_up
-
     monkeypatch.setattr(start_up.transformers, "__version__", version)
     assert_left_to_transformers(generate, caplog, monkeypatch, "sampling", f"this is {version}")
 
@@ -314,8 +452,6 @@ def test_another_series_falls_back(generate, caplog, monkeypatch, version):
     ],
 )
 def test_a_changed_loop(generate, caplog, monkeypatch, tmp_path, old, new, matters):
-    from samp._engines.transformers import start_up
-
     source = Path(transformers.generation.utils.__file__).read_text()
     assert old in source
     (tmp_path / "generation").mkdir()
@@ -361,24 +497,32 @@ def test_an_old_gpu_falls_back(generate, caplog, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("program", "spoil", "cause"),
+    ("program", "settings", "spoil", "cause"),
     [
         # A kernel loses its top-p, its history or its bans.
-        ("draw", replacing(10, lambda top_p: 1.0), "is wrong"),
-        ("best", replacing(3, lambda length: 0), "is wrong"),
-        ("process", replacing(5, lambda banned: banned & False), "is wrong"),
-        ("best", replacing(1, lambda history: history.float()), "does not compile"),
+        ("draw", {"do_sample": True, "top_k": 0, "top_p": 0.3}, (3, lambda p: 1.0), "is wrong"),
+        ("best", {"repetition_penalty": 1.5}, (4, lambda length: 0), "is wrong"),
+        ("process", {"suppress_tokens": [3], **SCORES}, (1, lambda ids: ids + 1), "is wrong"),
+        ("best", {"repetition_penalty": 1.5}, (1, lambda ids: ids.float()), "does not compile"),
     ],
 )
-def test_a_faulty_kernel_falls_back(model, generate, caplog, monkeypatch, program, spoil, cause):
-    from samp._engines.transformers import programs, start_up
-
-    plant(monkeypatch, getattr(programs, program), spoil)
+def test_a_faulty_kernel_falls_back(generate, caplog, monkeypatch, program, settings, spoil, cause):
+    """samp's draws differ from Transformers', so equal ones show who drew."""
+    generate(**settings, **SAMP)
+    plant(monkeypatch, getattr(programs, program), replacing(*spoil))
     monkeypatch.setattr(start_up, "_faults", {})
-    before = torch.get_rng_state()
-    start_up.warm_up(VOCABULARY, model.device)
-    assert torch.equal(torch.get_rng_state(), before)
-    assert_left_to_transformers(generate, caplog, monkeypatch, "sampling", cause)
+    monkeypatch.setattr(start_up, "_CHECKED_DEVICES", ("cpu", "cuda"))
+    results = []
+    for how in {}, SAMP:
+        torch.manual_seed(1)
+        output = generate(**settings, **how)
+        results.append(getattr(output, "sequences", output))
+    assert torch.equal(*results)
+    assert fallbacks(caplog) == ["some processors" if program == "process" else "sampling"]
+    assert cause in caplog.text
+    monkeypatch.setenv("SAMP_TRANSFORMERS", "strict")
+    with pytest.raises(_engines.StrictError, match=cause):
+        generate(**settings, **SAMP)
 
 
 def test_importing_the_plugins_imports_no_engine():

@@ -1,6 +1,6 @@
 """Every program that ships."""
 
-import importlib
+import importlib.util
 import inspect
 import random
 import runpy
@@ -267,6 +267,8 @@ def plugin_suites(vocabularies):
         )
         for cols in vocabularies
         for engine in ("sglang", "transformers", "vllm")
+        # Its programs are traced from its own code.
+        if engine != "transformers" or importlib.util.find_spec(engine)
     }
 
 

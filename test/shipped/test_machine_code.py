@@ -56,6 +56,8 @@ def test_no_function_takes_the_address_of_a_parameter(tmp_path, dtype):
     ],
 )
 def test_no_instruction_has_a_second_truth_table(tmp_path, engine, name):
+    if engine == "transformers":
+        pytest.importorskip(engine)
     trial = suites.plugin(engine, 151936, 6, "cpu", 0)[name]
     _, code = compiled(tmp_path, trial.program._source[0])
     assert set(re.findall(r"PLOP3\.LUT [^;]*, (\w+) ;", code)) == {"0x0"}

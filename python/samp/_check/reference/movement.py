@@ -163,7 +163,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "unpack_bits": unpack_bits,
     "splat": lambda op, value: _spread(op, value),
     "per_row": per_row,
-    "per_column": lambda op, values: _spread(op, values),
+    "per_column": lambda op, values: each(lambda x: x.expand(op.shapes[0][0], -1), values),
     "column_index": column_index,
     "concat": concat,
     "slice": slice_,

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from samp._check.rows import hard_rows
+from samp._engines import samplers
 from samp._engines.sglang import programs
 from samp._engines.sglang.layout import layout
 
@@ -16,12 +17,17 @@ _ALL_TOKENS = 1 << 30
 _LISTED = 3
 
 
-def shipped(cols: int, rows: int, device: Any, seed: int = 0) -> Calls:
+def shipped(
+    cols: int, rows: int, device: Any, seed: int = 0, chain: samplers.Chain | None = None
+) -> Calls:
     """Every program that the plugin can launch, by name, with one shape of tree and of chain."""
     batch = Batch(cols, rows, device, seed)
     return (
         sampling(batch, unscaled=False)
         | sampling(batch, unscaled=True)
+        | edits(batch)
+        | (user_samplers(batch, chain) if chain else {})
+        | drafting(batch, 8)
         | logprobs(batch)
         | verification(batch, [(6, 4)], with_draft_probs=False)
         | verification(batch, [(3, 3)], with_draft_probs=True)
@@ -66,6 +72,56 @@ def sampling(batch: Batch, *, unscaled: bool) -> Calls:
     return calls | {_named("greedy", k): partial(programs.greedy, logits, k=k) for k in fused_ks}
 
 
+def edits(batch: Batch) -> Calls:
+    operands = batch.logits, *_edits(batch)
+    draws = batch.seeds, batch.positions, *batch.settings
+    return {
+        "edits and a draw": partial(programs.edit_and_draw, *operands, *draws),
+        "edits": partial(programs.edit, *operands),
+        "edits and greedy": partial(programs.edit_and_choose, *operands),
+    }
+
+
+def _edits(batch: Batch) -> programs.Edits:
+    """They fall on likely tokens. Row i has entry i + 1 of the penalties, or now and then none."""
+    row = torch.arange(batch.rows, dtype=torch.int32, device=batch.device)
+    likely = batch.logits.topk(min(batch.cols, 24)).indices
+    counts = torch.zeros_like(batch.logits, dtype=torch.int32)
+    counts.scatter_(1, likely, batch.random(3, *likely.shape).int())
+    frequency, presence, repetition = batch.random(100, 3, batch.rows) / 100 + 0.5
+    tables = counts, row % 3, frequency - 0.5, presence - 1, repetition, row % 2 + 1, likely[:, :2]
+    bias_ids = batch.random(batch.cols, batch.rows, programs.MOST_BIASES)
+    bias_ids[:, : likely.shape[1]] = likely
+    biases = batch.random(100, *bias_ids.shape) / 25 - 2
+    lengths = batch.random(likely.shape[1], batch.rows)
+    lengths[5::7] = programs.MOST_BIASES
+    penalties = [row.roll(-1).masked_fill(row % 5 == 4, -1), *(e.roll(1, 0) for e in tables)]
+    return programs.Edits._make([*penalties, row, bias_ids, biases, lengths])
+
+
+def user_samplers(batch: Batch, chain: samplers.Chain) -> Calls:
+    """The history has so few tokens that they repeat."""
+    likely = batch.logits.topk(min(batch.cols, 3)).indices
+    history = likely.gather(1, batch.random(likely.shape[1], batch.rows, chain.history))
+    history[::2, : chain.history // 2] = -1
+    table = samplers.Table.example(chain, likely.tolist(), batch.cols, batch.device)
+    slot = torch.arange(batch.rows, device=batch.device)
+    by_row = slot, batch.positions, history if chain.history else None
+    # The draw takes the rows in reverse, which shows whether it looks them up.
+    reverse = [None if each is None else each.flip(0) for each in by_row]
+    operands = *reverse, *table.tensors, *_edits(batch), batch.seeds, batch.positions
+    fused = slot.flip(0), batch.logits, *operands, *batch.settings
+    alone = batch.logits, *by_row, *table.tensors
+    return {
+        "samplers and a draw": partial(programs.draw_with_samplers, *fused, chain=chain),
+        "samplers": partial(programs.apply_samplers, *alone, chain=chain),
+    }
+
+
+def drafting(batch: Batch, k: int) -> Calls:
+    return {f"the best {k} drafts": partial(programs.best_drafts, batch.logits, k=k)}
+
+
 def logprobs(batch: Batch) -> Calls:
     operands = batch.logits, batch.settings[0], batch.best.int()
     calls = {
@@ -83,16 +139,20 @@ def verification(batch: Batch, shapes: list[tuple[int, int]], *, with_draft_prob
     """`shapes` has the nodes and the depth of each kind of tree."""
     calls = {"best tokens at nodes": partial(programs.best_at_nodes, batch.logits)}
     if not with_draft_probs:
-        # Row i belongs to request i + 1, which shows whether the settings are looked up.
-        request = torch.arange(batch.rows, dtype=torch.int32, device=batch.device).roll(-1)
-        by_request = [each.roll(1, 0) for each in (batch.seeds, *batch.settings)]
-        operands = batch.logits, request, batch.positions, *by_request
-        calls["draws at nodes"] = partial(programs.draw_at_nodes, *operands)
+        calls |= draws_at_nodes(batch)
     for nodes, depth in shapes:
         calls[f"walk of {nodes} nodes to depth {depth}"] = _walk(batch, nodes, depth)
         if with_draft_probs:
             calls[f"rejection sampling of {nodes} nodes"] = _reject(batch, nodes)
     return calls
+
+
+def draws_at_nodes(batch: Batch) -> Calls:
+    # Row i belongs to request i + 1, which shows whether the settings are looked up.
+    request = torch.arange(batch.rows, dtype=torch.int32, device=batch.device).roll(-1)
+    by_request = [each.roll(1, 0) for each in (batch.seeds, *batch.settings)]
+    operands = batch.logits, request, batch.positions, *by_request
+    return {"draws at nodes": partial(programs.draw_at_nodes, *operands)}
 
 
 def _walk(batch: Batch, nodes: int, depth: int) -> partial[Any]:

@@ -9,17 +9,49 @@ from sglang.srt.layers import sampler as engine
 from sglang.srt.plugins.hook_registry import HookRegistry, HookType
 
 from samp import _engines
-from samp._engines.sglang import logprobs, nan, parts, sampler, start_up, verifier
-from samp._engines.sglang.parts import LOGPROBS, SAMPLING, VERIFICATION
+from samp._engines.sglang import (
+    drafts,
+    edits,
+    logprobs,
+    nan,
+    parts,
+    pipeline,
+    sampler,
+    start_up,
+    user_samplers,
+    verifier,
+)
+from samp._engines.sglang.parts import (
+    BLOCKS,
+    DRAFTING,
+    EDITS,
+    LOGPROBS,
+    SAMPLERS,
+    SAMPLING,
+    VERIFICATION,
+)
 
 _START = "sglang.srt.layers.sampler.create_sampler"
-_PIPELINE = "sglang.srt.sampling.sampling_pipeline"
-# Each stands for its target while samp has that part.
-_HOOKS: dict[str, tuple[str, Callable[..., Any]]] = {
-    f"{_PIPELINE}.SamplingPipeline.sample": (SAMPLING, nan.before_sampling),
+_SAMPLING = "sglang.srt.sampling"
+_PIPELINE = f"{_SAMPLING}.sampling_pipeline"
+# Each stands for its target while samp has that part, or for None always.
+_HOOKS: dict[str, tuple[str | None, Callable[..., Any]]] = {
+    f"{_PIPELINE}.SamplingPipeline.sample": (SAMPLING, pipeline.sample),
+    f"{_SAMPLING}.logit_bias.LogitBiasStore.gather": (EDITS, edits.gather_biases),
     f"{_PIPELINE}.VerifyStep._run_stages": (VERIFICATION, nan.before_verification),
     "sglang.srt.speculative.eagle_utils._tree_accept": (VERIFICATION, verifier.accept),
     "sglang.srt.layers.logprob_processor.compute_spec_logprobs": (LOGPROBS, logprobs.of_drafts),
+    "sglang.srt.layers.logprob_processor._top_logprobs": (LOGPROBS, logprobs.of_prompt),
+    "sglang.srt.speculative.dflash_utils.compute_dflash_sampling_correct_drafts_and_bonus": (
+        BLOCKS,
+        verifier.accept_block,
+    ),
+    "sglang.srt.speculative.spec_utils.renorm_draft_probs": (DRAFTING, drafts.probabilities),
+    f"{_SAMPLING}.sampling_params.SamplingParams.verify": (None, user_samplers.verify),
+    f"{_SAMPLING}.sampling_batch_info.SamplingBatchInfo.set_launch_state": (
+        SAMPLERS,
+        user_samplers.set_launch_state,
+    ),
 }
 
 
@@ -32,9 +64,10 @@ def install() -> None:
 
 
 def _if_taken(
-    part: str, hook: Callable[..., Any], original: Any, /, *given: Any, **named: Any
+    part: str | None, hook: Callable[..., Any], original: Any, /, *given: Any, **named: Any
 ) -> Any:
-    return hook(original, *given, **named) if part in parts.taken else original(*given, **named)
+    is_taken = part is None or part in parts.taken
+    return hook(original, *given, **named) if is_taken else original(*given, **named)
 
 
 def _replace_sampler(originals: dict[str, Any], built: Any, /, *_: Any, **__: Any) -> Any:
@@ -50,7 +83,7 @@ def _replace_sampler(originals: dict[str, Any], built: Any, /, *_: Any, **__: An
     except _engines.StrictError:
         raise
     except Exception as error:
-        _engines.leave("SGLang", parts.ALL, f"the start-up failed with {error!r}")
+        parts.leave_all(f"the start-up failed with {error!r}")
     if not is_stock:
         _engines.log_fallback("SGLang", f"sampling with {type(built).__name__}")
     return sampler.SampSampler() if is_stock and SAMPLING in parts.taken else built

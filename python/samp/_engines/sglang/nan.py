@@ -19,21 +19,13 @@ def replaced(logits: Any) -> Any:
     return logits.nan_to_num(**_ONLY_NANS)
 
 
-def before_sampling(
-    original: Callable[..., Any], pipeline: Any, logits_output: Any, forward_batch: Any, **rest: Any
-) -> Any:
-    """Stands for `SamplingPipeline.sample`."""
-    _replace(logits_output.next_token_logits, forward_batch.sampling_info.facts)
-    return original(pipeline, logits_output, forward_batch, **rest)
-
-
 def before_verification(original: Callable[..., Any], step: Any, logits: Any, **rest: Any) -> Any:
     """Stands for `VerifyStep._run_stages`."""
-    _replace(logits, step.batch.sampling_info.facts)
+    replace(logits, step.batch.sampling_info.facts)
     return original(step, logits, **rest)
 
 
-def _replace(logits: Any, facts: Any) -> None:
+def replace(logits: Any, facts: Any) -> None:
     # A grammar overwrites what it forbids. The sanitizer would make a NaN equal to that.
     if (
         facts.penalties
@@ -42,8 +34,12 @@ def _replace(logits: Any, facts: Any) -> None:
         or facts.custom_logit_processor
         or facts.sanitize
     ):
-        # SGLang's own probes, where they are on, would find nothing afterwards.
-        async_probe.maybe_detect_nan(logits, "the model's logits")
-        if facts.sanitize:
-            async_probe.maybe_warn_nan(logits, "the model's logits")
+        probe(logits, facts)
         logits.nan_to_num_(**_ONLY_NANS)
+
+
+def probe(logits: Any, facts: Any) -> None:
+    """SGLang's own probes, where they are on, would find nothing after the replacement."""
+    async_probe.maybe_detect_nan(logits, "the model's logits")
+    if facts.sanitize:
+        async_probe.maybe_warn_nan(logits, "the model's logits")

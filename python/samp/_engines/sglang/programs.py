@@ -1,13 +1,15 @@
-"""SGLang's steps as programs. Its pipeline has already applied penalties, masks and biases."""
+"""SGLang's steps as programs. Those without `edits` get logits that have had theirs."""
 
+import math
 from typing import Any, NamedTuple
 
 import samp
-from samp._engines import MOST_LOGPROBS, NAN_LOGIT
+from samp._engines import MOST_LOGPROBS, NAN_LOGIT, samplers
 
 # Requests choose k, so it is rounded up. The draw's own kernel takes the first two.
 FUSED_KS = (0, 32)
 KS = (*FUSED_KS, 256, MOST_LOGPROBS)
+MOST_BIASES = 512
 _LOWEST = -3.4028234663852886e38
 
 
@@ -16,6 +18,33 @@ class Logprobs(NamedTuple):
     # Both are None for k = 0.
     top_values: Any
     top_ids: Any
+
+
+class Edits(NamedTuple):
+    """`index` and `row` say which row of the tables after them each row of the logits has."""
+
+    index: Any
+    counts: Any
+    lengths: Any
+    frequency: Any
+    presence: Any
+    repetition: Any
+    min_new_tokens: Any
+    stop_ids: Any
+    row: Any
+    bias_ids: Any
+    biases: Any
+    bias_counts: Any
+
+
+class Samplers(NamedTuple):
+    """The first three have a row for each row that users' samplers get. The others are tables."""
+
+    slot: Any
+    position: Any
+    history: Any
+    numbers: Any
+    bits: Any
 
 
 def rounded_k(k: int, cols: int) -> int:
@@ -89,6 +118,58 @@ def kept_weights(
     x = _scaled(logits[rows], temperature[rows])
     kept = samp.truncate(x, top_k=top_k[rows], top_p=top_p[rows], min_p=min_p[rows], joint=True)
     return samp.log_softmax(kept).exp()
+
+
+def _edited(logits: Any, edits: Edits) -> Any:
+    x, index, row = _scaled(logits), edits.index, edits.row
+    counts = edits.counts[index]
+    f, p, r = (each[index][:, None] for each in edits[3:6])
+    y = x - (counts * f + p)
+    x = samp.where(counts > 0, samp.where(y < 0, y * r, y / r), x)
+    # A length beyond the list's stands for all of it.
+    stops = (edits.lengths[index] < edits.min_new_tokens[index]).int() << 20
+    is_stop = samp.occurrences(edits.stop_ids[index], x.shape[-1], lengths=stops) > 0
+    x = samp.add_at(x, edits.bias_ids[row], edits.biases[row], lengths=edits.bias_counts[row])
+    return x.masked_fill(is_stop, -math.inf)
+
+
+@samp.jit
+def edit(logits: Any, *edits: Any) -> Any:
+    return _edited(logits, Edits(*edits))
+
+
+@samp.jit
+def edit_and_choose(logits: Any, *edits: Any) -> Any:
+    return greedy(edit(logits, *edits), k=None)
+
+
+@samp.jit
+def edit_and_draw(logits: Any, *operands: Any) -> Any:
+    """They are the `Edits`, and then those of `draw`."""
+    count = len(Edits._fields)
+    return draw(edit(logits, *operands[:count]), *operands[count:], k=None, unscaled=False)
+
+
+@samp.jit
+def apply_samplers(logits: Any, *operands: Any, chain: samplers.Chain) -> Any:
+    slot, position, history, *tables = operands
+    return samplers.apply(chain, _scaled(logits), tables, slot, position, history)
+
+
+@samp.jit
+def draw_with_samplers(row: Any, logits: Any, *operands: Any, chain: samplers.Chain) -> Any:
+    """For some rows of a batch. The operands are `Samplers`, and those of `edit_and_draw`."""
+    first, second = len(Samplers._fields), len(Samplers._fields) + len(Edits._fields)
+    edits = Edits(*operands[first:second])
+    x = _edited(logits[row], edits._replace(index=edits.index[row], row=row))
+    x = apply_samplers(x, *operands[:first], chain=chain)
+    return draw(x, *[each[row] for each in operands[second:]], k=None, unscaled=False)[0]
+
+
+@samp.jit
+def best_drafts(logits: Any, *, k: int) -> Any:
+    values, ids = samp.topk(samp.log_softmax(_scaled(logits)), k)
+    return values.exp(), ids
 
 
 # In verification, row b * nodes + j of the logits belongs to node j of request b's tree.

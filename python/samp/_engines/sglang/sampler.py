@@ -1,6 +1,6 @@
 """SGLang's sampler, with samp's kernels."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from sglang.srt.layers import sampler as engine
@@ -8,6 +8,16 @@ from sglang.srt.layers import sampler as engine
 from samp import _engines
 from samp._engines.sglang import logprobs, nan, programs
 from samp._engines.sglang.layout import fresh_seeds
+
+
+class Fused(NamedTuple):
+    """The stages that pipeline.py leaves to the sampler, where only the draw reads their result."""
+
+    edits: programs.Edits
+    has_edits: bool
+    # SGLang's `ProcessorRows` for users' samplers, and their operands, or else both None.
+    users: Any
+    samplers: programs.Samplers | None
 
 
 class SampSampler(engine.Sampler):  # type: ignore[misc]
@@ -35,7 +45,10 @@ class SampSampler(engine.Sampler):  # type: ignore[misc]
         by_samp = return_logprob and not logprobs.is_left_to_sglang(k)
         is_fused = by_samp and logprob_logits is None and k <= programs.FUSED_KS[-1]
         fused_k = programs.rounded_k(k, logits.shape[1]) if is_fused else None
-        tokens, found = _sample(logits, sampling_info, positions, fused_k)
+        if (fused := getattr(sampling_info, "samp_fused", None)) is None:
+            tokens, found = _sample(logits, sampling_info, positions, fused_k)
+        else:
+            tokens, found = _sample_after(fused, logits, sampling_info, positions), None
 
         if return_logprob:
             # A watermark leaves the logits from before it in `logprob_logits`.
@@ -75,12 +88,37 @@ class SampSampler(engine.Sampler):  # type: ignore[misc]
 def _sample(logits: Any, info: Any, positions: Any, k: int | None) -> Any:
     if info.facts.all_greedy:
         return programs.greedy(logits, k=k)
+    settings = _settings(logits, info, positions)
+    if not info.facts.truncates:
+        settings = *settings[:3], None, None, None
+    unscaled = k is not None and engine.SGLANG_RETURN_ORIGINAL_LOGPROB
+    return programs.draw(logits, *settings, k=k, unscaled=unscaled)
+
+
+def _settings(logits: Any, info: Any, positions: Any) -> tuple[Any, ...]:
     if info.sampling_seeds is None:
         seeds = positions = fresh_seeds(logits.shape[0], logits.device)
     else:
         seeds, positions = info.sampling_seeds, positions.long()
-    filters = (info.top_ks, info.top_ps, info.min_ps) if info.facts.truncates else (None,) * 3
-    unscaled = k is not None and engine.SGLANG_RETURN_ORIGINAL_LOGPROB
-    return programs.draw(
-        logits, seeds, positions, info.temperatures, *filters, k=k, unscaled=unscaled
-    )
+    return seeds, positions, info.temperatures, info.top_ks, info.top_ps, info.min_ps
+
+
+def _sample_after(fused: Fused, logits: Any, info: Any, positions: Any) -> Any:
+    if fused.samplers is None:
+        return _sample_without_samplers(fused, logits, info, positions)
+    rows, chain = fused.users.rows, fused.users.processor.chain
+    is_mixed = len(rows) < len(logits)
+    # The usual kernels are faster for the other rows than one that might run a sampler.
+    tokens = _sample_without_samplers(fused, logits, info, positions) if is_mixed else None
+    operands = *fused.samplers, *fused.edits, *_settings(logits, info, positions)
+    drawn = programs.draw_with_samplers(rows, logits, *operands, chain=chain)
+    drawn = drawn.long() if info.facts.all_greedy else drawn
+    return drawn if tokens is None else tokens.index_copy_(0, rows, drawn)
+
+
+def _sample_without_samplers(fused: Fused, logits: Any, info: Any, positions: Any) -> Any:
+    if not fused.has_edits:
+        return _sample(logits, info, positions, None)[0]
+    if info.facts.all_greedy:
+        return programs.edit_and_choose(logits, *fused.edits)[0]
+    return programs.edit_and_draw(logits, *fused.edits, *_settings(logits, info, positions))[0]

@@ -10,9 +10,17 @@ from sglang.srt.layers import sampler as engine
 
 from samp import _engines
 from samp._check.rows import FEW
-from samp._engines import fingerprints
-from samp._engines.sglang import calls, known, parts, verifier, watched
-from samp._engines.sglang.parts import LOGPROBS, SAMPLING, VERIFICATION
+from samp._engines import fingerprints, samplers
+from samp._engines.sglang import calls, drafts, known, parts, verifier, watched
+from samp._engines.sglang.parts import (
+    BLOCKS,
+    DRAFTING,
+    EDITS,
+    LOGPROBS,
+    SAMPLERS,
+    SAMPLING,
+    VERIFICATION,
+)
 
 # These draft no trees, and have verifiers of their own.
 _BLOCK_DRAFTERS = ("DFLASH", "DSPARK", "DFLY")
@@ -22,14 +30,20 @@ _checked: dict[str, str | None] = {}
 
 def take_parts(has_stock_sampler: bool, obstacle: str | None) -> None:
     """Every rank calls this at once. An `obstacle` is a cause to leave everything."""
-    wanted = [SAMPLING] * has_stock_sampler + [VERIFICATION] * _verifies_trees()
-    wanted += [LOGPROBS] * bool(wanted)
+    wanted = [SAMPLING] * has_stock_sampler + _verification()
+    wanted += [LOGPROBS] * bool(wanted) + [EDITS] * has_stock_sampler
+    wanted += [DRAFTING] * _drafts_trees() + [SAMPLERS] * bool(samplers.configured())
     try:
         causes = dict.fromkeys(wanted, obstacle) if obstacle else _causes(wanted)
     except Exception as error:
         # The other ranks are waiting.
         causes = dict.fromkeys(wanted, f"the start-up failed with {error!r}")
     causes = _of_all_ranks(causes)
+    if SAMPLERS in causes:
+        parts.refuse_samplers(causes[SAMPLERS])
+    if SAMPLING in causes:
+        wanted.remove(EDITS)
+        causes.pop(EDITS, None)
     for cause in dict.fromkeys(causes.values()):
         *first, last = [part for part in causes if causes[part] == cause]
         _engines.leave("SGLang", f"{', '.join(first)} and {last}" if first else last, cause)
@@ -37,11 +51,22 @@ def take_parts(has_stock_sampler: bool, obstacle: str | None) -> None:
     parts.taken.difference_update(causes)
 
 
-def _verifies_trees() -> bool:
+def _verification() -> list[str]:
     algorithm = runtime_context.get_spec().speculative_algorithm
-    if algorithm in _BLOCK_DRAFTERS:
+    if algorithm not in _BLOCK_DRAFTERS:
+        return [VERIFICATION] if algorithm else []
+    if algorithm == "DSPARK":
         _engines.log_fallback("SGLang", f"the verification of {algorithm}'s drafts")
-    return algorithm not in (None, *_BLOCK_DRAFTERS)
+        return []
+    _engines.log_fallback("SGLang", f"{algorithm}'s greedy verification, and that with a selector")
+    return [BLOCKS]
+
+
+def _drafts_trees() -> bool:
+    """A chain's drafter takes an argmax, in one kernel of its own."""
+    spec = runtime_context.get_spec()
+    is_eagle = spec.speculative_algorithm in ("EAGLE", "EAGLE3", "STANDALONE")
+    return is_eagle and (spec.speculative_eagle_topk or 1) > 1
 
 
 def _causes(wanted: list[str]) -> dict[str, str]:
@@ -50,6 +75,11 @@ def _causes(wanted: list[str]) -> dict[str, str]:
     if cause := _engines.why_not_device(device):
         return dict.fromkeys(wanted, cause)
     causes = {part: _changes()[part] for part in wanted if part in _changes()}
+    is_diffusion = runtime_context.get_exec().dllm.dllm_algorithm is not None
+    if SAMPLERS in wanted and (
+        is_diffusion or runtime_context.get_spec().speculative_algorithm == "UNO"
+    ):
+        causes[SAMPLERS] = "UNO and diffusion models take no logit processors"
     return causes | _faults([part for part in wanted if part not in causes], device)
 
 
@@ -65,15 +95,27 @@ def _faults(wanted: list[str], device: Any) -> dict[str, str]:
     if fresh := {name: call for name, call in fresh.items() if name not in _checked}:
         _checked.update(dict.fromkeys(fresh) | _engines.warm_up(fresh))
     firsts = {part: next(filter(None, map(_checked.get, by_part[part])), None) for part in wanted}
+    if DRAFTING in wanted:
+        drafts.faults[batch.cols, runtime_context.get_spec().speculative_eagle_topk] = firsts[
+            DRAFTING
+        ]
     return {part: fault for part, fault in firsts.items() if fault}
 
 
 def _calls_of(part: str, batch: calls.Batch) -> calls.Calls:
     if part == SAMPLING:
         return calls.sampling(batch, unscaled=engine.SGLANG_RETURN_ORIGINAL_LOGPROB)
+    if part == BLOCKS:
+        return calls.draws_at_nodes(batch)
+    if part == EDITS:
+        return calls.edits(batch)
     if part == LOGPROBS:
         return calls.logprobs(batch)
+    if part == SAMPLERS and (chain := samplers.configured()):
+        return calls.user_samplers(batch, chain)
     spec = runtime_context.get_spec()
+    if part == DRAFTING:
+        return calls.drafting(batch, spec.speculative_eagle_topk)
     shapes = verifier.tree_shapes(spec.speculative_algorithm)
     return calls.verification(
         batch, shapes, with_draft_probs=spec.speculative_use_rejection_sampling

@@ -1,4 +1,4 @@
-"""The verification of EAGLE's and NGRAM's draft trees."""
+"""The verification of EAGLE's and NGRAM's draft trees, and of DFLASH's blocks."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +12,14 @@ from samp._engines.sglang.layout import fresh_seeds, layout
 
 # The most drafts that the reject ops take for one request.
 _MOST_DRAFTS = 128
+# The last two are only hints.
+_OF_BLOCKS = (
+    "candidates",
+    "next_token_logits",
+    "sampling_info",
+    "max_top_k",
+    "uniform_top_k_value",
+)
 
 
 def tree_shapes(algorithm: str) -> list[tuple[int, int]]:
@@ -50,6 +58,31 @@ def accept(original: Callable[..., Any], **given: Any) -> Any:
     return tokens, *programs.walk(draft, tokens.view_as(draft), *links, depth=tree.max_tree_depth)
 
 
+def accept_block(original: Callable[..., Any], **given: Any) -> Any:
+    """Stands for DFLASH's random verification: how many drafts pass, and the token after them."""
+    from sglang.kernels.ops.speculative.dflash import compute_dflash_correct_drafts_and_bonus
+
+    has_more = any(each is not None for name, each in given.items() if name not in _OF_BLOCKS)
+    if has_more or _has_thresholds():
+        _engines.log_fallback("SGLang", "verification with acceptance thresholds")
+        return original(**given)
+    logits, draft = given["next_token_logits"].float().contiguous(), given["candidates"]
+    info, seeds = given["sampling_info"], fresh_seeds(len(logits), logits.device)
+    settings = info.temperatures, info.top_ks, info.top_ps, info.min_ps
+    request = layout(*draft.shape, logits.device).request
+    tokens = programs.draw_at_nodes(logits, request, seeds, seeds, *settings)
+    target = tokens.view_as(draft).long()
+    return compute_dflash_correct_drafts_and_bonus(candidates=draft, target_predict=target)
+
+
+def _has_thresholds() -> bool:
+    spec = get_spec()
+    return (spec.speculative_accept_threshold_single, spec.speculative_accept_threshold_acc) != (
+        1,
+        1,
+    )
+
+
 def _obstacle(tree: Any, is_greedy: bool, is_sharded: bool) -> str | None:
     # Its module imports the one that this hook is in.
     from sglang.srt.speculative.spec_utils import SIMULATE_ACC_LEN
@@ -65,7 +98,7 @@ def _obstacle(tree: Any, is_greedy: bool, is_sharded: bool) -> str | None:
         return None
     if spec.speculative_use_block_verification:
         return "block verification"
-    if (spec.speculative_accept_threshold_single, spec.speculative_accept_threshold_acc) != (1, 1):
+    if _has_thresholds():
         return "verification with acceptance thresholds"
     return None
 

@@ -1,7 +1,15 @@
 """The code of SGLang that each part replaces or reads; see samp._engines.fingerprints."""
 
 from samp._engines.fingerprints import Code, Fields, Uses, Watch
-from samp._engines.sglang.parts import LOGPROBS, SAMPLING, VERIFICATION
+from samp._engines.sglang.parts import (
+    BLOCKS,
+    DRAFTING,
+    EDITS,
+    LOGPROBS,
+    SAMPLERS,
+    SAMPLING,
+    VERIFICATION,
+)
 
 _PIPELINE = "srt/sampling/sampling_pipeline.py"
 
@@ -27,6 +35,37 @@ PARTS: dict[str, list[Watch]] = {
         Code(_PIPELINE, "SamplingPipeline.sample"),
         Code("srt/layers/sampler.py"),
         Code("kernels/ops/sampling/__init__.py", "argmax", "softmax"),
+    ],
+    EDITS: [
+        Code("srt/sampling/penalties.py", "PenaltyTables", "PenaltyStatePool.live_tables"),
+        Code("srt/sampling/penalties.py", "_compute_logit_penalties", "apply_scaling_penalties"),
+        Code("srt/sampling/penalties.py", "PenaltyRows"),
+        Code("srt/sampling/logit_bias.py", "LogitBiasRows", "apply_logit_bias"),
+        Code("srt/sampling/logit_bias.py", "LogitBiasStore.gather"),
+        Code("kernels/ops/sampling/logit_bias.py"),
+        Code("srt/sampling/sampling_batch_info.py", "SamplingBatchInfo.copy_for_forward"),
+    ],
+    BLOCKS: [
+        *_SETTINGS,
+        Code("srt/layers/sampling_renorm.py"),
+        Code(
+            "srt/speculative/dflash_utils.py",
+            "compute_dflash_sampling_correct_drafts_and_bonus",
+            "build_speculative_verify_target_probs",
+        ),
+        Code("kernels/ops/speculative/dflash.py", "compute_dflash_correct_drafts_and_bonus"),
+    ],
+    DRAFTING: [
+        Code("srt/speculative/spec_utils.py", "renorm_draft_probs"),
+        Code("srt/utils/common.py", "fast_topk"),
+        Uses("srt/speculative/eagle_worker_v2.py", "renorm_draft_probs|probs"),
+    ],
+    SAMPLERS: [
+        Code(_PIPELINE, "_adjust_after_watermark", "_custom_logit_processor_stage"),
+        Code("srt/sampling/custom_logit_processor.py", "apply_custom_logit_processor"),
+        Code("srt/sampling/sampling_batch_info.py", "SamplingBatchInfo.set_launch_state"),
+        Code("srt/sampling/sampling_batch_info.py", "ProcessorRows"),
+        Uses("srt/managers/scheduler.py", "custom_logit_processor"),
     ],
     LOGPROBS: [
         *_SETTINGS,

@@ -7,10 +7,11 @@ import copy
 from typing import Any
 
 import torch
-from transformers import LogitNormalization, StoppingCriteriaList
+from transformers import LogitNormalization, LogitsProcessorList, StoppingCriteriaList
 
 from samp import _engines
-from samp._engines.transformers import programs, stages, start_up
+from samp._engines.transformers import admission, calls, programs, start_up
+from samp._engines.transformers.steps import Step
 from samp._engines.transformers.validity import CheckedStreamer, Validity
 
 
@@ -32,41 +33,72 @@ class _Chooser:
         self, processors: Any, validity: Validity, *, do_sample: bool, keeps_scores: bool
     ) -> None:
         self._processors, self._validity, self._do_sample = processors, validity, do_sample
-        # It changes no choice, and Transformers puts it last.
-        self._normalizes = bool(processors) and type(processors[-1]) is LogitNormalization
-        self._stages, self._last = stages.split(processors[:-1] if self._normalizes else processors)
         self._seeds: Any = None
         self.scores: tuple[Any, ...] | None = () if keeps_scores else None
 
     def __call__(self, history: Any, scores: Any) -> _Chosen:
-        # Only here is the width of the scores known, which is too late to hand back the call.
-        if cause := start_up.why_not_kernels(scores.shape[1], scores.device):
-            _engines.leave("Transformers", "sampling", cause)
-            return _Chosen(self._choose_without_samp(history, scores))
-        for stage in self._stages:
-            scores = stage(history, scores)
-        scores = stages.plain(scores)
+        processors = list(self._processors)
+        # It changes no choice, and Transformers puts it last.
+        normalizes = bool(processors) and type(processors[-1]) is LogitNormalization
+        chain = _Chain(history, scores)
+        for each in processors[:-1] if normalizes else processors:
+            chain.add(each)
         if self.scores is not None:
-            processed = self._last(history, scores)
-            self.scores += (processed.log_softmax(-1) if self._normalizes else processed,)
-        tokens, valid = self._choose(history, scores)
+            processed = chain.processed()
+            self.scores += (processed.log_softmax(-1) if normalizes else processed,)
+        return _Chosen(self._choose(chain, history.shape[1]))
+
+    def _choose(self, chain: "_Chain", position: int) -> Any:
+        program = programs.draw if self._do_sample else programs.best
+        if not chain.can_run(program):
+            scores = chain.processed_without_samp()
+            return scores.softmax(-1).multinomial(1)[:, 0] if self._do_sample else scores.argmax(-1)
+        if self._do_sample and self._seeds is None:
+            self._seeds = chain.scores.new_empty(len(chain.scores), dtype=torch.int64).random_()
+        tokens, valid = chain.run(program, *((self._seeds, position) if self._do_sample else ()))
         self._validity.note_valid(valid)
-        return _Chosen(tokens)
+        return tokens
 
-    def _choose(self, history: Any, scores: Any) -> Any:
-        edits, filters = self._last.edits(history, scores), self._last.filters
-        if not self._do_sample:
-            return programs.best(scores, *edits)
-        if self._seeds is None:
-            self._seeds = scores.new_empty(len(scores), dtype=torch.int64).random_()
-        operands = scores, self._seeds, history.shape[1], *edits, *filters
-        return programs.draw(*operands, in_turn=filters.go_in_turn)
 
-    def _choose_without_samp(self, history: Any, scores: Any) -> Any:
-        scores = self._processors(history, scores)
-        if self.scores is not None:
-            self.scores += (scores,)
-        return scores.softmax(-1).multinomial(1)[:, 0] if self._do_sample else scores.argmax(-1)
+class _Chain:
+    """One step's scores, and the processors that wait to be fused into the next launch."""
+
+    def __init__(self, history: Any, scores: Any) -> None:
+        self._history = history
+        self._restart(scores)
+
+    def add(self, processor: Any) -> None:
+        if step := admission.step_of(processor, self._history, self.scores):
+            self._waiting.append(processor)
+            self._steps.append(step)
+        else:
+            self._restart(LogitsProcessorList([processor])(self._history, self.processed()))
+
+    def processed(self) -> Any:
+        """The scores after all processors so far."""
+        if self._steps and self.can_run(programs.process):
+            return self.run(programs.process)
+        return self.processed_without_samp()
+
+    def processed_without_samp(self) -> Any:
+        """Those that wait may run twice, since they keep no state and leave their input."""
+        return self._waiting(self._history, self.scores)
+
+    def can_run(self, program: Any) -> bool:
+        # Only here is the width of the scores known, which is too late to hand back the call.
+        if cause := start_up.why_not_kernels(program, self._steps, self.scores):
+            part = "some processors" if program is programs.process else "sampling"
+            _engines.leave("Transformers", part, cause)
+        return not cause
+
+    def run(self, program: Any, *arguments: Any) -> Any:
+        return calls.call(program, self._steps, self.scores, *arguments)()
+
+    def _restart(self, scores: Any) -> None:
+        # A processor may leave other types or strides, which would take other kernels.
+        self.scores = scores.float().contiguous()
+        self._waiting = LogitsProcessorList()
+        self._steps: list[Step] = []
 
 
 class _Criteria(StoppingCriteriaList):  # type: ignore[misc]

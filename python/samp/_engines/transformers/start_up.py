@@ -8,12 +8,16 @@ import transformers
 
 from samp import _engines
 from samp._check.rows import FEW
+from samp._check.trial import Trial
 from samp._engines import fingerprints
 from samp._engines.transformers import calls, known, watched
+from samp._engines.transformers.steps import Step
 
 _SERIES = "5"
-# For each width and device that is warmed up.
-_faults: dict[tuple[int, Any], str | None] = {}
+# The emulator compiles only what a call needs.
+_CHECKED_DEVICES = ("cuda",)
+# For each program, chain, width and device that is warmed up.
+_faults: dict[tuple[Any, ...], str | None] = {}
 
 
 def why_not_transformers() -> str | None:
@@ -32,13 +36,19 @@ def _change_of_loop() -> str | None:
     return fingerprints.changes(folder, watched.PARTS, known).get("sampling")
 
 
-def why_not_kernels(cols: int, device: Any) -> str | None:
-    """The emulator compiles only what a call needs."""
-    if device.type == "cuda" and (cols, device) not in _faults:
-        warm_up(cols, device)
-    return _faults.get((cols, device))
+def why_not_kernels(program: Any, chain: list[Step], scores: Any) -> str | None:
+    key = program, tuple([each.form for each in chain]), scores.shape[1], scores.device
+    if key not in _faults:
+        name = " + ".join([*(each.form.kind.__name__ for each in chain), program.__name__])
+        _faults[key] = _fault(name, calls.on_hard_rows(program, chain, scores, FEW))
+    return _faults[key]
 
 
-def warm_up(cols: int, device: Any) -> None:
-    failures = _engines.warm_up(calls.shipped(cols, FEW, device))
-    _faults[cols, device] = next(iter(failures.values()), None)
+def _fault(name: str, call: functools.partial[Any]) -> str | None:
+    if call.args[0].device.type in _CHECKED_DEVICES:
+        return _engines.warm_up({name: call}).get(name)
+    try:
+        Trial.of(call)
+    except Exception as error:
+        return f"{name} does not compile: {error}"
+    return None
