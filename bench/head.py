@@ -6,7 +6,7 @@ The floor is the head's bare matrix products: three with a backward, and one wit
 import math
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import inputs
@@ -224,6 +224,7 @@ def memory(has_backward: bool, call: Call, batches: Any) -> dict[str, float]:
     return {"MiB": (timer.memory(call, batches)["MB"] * 1e6 - gradients) / 2**20}
 
 
+@cache
 def _compiled(program: Program) -> dict[str, Forward]:
     """For any row count, so that the check compiles what is timed."""
     # All programs share the code of `from_head`.

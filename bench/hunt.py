@@ -11,6 +11,7 @@ import itertools
 import math
 import random
 import re
+import runpy
 import sys
 import types
 from collections.abc import Callable, Sequence
@@ -88,8 +89,11 @@ def sampler(name: str, rows: int, peer: str) -> Program:
         "llama_cpp": [*text, torch.cat([per_row(rows, v) for v in settings.values()], 1), chance],
     }[name.split()[0]]
     given = [per_row(rows, each) if isinstance(each, float) else each for each in given]
-    vars(samplers)["samp"] = samp if peer == SAMP else types.SimpleNamespace(occurrences=counted)
-    return drawn_from(getattr(samplers, name.split()[0]), rows, *given)
+    # A copy of the module, whose globals are this peer's alone.
+    function = runpy.run_path(str(samplers.__file__))[name.split()[0]]
+    if peer != SAMP:
+        function.__globals__["samp"] = types.SimpleNamespace(occurrences=counted)
+    return drawn_from(function, rows, *given)
 
 
 def processor(name: str, rows: int, _: str) -> Program:
@@ -166,9 +170,15 @@ def check(function: Callable[..., Any], given: Sequence[Any], call: Call) -> Non
             assert count <= MOST_DIFFERENT * wanted.isfinite().sum(), f"{count} entries differ"
 
 
+@functools.cache
+def _program(make: Callable[[int, str], Program], rows: int, peer: str) -> Program:
+    """The function that is timed must be the one that was compiled."""
+    return make(rows, peer)
+
+
 def work(make: Callable[[int, str], Program], rows: int, peer: str) -> Work:
     cols = inputs.VOCABULARY
-    function, rest = make(rows, peer)
+    function, rest = _program(make, rows, peer)
     # Few rows stay in the cache, for both sides, as they would after the head's product.
     count = min(inputs.copies(rows * cols * 2), 16)
     batches = [(each, *rest) for each in inputs.real(count, rows, cols)]
