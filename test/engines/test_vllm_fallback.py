@@ -185,8 +185,8 @@ def test_batch_invariance_stays_with_vllm(caplog, monkeypatch):
 
 def test_a_request_cannot_stop_a_strict_server(caplog, monkeypatch):
     monkeypatch.setenv("SAMP_VLLM", "strict")
-    start(make_rig(), SamplingParams(_bad_words_token_ids=[[5]]))
-    assert fallbacks(caplog) == ["samp leaves bad words to vLLM's own code"]
+    start(make_rig(enable_trace_replay=True), SamplingParams(trace_decode_token_ids=[5]))
+    assert fallbacks(caplog) == ["samp leaves trace replay to vLLM's own code"]
 
 
 def check_only(monkeypatch, name, spoil=lambda call: call):

@@ -5,6 +5,7 @@ from vllm_traffic import (  # isort: skip
     THINK,
     DEVICE,
     FIRST,
+    GRAMMAR,
     LIKELY,
     PROMPT,
     SLOTS,
@@ -28,6 +29,7 @@ from vllm_traffic import (  # isort: skip
 import itertools
 import math
 import random
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -200,6 +202,45 @@ def test_placeholders_are_never_accepted(draft_dtype):
     assert tokens_of(compare_step(rig, model(batch), batch)) == [[first], [first]]
 
 
+def test_bad_words_and_budgets_edit_every_row_as_vllm_does():
+    """Texts of four tokens, so that long words and markers often end in drafts or in the prompt."""
+    a, b, c, _ = few = LIKELY[:4]
+    markers = SimpleNamespace(
+        reasoning_start_token_ids=[a, b],
+        natural_reasoning_end_token_ids=[c, c, a],
+        reasoning_end_token_ids=[c, b, c, c, a],
+    )
+    rig, chance = make_rig(drafts=3, reasoning=markers), random.Random(0)
+    server, settings = rig.sampler.server, rig.sampler.settings
+    edit = samp.jit(
+        lambda x, *rest: programs.apply_edits(x, programs.Batch(rest), programs.Edits.ALL, server)
+    )
+    forced, banned = set(), 0
+    for _ in range(5):
+        requests = []
+        for _ in range(SLOTS):
+            words = [
+                chance.choices(few, k=chance.randint(1, 4)) for _ in range(chance.choice([0, 9]))
+            ]
+            budget = chance.choice([None, 0, 1, 3, 2**40])
+            params = SamplingParams(_bad_words_token_ids=words, thinking_token_budget=budget)
+            requests.append(rig.add(params, chance.choices([a, b, *few], k=chance.randint(2, 9))))
+        rig.admit()
+        for _ in range(2):
+            rig.append(requests, chance.choice(few))
+            batch = rig.batch(requests, [chance.choices(few, k=3) for _ in requests])
+            logits = Model()(batch)
+            settings.find_markers(batch)
+            found = edit(logits, *rows_of(batch), *settings.tables)
+            assert torch.equal(found, processed_logits(rig, logits, batch))
+            forced |= set((found == 1e9).nonzero()[:, 1].tolist())
+            banned += int(found.isneginf().sum())
+        for each in requests:
+            rig.remove(each)
+    assert forced >= {b, c}
+    assert banned > 100
+
+
 def test_a_grammar_that_leaves_only_stop_tokens_overrides_min_tokens():
     rig, stop = make_rig(), LIKELY[2]
     settings = {"temperature": 0, "min_tokens": 3, "stop_token_ids": [stop]}
@@ -267,7 +308,7 @@ NEIGHBOURS = [
     {"top_k": 5},
     {"presence_penalty": 1},
     EVERYTHING,
-    {"_bad_words_token_ids": [[5]]},
+    {"structured_outputs": GRAMMAR, **HELD_BACK},
 ]
 
 
@@ -296,7 +337,7 @@ def test_a_nan_yields_an_allowed_token_whatever_the_batch(dtype, options):
         found = {}
         for neighbour, draft in itertools.product(requests[len(NAN_CASES) :], drafts):
             batch = rig.batch([request, neighbour], [draft, draft])
-            way = rig.sampler.plan(batch.idx_mapping_np)[0], len(draft)
+            way = rig.sampler.plan(batch.idx_mapping_np), len(draft)
             if way in found:
                 continue
             logits = model(batch)
@@ -347,7 +388,9 @@ def test_the_check_on_a_gpu_has_the_programs_of_real_servers(monkeypatch):
     real = []
     monkeypatch.setattr(_engines, "warm_up", lambda calls, _: real.extend(calls.values()) or {})
     for options in {}, {"drafts": 3}, {"drafts": 3, "draft_dtype": torch.bfloat16}:
-        make_rig(warms_up=True, **options).sampler.warm_up(Model(torch.bfloat16).rows)
+        make_rig(warms_up=True, reasoning=None, **options).sampler.warm_up(
+            Model(torch.bfloat16).rows
+        )
     shipped = calls.shipped(VOCAB, 6, DEVICE)
     assert programs_of(real) < programs_of(shipped.values())
     shipped = calls.shipped(VOCAB, 6, DEVICE, chain=samplers.Chain({"same": lambda x: x}, 64))
@@ -376,9 +419,10 @@ def test_prompt_logprobs(mode):
     assert_same_scores(found, expected, logits)
 
 
-def test_vllms_own_warm_up_logs_no_fallback(caplog):
+def test_only_vllms_own_warm_up_takes_bad_words_through_stages(caplog):
     rig = make_rig()
-    start(rig, SamplingParams.for_sampler_warmup())
+    requests = start(
+        rig, SamplingParams.for_sampler_warmup(), SamplingParams(_bad_words_token_ids=[[5]])
+    )
+    assert [rig.sampler.plan([each.slot])[0] is None for each in requests] == [True, False]
     assert fallbacks(caplog) == []
-    start(rig, *[SamplingParams(_bad_words_token_ids=[[5]])] * 2)
-    assert fallbacks(caplog) == ["samp leaves bad words to vLLM's own code"]

@@ -31,6 +31,7 @@ REASONING = SimpleNamespace(
     reasoning_end_token_ids=[STOP_THINKING],
     natural_reasoning_end_token_ids=[STOP_THINKING],
 )
+GRAMMAR = StructuredOutputsParams(regex="a")
 SLOTS = 6
 PROMPT, FIRST = LIKELY[:4], LIKELY[5]
 
@@ -57,7 +58,7 @@ def fallbacks(caplog):
 
 
 def make_rig(slots=SLOTS, *, warms_up=False, **options):
-    rig = Rig(DEVICE, VOCAB, slots, reasoning=REASONING, **options)
+    rig = Rig(DEVICE, VOCAB, slots, **{"reasoning": REASONING, **options})
     if not warms_up and rig.sampler is not rig.their_sampler:
         # A test has time to compile only the forms that it uses.
         rig.sampler.warm_up = lambda logits: PARTS
@@ -101,7 +102,7 @@ class Demote(LogitsProcessor):
 
 
 def random_params(chance, *, stages=0.0, **fixed):
-    """`stages` is how likely each setting is that takes a step out of its one launch."""
+    """`stages` is how likely each setting is that takes a request out of the usual forms."""
 
     def likely(most):
         return chance.sample(LIKELY, chance.randint(1, most))
@@ -125,13 +126,14 @@ def random_params(chance, *, stages=0.0, **fixed):
         (0.1, {"logprobs": None, "logprob_token_ids": likely(3) + others(40)}),
         (stages, {"_bad_words_token_ids": [likely(2) for _ in range(4)]}),
         (stages, {"thinking_token_budget": chance.randint(1, 8)}),
+        (stages / 2, {"structured_outputs": GRAMMAR, "min_tokens": 2, "stop_token_ids": [7]}),
     ]
     settings = {k: v for odds, each in choices if chance.random() < odds for k, v in each.items()}
     return SamplingParams(max_tokens=64, **{**settings, **fixed})
 
 
 def grammar_params(**settings):
-    return SamplingParams(structured_outputs=StructuredOutputsParams(regex="a"), **settings)
+    return SamplingParams(structured_outputs=GRAMMAR, **settings)
 
 
 def run_traffic(rig, steps, *, seed=0, dtype=torch.float32, params=random_params, **settings):

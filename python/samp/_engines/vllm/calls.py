@@ -1,7 +1,7 @@
 """Which programs a server can launch, and their arguments. Nothing here imports vLLM."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from samp._engines import MOST_LOGPROBS, samplers
@@ -29,6 +29,7 @@ _FIRST_UNREAD = {
     Edits.NONE: "output_counts",
     Edits.PENALTIES: "allowed_ids",
     Edits.LISTS: "chosen_ids",
+    Edits.SAMPLERS: "limits",
 }
 
 
@@ -45,8 +46,10 @@ class Needs:
     # `logprob_token_ids`, which come with LOGPROBS.
     CHOSEN_IDS = 32
     SAMPLERS = 64
+    # Bad words or a thinking budget.
+    LIMITS = 128
     # These have forms of their own, which run only on their rows.
-    SPECIAL = SAMPLERS
+    SPECIAL = SAMPLERS | LIMITS
     # These pick among the other forms.
     ORDINARY = STAGES - 1
 
@@ -59,20 +62,14 @@ class Forms:
         most = vocab_size if max_logprobs == -1 else min(vocab_size, max(max_logprobs, _TOPS[0]))
         self.tops = sorted({min(each, most) for each in _TOPS})
         self.by_needs = [self._form_for(needs) for needs in range(Needs.STAGES)]
-        # Without log-probabilities, and with the shortest list of them.
-        self.special = []
-        if server.chain:
-            self.special = [
-                Form(Edits.SAMPLERS),
-                self.widest(self.tops[0])._replace(edits=Edits.SAMPLERS),
-            ]
+        # The last does everything, which keeps the warm-up short.
+        self.special = [Form(Edits.SAMPLERS)] if server.chain else []
+        self.special.append(self.widest(self.tops[0])._replace(edits=Edits.ALL))
         # What verifies random drafts in a batch with such requests. Stages show processed logits.
-        self.special_drafted = (
-            [] if server.shows_filtered else [each.edits for each in self.special[:1]]
-        )
+        self.special_drafted = [] if server.shows_filtered else [x.edits for x in self.special]
 
     def special_for(self, needs: int) -> Form:
-        return self.special[bool(needs & Needs.LOGPROBS)]
+        return self.special[-1 if needs & (Needs.LOGPROBS | Needs.LIMITS) else 0]
 
     def top_for(self, count: int) -> int | None:
         for top in self.tops:
@@ -108,7 +105,7 @@ class Calls:
         self._tables = {
             edits: tables[: Tables._fields.index(name)] for edits, name in _FIRST_UNREAD.items()
         }
-        self._tables[Edits.SAMPLERS] = tables
+        self._tables[Edits.ALL] = tables
         self._with_chosen_ids = tables[: Tables._fields.index("all_tokens")]
 
     def step(
@@ -242,10 +239,20 @@ def shipped(
         servers["samplers"] = plain._replace(chain=chain), 20, None
         servers["samplers and drafts"] = drafting._replace(chain=chain), 20, Drafts(logits, None)
     tables = empty_tables(logits)
-    examples = {each: Example(logits, tables, each, rows, seed, chain) for each in (0, 3)}
+    servers["reasoning"] = plain, 20, None
+    servers["reasoning and drafts"] = drafting, 20, Drafts(logits, None)
+    start, end, forced = (tables.bad_ids.new_zeros(1, length) for length in (1, 2, 5))
+    reasoning = tables._replace(start_marker=start, end_marker=end, forced_marker=forced)
+
+    @cache
+    def example_for(max_drafts: int, has_chain: bool, reasons: bool) -> Example:
+        like = reasoning if reasons else tables
+        return Example(logits, like, max_drafts, rows, seed, chain if has_chain else None)
+
     distinct: dict[str, tuple[str, partial[Any]]] = {}
     for kind, (server, max_logprobs, drafts) in servers.items():
-        forms, example = Forms(server, max_logprobs, cols), examples[server.max_drafts]
+        forms = Forms(server, max_logprobs, cols)
+        example = example_for(server.max_drafts, bool(server.chain), "reasoning" in kind)
         named = list(verification(forms, example, drafts)) if server.max_drafts else []
         if server is not unusual:
             named += [*sampling(forms, example), *scoring(forms, example)]

@@ -47,7 +47,8 @@ def empty_tables(logits: Any) -> Tables:
     widths = SETTINGS.itemsize // 4, cols, -(-cols // 32), 1024, 1024, 1024, 128, 256, 2048
     words, *others = (logits.new_zeros((1, each), dtype=torch.int32) for each in widths)
     tables = Tables(*views_of(words), *others)
-    return tables._replace(biases=tables.biases.float())
+    bad_ids, bad_offsets = (words.new_zeros(1, each) for each in (1024, 129))
+    return tables._replace(biases=tables.biases.float(), bad_ids=bad_ids, bad_offsets=bad_offsets)
 
 
 class Example:
@@ -97,14 +98,11 @@ class Example:
             biases=self._tensor(biases, torch.float32),
             **{name: self._tensor(each) for name, each in ids.items()},
         )
+        by_slot = self._best[np.argsort(self._slots)]
+        self.tables = self.tables._replace(**self._texts(like, by_slot))
         if chain is not None:
-            best = self._best[np.argsort(self._slots)]
-            numbers, sets = samplers.Table.example(chain, best, cols, self._device).tensors
-            self.tables = self.tables._replace(
-                all_tokens=self._texts(best, like.all_tokens.shape[1]),
-                sampler_numbers=numbers,
-                token_sets=sets,
-            )
+            numbers, sets = samplers.Table.example(chain, by_slot, cols, self._device).tensors
+            self.tables = self.tables._replace(sampler_numbers=numbers, token_sets=sets)
         self.chosen_counts = self._tensor(settings["chosen_count"].copy())
         each_row = np.arange(count)
         self.tokens = self._tensor(self._best[each_row, each_row % _BEST], torch.int64)
@@ -193,10 +191,32 @@ class Example:
         np.bitwise_or.at(bits, where, (1 << prompt % 32).astype(np.uint32))
         return counts, self._tensor(bits.view(np.int32))
 
-    def _texts(self, best: Any, length: int) -> Any:
-        """Each slot's best tokens, in an order that often repeats itself."""
-        places = self._chance.choice([0, 0, 0, 0, 1, 1, 2, _BEST - 1], (len(best), length))
-        return self._tensor(np.take_along_axis(best, places, 1))
+    def _texts(self, like: Tables, best: Any) -> dict[str, Any]:
+        """Texts and bad words of each slot's best tokens, so that they often meet, and budgets."""
+        # Its own, so that a seed's other tables are the same with any of these.
+        chance, count = np.random.default_rng(self._positions), len(best)
+
+        def tokens(like: Any, shares: list[int]) -> Any:
+            return np.take_along_axis(best, chance.choice(shares, (count, like.shape[1])), 1)
+
+        most_words, width = like.bad_offsets.shape[1] - 1, like.bad_ids.shape[1]
+        lengths = chance.integers(1, 4, (count, most_words))
+        offsets = np.pad(lengths.cumsum(1), ((0, 0), (1, 0)))
+        words = np.minimum(np.resize([3, 0, 1, 100], count), (offsets[:, 1:] <= width).sum(1))
+        budgets = np.resize([0, 1, 2**30, 0, 9], count)
+        tables = {
+            "all_tokens": tokens(like.all_tokens, [0, 0, 0, 0, 1, 1, 2, _BEST - 1]),
+            "limits": np.stack([words, np.full(count, _PROMPT), budgets], 1),
+            "bad_ids": tokens(like.bad_ids, [0, 0, 1, 2]),
+            "bad_offsets": offsets,
+        }
+        if like.forced_marker is not None:
+            tables["last_start"] = np.full(count, 20)
+            tables["last_end"] = np.resize([-1, 5, 30], count)
+            # The second slot has a spent budget, and these are its tokens.
+            for name, first in ("start_marker", 1), ("end_marker", 2), ("forced_marker", 0):
+                tables[name] = best[1:2, (first + np.arange(getattr(like, name).shape[1])) % _BEST]
+        return {name: self._tensor(each) for name, each in tables.items()}
 
     def _draft(self, request: Any, place: Any) -> Any:
         """Mostly the best token."""

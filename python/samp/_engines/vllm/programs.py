@@ -24,14 +24,18 @@ SETTINGS = np.dtype(
     [("seed", "i8"), *[(each, "f4") for each in _FLOATS], *[(each, "i4") for each in _INTEGERS]]
 )
 
+# The columns of `Tables.limits`. All are 0 for a request with no bad words and no budget.
+LIMITS = "bad_word_count", "prompt_length", "budget_plus_one"
+
 # vLLM reads a kept set that is longer than this list from the bits.
 MOST_LISTED_KEPT = 256
 # vLLM raises a drafter's scaled temperature to this.
 _LEAST_TEMPERATURE = 0.01
+_FORCED_LOGIT = 1e9
 
 
 class Staged(enum.IntEnum):
-    """The bits of a setting that only steps in stages read."""
+    """The bits of a setting that the usual forms do not read."""
 
     # A grammar may leave nothing but stop tokens, which then override min_tokens.
     MAY_STOP_EARLY = 1
@@ -73,6 +77,17 @@ class Tables(NamedTuple):
     # The tensors of a `samplers.Table`.
     sampler_numbers: Any = None
     token_sets: Any = None
+    limits: Any = None
+    # The bad words lie end to end.
+    bad_ids: Any = None
+    bad_offsets: Any = None
+    # Where the latest start and end of thinking lie in `all_tokens`, or -1.
+    last_start: Any = None
+    last_end: Any = None
+    # These three have one row, for all slots. A server with no reasoning has none.
+    start_marker: Any = None
+    end_marker: Any = None
+    forced_marker: Any = None
 
     @property
     def for_samplers(self) -> tuple[Any, ...]:
@@ -128,6 +143,8 @@ class Edits(enum.IntEnum):
     LISTS = 2
     # Users' own.
     SAMPLERS = 3
+    # Bad words and thinking budgets too.
+    ALL = 4
 
 
 class Form(NamedTuple):
@@ -180,6 +197,9 @@ class Batch:
         table = self.tables.floats if name in _FLOATS else self.tables.integers
         column = 2 + (*_FLOATS, *_INTEGERS).index(name)
         return table[self.rows.slot if slot is None else slot][:, column]
+
+    def limit(self, name: str) -> Any:
+        return self.tables.limits[self.rows.slot][:, LIMITS.index(name)]
 
     def has(self, flag: Staged) -> Any:
         return (self.setting("staged") & int(flag)) != 0
@@ -265,18 +285,77 @@ def _apply_penalties(x: Any, batch: Batch, max_drafts: int) -> Any:
     return x - frequency[:, None] * counts - samp.where(counts > 0, presence[:, None], 0)
 
 
+def _apply_bad_words(x: Any, batch: Batch, max_drafts: int) -> Any:
+    """A word's last token is forbidden if the output ends in all of its others."""
+    tables, slot, count = batch.tables, batch.rows.slot, batch.limit("bad_word_count")
+    ids, ends = tables.bad_ids[slot], tables.bad_offsets[slot][:, 1:]
+    length, most_words = int(ids.shape[1]), int(ends.shape[1])
+    word = samp.occurrences(ends, length, lengths=count).cumsum(-1)
+    back = ends.gather(1, word) - 2 - samp.arange(length)
+    is_prefix = (word < count[:, None]) & (back >= 0)
+    found = _latest(batch.rows, tables.all_tokens, samp.where(is_prefix, back, 0), max_drafts)
+    is_in_prompt = back > (batch.position - batch.limit("prompt_length"))[:, None]
+    differs = is_prefix & (is_in_prompt | (found != ids))
+    is_complete = samp.occurrences(samp.where(differs, word, -1), most_words) == 0
+    banned = samp.where(is_complete, ids.gather(1, ends - 1), -1)
+    return samp.where(samp.occurrences(banned, int(x.shape[1]), lengths=count) > 0, -math.inf, x)
+
+
+def _apply_budget(x: Any, batch: Batch, max_drafts: int) -> Any:
+    """Once the thinking has spent its budget, forces the next token of the marker that ends it."""
+    rows, tables, position = batch.rows, batch.tables, batch.position
+
+    markers = tables.start_marker, tables.end_marker, tables.forced_marker
+    start_marker, end_marker, marker = (each[rows.slot * 0] for each in markers)
+
+    def latest(count: int) -> Any:
+        return _latest(rows, tables.all_tokens, samp.arange(count), max_drafts)
+
+    def last(marker: Any, before_drafts: Any) -> Any:
+        if not max_drafts:
+            return before_drafts[rows.slot]
+        length = int(marker.shape[1])
+        windows = latest(max_drafts + length - 1).unfold(-1, length, 1)
+        places = (position - (length - 1))[:, None] - samp.arange(max_drafts)
+        drafted = samp.where((windows == marker.flip(1)[:, None]).all(-1), places, -1).amax(-1)
+        return samp.maximum(drafted, before_drafts[rows.slot])
+
+    start = last(start_marker, tables.last_start)
+    is_thinking = start > last(end_marker, tables.last_end)
+    spent = position + 1 - start - int(start_marker.shape[1])
+    budget = batch.limit("budget_plus_one") - 1
+
+    # For each n, whether the text ends in the marker's first n tokens.
+    length = int(marker.shape[1])
+    pair = samp.arange(length * length)
+    place = pair // length - 1 - pair % length
+    agrees = (place < 0) | (latest(length).repeat(1, length) == marker[:, place.clamp_min(0)])
+    written = samp.where(agrees.view(-1, length, length).all(-1), samp.arange(length), 0).amax(-1)
+    is_forced = is_thinking & (budget >= 0) & (spent >= budget)
+    forced = samp.where(is_forced[:, None], marker.gather(1, written[:, None]), -1)
+    return samp.where(samp.arange(int(x.shape[1])) == forced, _FORCED_LOGIT, x)
+
+
+def _forceable(x: Any, batch: Batch) -> Any:
+    """A NaN would beat the token that a budget forces."""
+    return samp.where(batch.has(Staged.MAY_FORCE)[:, None] & x.isnan(), NAN_LOGIT, x)
+
+
 def apply_edits(logits: Any, batch: Batch, edits: Edits, server: Server) -> Any:
     if edits == Edits.NONE:
         return logits
-    x = logits.float()
+    has_budgets = edits == Edits.ALL and batch.tables.forced_marker is not None
+    x = _forceable(logits.float(), batch) if has_budgets else logits.float()
     if edits >= Edits.LISTS:
         x = _apply_lists(x, batch, may_stop_early=False)
     x = _apply_penalties(x, batch, server.max_drafts)
+    if edits == Edits.ALL:
+        x = _apply_bad_words(x, batch, server.max_drafts)
     if edits >= Edits.SAMPLERS and server.chain:
         x = _apply_samplers(
             x, batch.rows, batch.tables.for_samplers, server.chain, server.max_drafts
         )
-    return x
+    return _apply_budget(x, batch, server.max_drafts) if has_budgets else x
 
 
 def _scaled(x: Any, batch: Batch) -> Any:
@@ -370,9 +449,7 @@ def step_of_some(
 @samp.jit
 def edit(logits: Any, *arguments: Any, server: Server) -> Any:
     batch = Batch(arguments)
-    x = logits.float()
-    x = samp.where(batch.has(Staged.MAY_FORCE)[:, None] & x.isnan(), NAN_LOGIT, x)
-    x = _apply_lists(x, batch, may_stop_early=True)
+    x = _apply_lists(_forceable(logits.float(), batch), batch, may_stop_early=True)
     return _apply_penalties(x, batch, server.max_drafts)
 
 

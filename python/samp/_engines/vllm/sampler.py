@@ -22,7 +22,7 @@ from samp._engines.vllm.programs import BareStep, Form, Mask, Rows, Server, Step
 from samp._engines.vllm.scorer import as_tensors
 from samp._engines.vllm.settings import Settings
 
-# Where vLLM's list of processors has bad words. samp does those before, and custom ones follow.
+# Where vLLM's list of processors has bad words. In stages, vLLM does those and what follows.
 _BAD_WORDS = 2
 # The programs spell out each draft, and a program has a limit on its ops.
 _MOST_DRAFTS = 32
@@ -101,19 +101,14 @@ class FusedSampler(Sampler):  # type: ignore[misc]
         self.settings.read(req_idx)
         if self._user_samplers and self._user_samplers.is_used[req_idx]:
             self.settings.add_need(req_idx, Needs.SAMPLERS)
-        budgets, traces = self.thinking_budget_state, self.trace_replay_state
-        unfused = {
-            "bad words": self.logits_processors[_BAD_WORDS].num_bad_words.np[req_idx],
-            "thinking budgets": budgets.enabled and budgets.use_thinking_budget[req_idx],
-            "trace replay": traces is not None and traces.trace_len.np[req_idx],
-        }
-        used = [what for what, is_used in unfused.items() if is_used]
+        traces = self.trace_replay_state
+        if is_replayed := traces is not None and traces.trace_len.np[req_idx]:
+            _engines.log_fallback("vLLM", "trace replay")
         # vLLM calls a custom processor whenever any request needs any processing.
-        if used or (self._custom_processors and self.needs_logits_processing[req_idx]):
+        is_custom = self._custom_processors and self.needs_logits_processing[req_idx]
+        # The start-up's request compiles vLLM's kernel for bad words, which stages launch.
+        if is_replayed or is_custom or sampling_params == self._vllms_warm_up:
             self.settings.add_need(req_idx, Needs.STAGES)
-        if used and sampling_params != self._vllms_warm_up:
-            for what in used:
-                _engines.log_fallback("vLLM", what)
 
     def apply_staged_writes(self) -> None:
         super().apply_staged_writes()
@@ -165,9 +160,13 @@ class FusedSampler(Sampler):  # type: ignore[misc]
         `lengths` is how many rows each request has, or None if only the device knows.
         """
         rows = rows_of(batch)
+        self.settings.find_markers(batch)
         is_special = self.settings.which_need(batch.idx_mapping_np, Needs.SPECIAL)
         if lengths is None or is_special.all():
-            return self.calls.step_of_some(logits, self.numbers(len(logits)), k, rows, special)()
+            step = self.calls.step_of_some(logits, self.numbers(len(logits)), k, rows, special)()
+            return (
+                step._replace(scores=None) if isinstance(step, Step) and form.top is None else step
+            )
         step = self.calls.step(logits, None, k, rows, form)()
         picked = samplers.sent(np.flatnonzero(is_special.repeat(lengths)), logits.device)
         some = self.calls.step_of_some(logits, picked, k, rows, special)()

@@ -60,6 +60,8 @@ class FusedVerifier(RejectionSampler):  # type: ignore[misc]
                 step = sampler.split_step(logits, batch, k, form, special, lengths)
             verdict = calls.accept(step.tokens, requests, rows)()
         else:
+            if special:
+                sampler.settings.find_markers(batch)
             verdict = self._reject(logits, draft_logits, requests, rows, (special or form).edits)
             describing = sampler.forms.describing(form.top)
             if describing is None:

@@ -14,6 +14,8 @@ PARTS: dict[str, list[Watch]] = {
         Code(_SAMPLE + "states.py"),
         Code(_SAMPLE + "logit_bias.py"),
         Code(_SAMPLE + "penalties.py"),
+        Code(_SAMPLE + "bad_words.py"),
+        Code(_SAMPLE + "thinking_budget.py"),
         Code(_SAMPLE + "min_p.py"),
         Code(_SAMPLE + "logprob.py"),
         Code(
@@ -28,8 +30,6 @@ PARTS: dict[str, list[Watch]] = {
         Code("v1/sample/ops/topk_topp_triton.py"),
         Code(_GPU + "metrics/logits.py", "_num_nans_kernel", "get_num_nans"),
         # These still run, in the steps that their state says need them.
-        Code(_SAMPLE + "bad_words.py", "BadWordsState"),
-        Code(_SAMPLE + "thinking_budget.py", "ThinkingBudgetState"),
         Code(_SAMPLE + "trace_replay.py", "TraceReplayState"),
         Code(_SAMPLE + "logits_processor/interface.py", "LogitsContext", "LogitsProcessor"),
         # How a step's rows lie, and where the tables are.
@@ -42,7 +42,7 @@ PARTS: dict[str, list[Watch]] = {
         ),
         Uses(_GPU + "model_runner.py", "expanded_idx_mapping|expanded_local_pos|cu_num_logits"),
         Code(_GPU + "buffer_utils.py", "UvaBufferPool", "UvaBackedTensor", "StagedWriteTensor"),
-        Uses(_GPU + "states.py", "prefill_len|num_speculative_steps"),
+        Uses(_GPU + "states.py", "prefill_len|prompt_len|all_token_ids|num_speculative_steps"),
         # Who calls the sampler, and what comes back.
         Uses(_GPU + "model_runner.py", "sampler|sampler_kwargs|Sampler|batch_sharder"),
         Code(_SAMPLE + "output.py"),
