@@ -56,7 +56,8 @@ class Rig:
             num_speculative_tokens=drafts,
             rejection_sample_method=method,
             enable_adaptive_verification=False,
-            fly_entropy_threshold=0.3,
+            fly_window_size=1,
+            fly_entropy_threshold=1e9,
             fly_entropy_top_k=3,
             draft_temperature_scale=draft_temperature_scale,
         )

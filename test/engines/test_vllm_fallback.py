@@ -168,9 +168,9 @@ def test_an_old_gpu_is_left_to_vllm(monkeypatch, caplog):
     assert_left(make_rig(drafts=2), caplog, SAMPLING, "the GPU is sm_75")
 
 
-def test_block_verification_stays_with_vllm(caplog):
-    rig = make_rig(drafts=2, method="block")
-    assert_left(rig, caplog, VERIFICATION, "block verification")
+def test_fly_verification_stays_with_vllm(caplog):
+    rig = make_rig(drafts=2, method="fly")
+    assert_left(rig, caplog, VERIFICATION, "FLy verification")
     assert run_traffic(rig, 8, temperature=0, logprobs=None, logprob_token_ids=None) > 0
 
 

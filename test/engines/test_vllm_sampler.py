@@ -41,7 +41,7 @@ import samp
 from samp import _engines
 from samp._call.jit import Function
 from samp._engines import samplers
-from samp._engines.vllm import calls, programs
+from samp._engines.vllm import blocks, calls, programs
 from samp._engines.vllm.sampler import rows_of
 
 # With every edit and score asked for, all batches share one form, which saves compiling.
@@ -190,6 +190,69 @@ def test_verified_tokens_have_vllms_distribution(draft_dtype, scale):
     assert abs(accepted - torch.minimum(p.softmax(-1), q).sum()) < 2 / math.sqrt(len(tokens))
     seconds = [each[1] for each in tokens if each[0] == best and len(each) == 2]
     assert_drawn_from(torch.tensor(seconds), distribution(rig, params, [best]))
+
+
+def block_rig(slots=SLOTS, **options):
+    return make_rig(slots, drafts=3, draft_dtype=torch.bfloat16, method="block", **options)
+
+
+def test_block_verification_of_mixed_traffic(monkeypatch):
+    checked, warm_up = {}, _engines.warm_up
+    monkeypatch.setattr(_engines, "warm_up", lambda calls, _: checked.update(calls) or {})
+    rig = block_rig(warms_up=True)
+    assert run_traffic(rig, 10, logprobs=None, logprob_token_ids=None) > 3
+    ours = {name: call for name, call in checked.items() if name.startswith("block")}
+    assert len(ours) == 5
+    assert warm_up(ours, dict.fromkeys(ours, 4 * SLOTS)) == {}
+
+
+def test_block_verification_keeps_the_distribution_and_accepts_as_vllms():
+    """Target and drafter are Markov chains over three tokens, so all odds can be counted."""
+    few, count = torch.tensor(LIKELY[:3]), 512
+    p = torch.tensor([[0.5, 0.3, 0.2], [0.2, 0.2, 0.6], [0.3, 0.6, 0.1]])
+    q = torch.tensor([[0.8, 0.1, 0.1], [0.1, 0.5, 0.4], [0.6, 0.2, 0.2]]).log().bfloat16()
+    target, drafter = (torch.full((VOCAB, VOCAB), -30.0) for _ in range(2))
+    target[few[:, None], few], drafter[few[:, None], few] = p.log(), q.float()
+    rig = block_rig(count, max_length=16)
+    requests = [rig.add(SamplingParams(seed=each), [5, 5]) for each in range(count)]
+    rig.admit()
+
+    def step(side, texts):
+        """Tokens for the requests that have these outputs."""
+        paths = [torch.tensor([each[-1] for each in texts])]
+        for _ in range(3):
+            paths.append(torch.multinomial(drafter[paths[-1]].softmax(-1), 1)[:, 0])
+        paths, some = torch.stack(paths, 1), requests[: len(texts)]
+        for request, text in zip(some, texts, strict=True):
+            request.tokens = [5, 5, *text]
+        slots = [each.slot for each in some]
+        rig.speculator.draft_logits.values[slots] = drafter[paths[:, :3]].to(DEVICE).bfloat16()
+        batch = rig.batch(some, paths[:, 1:].tolist())
+        return tokens_of(side(target[paths.flatten()].to(DEVICE), batch))
+
+    # Later steps meet positions that the first has looked at.
+    texts, lengths = [[LIKELY[0]]] * count, []
+    for _ in range(3):
+        found = step(rig.ours, texts)
+        lengths.append(torch.tensor([len(each) - 1.0 for each in found]))
+        texts = [text + more for text, more in zip(texts, found, strict=True)]
+    a, b, c = torch.searchsorted(few, torch.tensor([each[1:4] for each in texts])).T
+    odds = (p[0][:, None, None] * p[:, :, None] * p[None]).flatten()
+    assert_drawn_from(9 * a + 3 * b + c, torch.cat([odds, torch.zeros(VOCAB - 27)]).log())
+
+    # No verifier accepts more than this sum of each prefix's q times its P.
+    exact, prefixes = 0, [(0, 1.0, 1.0)]
+    for _ in range(3):
+        prefixes = [
+            (token, drafted * share, min(1.0, joint * float(p[last, token]) / share))
+            for last, drafted, joint in prefixes
+            for token, share in enumerate(q[last].float().softmax(-1).tolist())
+        ]
+        exact += sum(drafted * joint for _, drafted, joint in prefixes)
+    theirs = torch.tensor([len(each) - 1.0 for each in step(rig.theirs, [[LIKELY[0]]] * 24)])
+    print(exact, lengths[0].mean(), theirs.mean())
+    for accepted in lengths[0], theirs:
+        assert abs(accepted.mean() - exact) < 3 * accepted.std() / math.sqrt(len(accepted))
 
 
 @pytest.mark.parametrize("draft_dtype", [None, torch.bfloat16])
@@ -394,7 +457,9 @@ def test_the_check_on_a_gpu_has_the_programs_of_real_servers(monkeypatch):
     shipped = calls.shipped(VOCAB, 6, DEVICE)
     assert programs_of(real) < programs_of(shipped.values())
     shipped = calls.shipped(VOCAB, 6, DEVICE, chain=samplers.Chain({"same": lambda x: x}, 64))
-    defined = {each for each in vars(programs).values() if isinstance(each, Function)}
+    defined = {
+        each for each in (vars(programs) | vars(blocks)).values() if isinstance(each, Function)
+    }
     assert {each.func for each in shipped.values()} == defined
 
 

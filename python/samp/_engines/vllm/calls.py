@@ -5,7 +5,7 @@ from functools import cache, partial
 from typing import Any
 
 from samp._engines import MOST_LOGPROBS, samplers
-from samp._engines.vllm import programs
+from samp._engines.vllm import blocks, programs
 from samp._engines.vllm.examples import Example, empty_tables
 from samp._engines.vllm.programs import (
     BareStep,
@@ -65,8 +65,10 @@ class Forms:
         # The last does everything, which keeps the warm-up short.
         self.special = [Form(Edits.SAMPLERS)] if server.chain else []
         self.special.append(self.widest(self.tops[0])._replace(edits=Edits.ALL))
-        # What verifies random drafts in a batch with such requests. Stages show processed logits.
-        self.special_drafted = [] if server.shows_filtered else [x.edits for x in self.special]
+        # What verifying random drafts can do. No form describes the tokens after special edits.
+        self.drafted_edits = [Edits.NONE, Edits.PENALTIES, Edits.LISTS]
+        if not server.shows_filtered:
+            self.drafted_edits += [each.edits for each in self.special]
 
     def special_for(self, needs: int) -> Form:
         return self.special[-1 if needs & (Needs.LOGPROBS | Needs.LIMITS) else 0]
@@ -145,6 +147,20 @@ class Calls:
         arguments = logits, *drafts, number, *requests, *rows, *self._tables[edits]
         return partial(programs.reject, *arguments, server=self._server, edits=edits)
 
+    def block_ratios(self, logits: Any, drafts: Drafts, number: Any, rows: Rows) -> partial[Any]:
+        arguments = logits, *drafts, number, *rows, *self._tables[Edits.NONE]
+        return partial(blocks.block_ratios, *arguments, server=self._server)
+
+    def block_draws(
+        self, logits: Any, drafts: Drafts, number: Any, rows: Rows, ratios: Any
+    ) -> partial[Any]:
+        arguments = logits, *drafts, number, ratios, *rows, *self._tables[Edits.NONE]
+        return partial(blocks.block_draws, *arguments, server=self._server)
+
+    def block_verdict(self, drawn: Any, requests: Requests, rows: Rows) -> partial[Verdict]:
+        arguments = drawn, *requests, *rows, *self._tables[Edits.NONE]
+        return partial(blocks.block_verdict, *arguments, server=self._server)
+
     @staticmethod
     def token_of_each_row(tokens: Any, requests: Requests, rows: Rows) -> partial[Any]:
         arguments = tokens, requests.number, requests.bounds, rows.drafts_before
@@ -194,7 +210,7 @@ def scoring(forms: Forms, example: Example) -> Named:
             yield f"score(top {top}{name})", call
 
 
-def verification(forms: Forms, example: Example, like: Drafts | None) -> Named:
+def verification(forms: Forms, example: Example, like: Drafts | None, in_blocks: bool) -> Named:
     """`like` has the types and the width of the drafter's logits, if it draws at random."""
     calls, batch = Calls(forms.server, example.tables), example.with_drafts()
     where = batch.requests, batch.rows
@@ -202,9 +218,21 @@ def verification(forms: Forms, example: Example, like: Drafts | None) -> Named:
         yield "accept", calls.accept(batch.drawn, *where)
         return
     drafts = example.drafter(like), batch.row_number
-    for edits in reversed([*Edits][: Edits.LISTS + 1] + forms.special_drafted):
-        yield f"reject({edits.name.lower()})", calls.reject(batch.logits, *drafts, *where, edits)
-    yield "reject(edited)", calls.reject(batch.logits.float(), *drafts, *where, Edits.NONE)
+    if in_blocks:
+        for name, x in ("", batch.logits), ("(edited)", batch.logits.float()):
+            yield f"block_draws{name}", calls.block_draws(x, *drafts, batch.rows, batch.ratios)
+            yield f"block_ratios{name}", calls.block_ratios(x, *drafts, batch.rows)
+        yield (
+            "block_verdict",
+            calls.block_verdict(batch.drawn.where(batch.ratios[:, None] < 1, -1), *where),
+        )
+    else:
+        for edits in reversed(forms.drafted_edits):
+            yield (
+                f"reject({edits.name.lower()})",
+                calls.reject(batch.logits, *drafts, *where, edits),
+            )
+        yield "reject(edited)", calls.reject(batch.logits.float(), *drafts, *where, Edits.NONE)
     yield "token_of_each_row", calls.token_of_each_row(batch.verified, *where)
     for top in None, *forms.tops:
         if form := forms.describing(top):
@@ -233,6 +261,7 @@ def shipped(
         "processed": (showing, -1, None),
         "greedy drafts": (drafting, 20, None),
         "random drafts": (drafting, 20, Drafts(logits, None)),
+        "blocks": (drafting, 20, Drafts(logits, None)),
         "scaled drafts": (unusual, 20, Drafts(logits[:, : cols - cols // 64], mapping)),
     }
     if chain is not None:
@@ -253,7 +282,11 @@ def shipped(
     for kind, (server, max_logprobs, drafts) in servers.items():
         forms = Forms(server, max_logprobs, cols)
         example = example_for(server.max_drafts, bool(server.chain), "reasoning" in kind)
-        named = list(verification(forms, example, drafts)) if server.max_drafts else []
+        named = (
+            list(verification(forms, example, drafts, kind == "blocks"))
+            if server.max_drafts
+            else []
+        )
         if server is not unusual:
             named += [*sampling(forms, example), *scoring(forms, example)]
         for name, call in named:

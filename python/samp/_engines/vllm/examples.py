@@ -39,6 +39,8 @@ class Verifiable(NamedTuple):
     drawn: Any
     # For each request, tokens and then -1.
     verified: Any
+    # For each row, p / q of the next draft, or -1.
+    ratios: Any
 
 
 def empty_tables(logits: Any) -> Tables:
@@ -124,6 +126,8 @@ class Example:
         places = np.arange(most + 1)
         is_kept = places < self._chance.integers(1, lengths + 1)[:, None]
         verified = np.where(is_kept, self._best[:count, places % _BEST], -1)
+        has_draft = place + 1 < lengths[request]
+        ratios = np.where(has_draft, np.resize([0.7, 1.5, 0.3, 0.9, 0], len(request)), -1)
 
         def wide(values: Any) -> Any:
             return self._tensor(values, torch.int64)
@@ -135,6 +139,7 @@ class Example:
             wide(np.arange(len(request))),
             wide(drawn[:, None]),
             wide(verified),
+            self._tensor(ratios, torch.float32),
         )
 
     def drafter(self, like: Drafts) -> Drafts:

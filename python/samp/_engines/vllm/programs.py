@@ -358,7 +358,7 @@ def apply_edits(logits: Any, batch: Batch, edits: Edits, server: Server) -> Any:
     return _apply_budget(x, batch, server.max_drafts) if has_budgets else x
 
 
-def _scaled(x: Any, batch: Batch) -> Any:
+def scaled(x: Any, batch: Batch) -> Any:
     temperature = batch.setting("temperature")
     # A division for each column would make the kernel far longer to compile.
     return x.float() * (1 / samp.where(temperature == 0, 1, temperature))[:, None]
@@ -370,7 +370,7 @@ def _draw(x: Any, batch: Batch, server: Server, *, filters: bool) -> tuple[Any, 
     filtered = None
     if filters and server.shows_filtered:
         # Two searches could disagree at the very edge, and report a token as not kept.
-        x = _scaled(x, batch)
+        x = scaled(x, batch)
         filtered = samp.truncate(x, **batch.filters())
         drawn = samp.sample(filtered, seed, batch.position, temperature=(temperature != 0).float())
     else:
@@ -415,7 +415,7 @@ def step(
     if given is None:
         tokens, filtered = _draw(x, batch, server, filters=form.filters)
     else:
-        tokens, filtered = given, samp.truncate(_scaled(x, batch), **batch.filters())
+        tokens, filtered = given, samp.truncate(scaled(x, batch), **batch.filters())
     # Only the last chunk of a prompt gives a token.
     num_sampled = (batch.position + 1 >= batch.setting("prefill_length")).int()
 
@@ -477,12 +477,21 @@ def score(
 # Verification. `number`, `slot` and `bounds` are Requests.
 
 
-class _Requests:
-    def __init__(self, number: Any, slot: Any, bounds: Any, batch: Batch) -> None:
+class RequestRows:
+    def __init__(self, number: Any, slot: Any, bounds: Any, batch: Batch, server: Server) -> None:
+        self._input_ids, self._places = batch.rows.input_ids, range(server.max_drafts + 1)
         self.start, self.end = bounds[number], bounds[number + 1]
         self.index = batch.rows.index[self.start]
         self.position = batch.rows.positions[self.index]
         self.prefill_length = batch.setting("prefill_length", slot)
+
+    def gathered(self, drawn: Any) -> Any:
+        """From [rows, 1], a column for each place that a request can have."""
+        return samp.cat([drawn[self.start + each] for each in self._places], 1)
+
+    def drafts(self) -> Any:
+        """The draft that follows each of those places."""
+        return samp.cat([self._input_ids[self.index + (i + 1)][:, None] for i in self._places], 1)
 
     def verdict(self, tokens: Any, count: Any) -> Verdict:
         rows = self.end - self.start
@@ -497,24 +506,38 @@ def accept(
 ) -> Verdict:
     """Keeps the tokens drawn for the rows for as long as the drafts foresaw them."""
     batch = Batch(arguments)
-    requests, places = _Requests(number, slot, bounds, batch), range(server.max_drafts + 1)
-    tokens = samp.cat([drawn[requests.start + each] for each in places], 1)
-    input_ids = batch.rows.input_ids
-    drafts = samp.cat([input_ids[requests.index + (each + 1)][:, None] for each in places], 1)
+    requests = RequestRows(number, slot, bounds, batch, server)
+    tokens, drafts = requests.gathered(drawn), requests.drafts()
     # A step that starts within the prompt has only placeholders for drafts.
     has_drafts = requests.position >= requests.prefill_length
     last = samp.where(has_drafts, requests.end - requests.start - 1, 0)
-    place = samp.arange(len(places))
+    place = samp.arange(server.max_drafts + 1)
     last = ((tokens != drafts) | (place >= last[:, None])).float().argmax(-1)
     return requests.verdict(samp.where(place <= last[:, None], tokens, -1), last + 1)
 
 
 def _at_drafters_temperature(draft_logits: Any, temperature: Any, scale: float) -> Any:
-    """`reject_random` divides them by the request's temperature, which this makes up for."""
+    """Verification divides them by the request's temperature, which this makes up for."""
     if scale == 1:
         return draft_logits
     ratio = temperature / (temperature * scale).clamp_min(_LEAST_TEMPERATURE)
     return draft_logits.float() * ratio[:, None]
+
+
+def next_draft(
+    logits: Any, draft_logits: Any, cache_rows: Any, row_number: Any, batch: Batch, server: Server
+) -> tuple[Any, Any]:
+    """The draft that follows each row, or -1, and its logits for the request's temperature."""
+    rows = batch.rows
+    cache_row = rows.slot if cache_rows is None else cache_rows[rows.slot]
+    is_last = rows.drafts_before[row_number + 1] == 0
+    is_placeholder = batch.position - rows.drafts_before < batch.setting("prefill_length")
+    has_draft = ~is_last & ~is_placeholder & (cache_row >= 0)
+    source = samp.where(has_draft, cache_row * server.max_drafts + rows.drafts_before, -1)
+    drafter = fit(draft_logits[source], min(int(logits.shape[1]), int(draft_logits.shape[1])))
+    temperature, scale = batch.setting("temperature"), server.draft_temperature_scale
+    draft = samp.where(has_draft, rows.input_ids[rows.index + 1], -1)
+    return draft, _at_drafters_temperature(drafter, temperature, scale)
 
 
 def _with_nans_first(x: Any) -> Any:
@@ -539,24 +562,18 @@ def reject(
 ) -> Verdict:
     """For drafts that were drawn at random. `draft_logits` and `cache_rows` are Drafts."""
     batch = Batch(arguments)
-    rows, requests = batch.rows, _Requests(number, slot, bounds, batch)
-    cache_row = rows.slot if cache_rows is None else cache_rows[rows.slot]
-    is_last = rows.drafts_before[row_number + 1] == 0
-    is_placeholder = batch.position - rows.drafts_before < batch.setting("prefill_length")
-    has_draft = ~is_last & ~is_placeholder & (cache_row >= 0)
-    source = samp.where(has_draft, cache_row * server.max_drafts + rows.drafts_before, -1)
-    drafter = fit(draft_logits[source], min(int(logits.shape[1]), int(draft_logits.shape[1])))
-    temperature, scale = batch.setting("temperature"), server.draft_temperature_scale
+    requests = RequestRows(number, slot, bounds, batch, server)
+    draft, drafter = next_draft(logits, draft_logits, cache_rows, row_number, batch, server)
     # A row with no draft gets a draw and ends the request, so no bonus is ever taken.
     tokens = samp.reject_random(
-        samp.where(has_draft, rows.input_ids[rows.index + 1], -1),
+        draft,
         _with_nans_first(apply_edits(logits, batch, edits, server)),
         slot,
         requests.end,
         batch.tables.seeds[slot],
         requests.position,
         max_draft=server.max_drafts + 1,
-        draft_logits=_at_drafters_temperature(drafter, temperature, scale),
+        draft_logits=drafter,
         temperature=batch.setting("temperature", slot),
         **batch.filters(slot),
     ).tokens[:, :-1]

@@ -19,8 +19,6 @@ from samp._engines.vllm.scorer import as_tensors
 def why_not(verifier: Any) -> str | None:
     if type(verifier) is not RejectionSampler:
         return f"the server uses {type(verifier).__module__}"
-    if verifier.use_block_verification:
-        return "the server uses block verification"
     if verifier.synthetic_conditional_rates is not None:
         return "the server uses synthetic verification"
     if verifier.fly_window_size:
@@ -33,12 +31,19 @@ def _drafts_in(cache: Any) -> Drafts:
 
 
 class FusedVerifier(RejectionSampler):  # type: ignore[misc]
-    """Greedy drafts are compared with what the sampler draws, so they never change the text."""
+    """Greedy drafts are compared with what the sampler draws, so they never change the text.
+
+    Block verification would accept no more of those, so it only concerns random drafts.
+    """
 
     def __init__(self, original: Any, sampler: FusedSampler, draft_logits: Any) -> None:
         self.__dict__.update(vars(original))
         self._original, self._draft_logits = original, draft_logits
         self.sampler, self.most_rows = sampler, sampler.most_rows
+        # Random drafts are verified in stages after any others.
+        self._fused_edits = (
+            [Edits.NONE] if self.use_block_verification else sampler.forms.drafted_edits
+        )
 
     def __call__(self, logits: Any, input_batch: Any, draft_logits: Any = None) -> Any:
         sampler, calls, batch = self.sampler, self.sampler.calls, input_batch
@@ -46,7 +51,7 @@ class FusedVerifier(RejectionSampler):  # type: ignore[misc]
             return self._original(logits, batch, draft_logits)
         form, k, columns, special = sampler.plan(batch.idx_mapping_np)
         if form is None or (
-            special and draft_logits is not None and not sampler.forms.special_drafted
+            draft_logits is not None and (special or form).edits not in self._fused_edits
         ):
             return super().__call__(logits, batch, draft_logits)
 
@@ -121,8 +126,14 @@ class FusedVerifier(RejectionSampler):  # type: ignore[misc]
     def _reject(
         self, logits: Any, cache: Any, requests: Requests, rows: Rows, edits: Edits
     ) -> Verdict:
-        number = self.sampler.numbers(logits.shape[0])
-        return self.sampler.calls.reject(logits, _drafts_in(cache), number, requests, rows, edits)()
+        calls, given = (
+            self.sampler.calls,
+            (logits, _drafts_in(cache), self.sampler.numbers(len(logits))),
+        )
+        if not self.use_block_verification:
+            return calls.reject(*given, requests, rows, edits)()
+        drawn = calls.block_draws(*given, rows, calls.block_ratios(*given, rows)())()
+        return calls.block_verdict(drawn, requests, rows)()
 
     def _row_bounds(self, logits: Any, batch: Any) -> Any:
         if logits.shape[0] == batch.num_reqs:
@@ -143,4 +154,4 @@ class FusedVerifier(RejectionSampler):  # type: ignore[misc]
     def example_calls(self, example: Example) -> calls.Named:
         cache = self._draft_logits
         drafts = None if cache is None else _drafts_in(cache)
-        return calls.verification(self.sampler.forms, example, drafts)
+        return calls.verification(self.sampler.forms, example, drafts, self.use_block_verification)
