@@ -178,9 +178,18 @@ def test_other_random_numbers_stay_with_vllm(caplog):
     assert_left(make_rig(use_fp64_gumbel=True), caplog, SAMPLING, "use_fp64_gumbel")
 
 
-def test_batch_invariance_stays_with_vllm(caplog, monkeypatch):
+@pytest.mark.parametrize(
+    ("options", "part", "cause"),
+    [
+        ({"draft_dtype": torch.bfloat16}, SAMPLING, "with probabilistic drafts"),
+        ({"method": "fly"}, SAMPLING, "FLy verification"),
+        ({"max_logprobs": -1}, SCORING, "allows over 256"),
+    ],
+)
+def test_what_would_depend_on_the_batch_stays_with_vllm(caplog, monkeypatch, options, part, cause):
     monkeypatch.setenv("VLLM_BATCH_INVARIANT", "1")
-    assert_left(make_rig(), caplog, SAMPLING, "VLLM_BATCH_INVARIANT")
+    monkeypatch.setattr("samp._engines.vllm.calls._TOPS", (20, 256))
+    assert_left(make_rig(drafts=2, **options), caplog, part, cause)
 
 
 def test_a_request_cannot_stop_a_strict_server(caplog, monkeypatch):

@@ -43,6 +43,7 @@ from samp._call.jit import Function
 from samp._engines import samplers
 from samp._engines.vllm import blocks, calls, programs
 from samp._engines.vllm.sampler import rows_of
+from samp._engines.vllm.watched import PARTS
 
 # With every edit and score asked for, all batches share one form, which saves compiling.
 EVERYTHING = {"logit_bias": {LIKELY[0]: 1.0}, "logprobs": 7}
@@ -192,14 +193,10 @@ def test_verified_tokens_have_vllms_distribution(draft_dtype, scale):
     assert_drawn_from(torch.tensor(seconds), distribution(rig, params, [best]))
 
 
-def block_rig(slots=SLOTS, **options):
-    return make_rig(slots, drafts=3, draft_dtype=torch.bfloat16, method="block", **options)
-
-
 def test_block_verification_of_mixed_traffic(monkeypatch):
     checked, warm_up = {}, _engines.warm_up
     monkeypatch.setattr(_engines, "warm_up", lambda calls, _: checked.update(calls) or {})
-    rig = block_rig(warms_up=True)
+    rig = make_rig(drafts=3, draft_dtype=torch.bfloat16, method="block", warms_up=True)
     assert run_traffic(rig, 10, logprobs=None, logprob_token_ids=None) > 3
     ours = {name: call for name, call in checked.items() if name.startswith("block")}
     assert len(ours) == 5
@@ -208,39 +205,41 @@ def test_block_verification_of_mixed_traffic(monkeypatch):
 
 def test_block_verification_keeps_the_distribution_and_accepts_as_vllms():
     """Target and drafter are Markov chains over three tokens, so all odds can be counted."""
-    few, count = torch.tensor(LIKELY[:3]), 512
+    count, start = 16, [[0]] * 16
     p = torch.tensor([[0.5, 0.3, 0.2], [0.2, 0.2, 0.6], [0.3, 0.6, 0.1]])
     q = torch.tensor([[0.8, 0.1, 0.1], [0.1, 0.5, 0.4], [0.6, 0.2, 0.2]]).log().bfloat16()
-    target, drafter = (torch.full((VOCAB, VOCAB), -30.0) for _ in range(2))
-    target[few[:, None], few], drafter[few[:, None], few] = p.log(), q.float()
-    rig = block_rig(count, max_length=16)
-    requests = [rig.add(SamplingParams(seed=each), [5, 5]) for each in range(count)]
+    target, drafter = p.log(), q.float()
+    rig = Rig(DEVICE, 3, count, drafts=3, draft_dtype=torch.bfloat16, method="block")
+    rig.sampler.warm_up = lambda logits: PARTS
+    requests = [rig.add(SamplingParams(seed=each), [1, 1]) for each in range(count)]
     rig.admit()
 
-    def step(side, texts):
+    def step(side, texts, offset=0):
         """Tokens for the requests that have these outputs."""
         paths = [torch.tensor([each[-1] for each in texts])]
         for _ in range(3):
             paths.append(torch.multinomial(drafter[paths[-1]].softmax(-1), 1)[:, 0])
-        paths, some = torch.stack(paths, 1), requests[: len(texts)]
-        for request, text in zip(some, texts, strict=True):
-            request.tokens = [5, 5, *text]
-        slots = [each.slot for each in some]
+        paths = torch.stack(paths, 1)
+        for request, text in zip(requests, texts, strict=True):
+            request.tokens = [1, 1, *text]
+        slots = [each.slot for each in requests]
         rig.speculator.draft_logits.values[slots] = drafter[paths[:, :3]].to(DEVICE).bfloat16()
-        batch = rig.batch(some, paths[:, 1:].tolist())
+        batch = rig.batch(requests, paths[:, 1:].tolist())
+        batch.positions += offset
         return tokens_of(side(target[paths.flatten()].to(DEVICE), batch))
 
-    # Later steps meet positions that the first has looked at.
-    texts, lengths = [[LIKELY[0]]] * count, []
-    for _ in range(3):
-        found = step(rig.ours, texts)
-        lengths.append(torch.tensor([len(each) - 1.0 for each in found]))
-        texts = [text + more for text, more in zip(texts, found, strict=True)]
-    a, b, c = torch.searchsorted(few, torch.tensor([each[1:4] for each in texts])).T
-    odds = (p[0][:, None, None] * p[:, :, None] * p[None]).flatten()
-    assert_drawn_from(9 * a + 3 * b + c, torch.cat([odds, torch.zeros(VOCAB - 27)]).log())
+    # A second step meets positions that the first has looked at.
+    texts, ours = [], []
+    for offset in range(0, 400, 10):
+        first = step(rig.ours, start, offset)
+        ours += first
+        second = step(rig.ours, [[0, *each] for each in first], offset)
+        texts += [a + b for a, b in zip(first, second, strict=True)]
+    a, b = torch.tensor([each[:2] for each in texts]).T
+    odds = (p[0][:, None] * p).flatten()
+    assert_drawn_from(3 * a + b, torch.cat([odds, torch.zeros(VOCAB - 9)]).log())
 
-    # No verifier accepts more than this sum of each prefix's q times its P.
+    # Each prefix is accepted with its P. Verifying token by token would give 1.51.
     exact, prefixes = 0, [(0, 1.0, 1.0)]
     for _ in range(3):
         prefixes = [
@@ -249,9 +248,8 @@ def test_block_verification_keeps_the_distribution_and_accepts_as_vllms():
             for token, share in enumerate(q[last].float().softmax(-1).tolist())
         ]
         exact += sum(drafted * joint for _, drafted, joint in prefixes)
-    theirs = torch.tensor([len(each) - 1.0 for each in step(rig.theirs, [[LIKELY[0]]] * 24)])
-    print(exact, lengths[0].mean(), theirs.mean())
-    for accepted in lengths[0], theirs:
+    for found in ours, step(rig.theirs, start):
+        accepted = torch.tensor([len(each) - 1.0 for each in found])
         assert abs(accepted.mean() - exact) < 3 * accepted.std() / math.sqrt(len(accepted))
 
 
@@ -482,6 +480,31 @@ def test_prompt_logprobs(mode):
     with their_logprobs():
         expected = compute_prompt_logprobs_with_chunking(tokens, logits, lambda x: x, 4, mode)
     assert_same_scores(found, expected, logits)
+
+
+def test_batch_invariance_gives_a_prompt_and_any_step_the_same_bits(monkeypatch, caplog):
+    monkeypatch.setenv("VLLM_BATCH_INVARIANT", "1")
+    rig, model = make_rig(12, drafts=3, warms_up=True), Model(torch.bfloat16)
+    rig.sampler.warm_up(model.rows)
+    assert fallbacks(caplog) == []
+    samp.set_strict(True)
+    others = [{}, EVERYTHING, {"logprob_token_ids": LIKELY}, {"_bad_words_token_ids": [[5]]}]
+    params = [SamplingParams(**each) for each in ({"seed": 1, "logprobs": 3, **FILTERS}, *others)]
+    request, *others = start(rig, *params, has_begun=True)
+    batch = rig.batch([request])
+    alone = compare_step(rig, model(batch), batch)
+    token = alone.sampled_token_ids[0]
+    prompt = compute_prompt_logprobs_with_chunking(
+        token.expand(9).clone(), model(batch).expand(9, -1).clone(), lambda x: x, 3, "raw_logprobs"
+    )
+    found = [alone.logprobs_tensors]
+    for other, draft in zip(others, [[], [5], [], [5, 6]], strict=True):
+        batch = rig.batch([request, other], [[], draft])
+        found.append(compare_step(rig, model(batch), batch).logprobs_tensors)
+    for ids, logprobs, ranks, *_ in found:
+        assert torch.equal(ids[0, :4], prompt[0][-1])
+        assert torch.equal(logprobs[0, :4], prompt[1][-1])
+        assert ranks[0] == prompt[2][-1]
 
 
 def test_only_vllms_own_warm_up_takes_bad_words_through_stages(caplog):

@@ -61,6 +61,9 @@ class Forms:
         self.server = server
         most = vocab_size if max_logprobs == -1 else min(vocab_size, max(max_logprobs, _TOPS[0]))
         self.tops = sorted({min(each, most) for each in _TOPS})
+        self.lists_all = most <= self.tops[-1]
+        if server.is_batch_invariant:
+            del self.tops[:-1]
         self.by_needs = [self._form_for(needs) for needs in range(Needs.STAGES)]
         # The last does everything, which keeps the warm-up short.
         self.special = [Form(Edits.SAMPLERS)] if server.chain else []
@@ -182,11 +185,12 @@ Named = Iterator[tuple[str, partial[Any]]]
 def sampling(forms: Forms, example: Example) -> Named:
     """The slowest to compile come first."""
     calls, logits, rows = Calls(forms.server, example.tables), example.logits, example.rows
-    for form in reversed(forms.special):
-        call = calls.step_of_some(logits, example.picked, _count(form.top), rows, form)
-        yield f"step_of_some({_spelled(form)})", call
-    for form in dict.fromkeys([*map(forms.widest, forms.tops[::-1]), *forms.by_needs[::-1]]):
-        yield f"step({_spelled(form)})", calls.step(logits, None, _count(form.top), rows, form)
+    if not forms.server.is_batch_invariant:
+        for form in reversed(forms.special):
+            call = calls.step_of_some(logits, example.picked, _count(form.top), rows, form)
+            yield f"step_of_some({_spelled(form)})", call
+        for form in dict.fromkeys([*map(forms.widest, forms.tops[::-1]), *forms.by_needs[::-1]]):
+            yield f"step({_spelled(form)})", calls.step(logits, None, _count(form.top), rows, form)
     yield "edit", calls.edit(logits, rows)
     yield "draw", calls.draw(example.edited, rows)
     if chain := forms.server.chain:
@@ -203,6 +207,8 @@ def scoring(forms: Forms, example: Example) -> Named:
     cases = {"": (logits, none), ", chosen ids": (scored, chosen)}
     if server.scores_processed:
         cases[", processed"] = scored, none
+    if server.is_batch_invariant:
+        cases = {", chosen ids": (example.edited, chosen)}
     for top in forms.tops:
         for name, (x, ids) in cases.items():
             arguments = x, example.tokens, _count(top), *ids
@@ -259,6 +265,7 @@ def shipped(
     servers = {
         "default": (plain, 20, None),
         "processed": (showing, -1, None),
+        "invariant": (plain._replace(is_batch_invariant=True), 20, None),
         "greedy drafts": (drafting, 20, None),
         "random drafts": (drafting, 20, Drafts(logits, None)),
         "blocks": (drafting, 20, Drafts(logits, None)),

@@ -129,6 +129,8 @@ class Server(NamedTuple):
     counts_nans: bool
     draft_temperature_scale: float = 1.0
     chain: samplers.Chain | None = None
+    # Two programs may round a sum differently, so such a server has one for each job: its stages.
+    is_batch_invariant: bool = False
 
     @property
     def shows_filtered(self) -> bool:

@@ -73,23 +73,30 @@ class _Takeover:
         from samp._engines.vllm.sampler import FusedSampler, why_not
 
         runner = self._runner
-        if cause := why_not(runner.sampler, getattr(runner, "rejection_sampler", None)):
+        verifier = getattr(runner, "rejection_sampler", None)
+        drafts = getattr(getattr(runner, "speculator", None), "draft_logits", None)
+        if cause := why_not(runner.sampler, verifier, has_random_drafts=drafts is not None):
             return cause
         ours = FusedSampler(runner.sampler, runner.model_config.max_logprobs, self._warm_up)
         self._ours[SAMPLING] = ours
         self._replace(SAMPLING, runner, "sampler", ours)
         return None
 
-    def _replace_scorer(self) -> None:
+    def _replace_scorer(self) -> str | None:
         from vllm.v1.worker.gpu.sample import prompt_logprob, sampler
 
         from samp._engines.vllm.scorer import Scorer
 
         ours = self._ours[SAMPLING]
+        if ours.server.is_batch_invariant and not ours.forms.lists_all:
+            return f"the server uses VLLM_BATCH_INVARIANT and allows over {ours.forms.tops[-1]:,}"
         prompt_rows = min(prompt_logprob.CHUNK_SIZE, ours.req_states.max_num_batched_tokens)
-        self._ours[SCORING] = Scorer(ours.forms, max(prompt_rows, ours.most_rows))
+        self._ours[SCORING] = Scorer(
+            ours.forms, max(prompt_rows, ours.most_rows), ours.settings.tables.chosen_ids
+        )
         self._score_in(prompt_logprob)
         self._score_in(sampler)
+        return None
 
     def _replace_verifier(self) -> str | None:
         from vllm.v1.worker.gpu.spec_decode import rejection_sampler
@@ -117,6 +124,13 @@ class _Takeover:
 
     def _leave(self, causes: Causes) -> None:
         """All other parts go along with sampling, and need no warning of their own."""
+        if (
+            VERIFICATION in causes
+            and SAMPLING in self._ours
+            and self._ours[SAMPLING].server.is_batch_invariant
+        ):
+            # Steps with and without drafts must draw alike.
+            causes = {SAMPLING: causes[VERIFICATION], **causes}
         for part in list(self._ours if SAMPLING in causes else causes):
             self._ours.pop(part, None)
             for undo in self._undo.pop(part, ()):

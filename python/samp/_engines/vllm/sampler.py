@@ -28,7 +28,7 @@ _BAD_WORDS = 2
 _MOST_DRAFTS = 32
 
 
-def why_not(sampler: Any, verifier: Any) -> str | None:
+def why_not(sampler: Any, verifier: Any, *, has_random_drafts: bool) -> str | None:
     if type(sampler) is not Sampler:
         return f"the server uses {type(sampler).__name__}"
     # By name, since a change to vLLM's verifier should not keep samp from sampling.
@@ -36,9 +36,9 @@ def why_not(sampler: Any, verifier: Any) -> str | None:
         return f"the server uses {type(verifier).__name__}"
     if sampler.use_fp64_gumbel:
         return "the server uses use_fp64_gumbel"
-    # A batch's settings pick the program, and two programs may round a sum differently.
-    if envs.VLLM_BATCH_INVARIANT:
-        return "the server uses VLLM_BATCH_INVARIANT"
+    # Their verifier has other random numbers than a step in which no request has drafts.
+    if envs.VLLM_BATCH_INVARIANT and has_random_drafts:
+        return "the server uses VLLM_BATCH_INVARIANT with probabilistic drafts"
     if sampler.req_states.num_speculative_steps > _MOST_DRAFTS:
         return f"the server uses more than {_MOST_DRAFTS} speculative tokens"
     return None
@@ -81,6 +81,7 @@ class FusedSampler(Sampler):  # type: ignore[misc]
             # vLLM 0.35 has none.
             draft_temperature_scale=getattr(self.sampling_states, "draft_temperature_scale", 1.0),
             chain=self._user_samplers and self._user_samplers.chain,
+            is_batch_invariant=bool(envs.VLLM_BATCH_INVARIANT),
         )
         self.forms = Forms(self.server, max_logprobs, self.req_states.vocab_size)
         self.calls = Calls(self.server, self.settings.tables)
@@ -137,7 +138,7 @@ class FusedSampler(Sampler):  # type: ignore[misc]
         """The form, or None for stages; how many best tokens are asked for; the longest list; and
         the form for the rows with SPECIAL needs, if there are any."""
         needs, forms = self.settings.needs(slots), self.forms
-        if needs & Needs.STAGES:
+        if needs & Needs.STAGES or self.server.is_batch_invariant:
             return None, 0, 0, None
         form = forms.by_needs[needs & Needs.ORDINARY]
         special = forms.special_for(needs) if needs & Needs.SPECIAL else None

@@ -25,7 +25,8 @@ def as_tensors(scores: samp.Logprobs, count: int, bounds: Any) -> Any:
 class Scorer:
     """Stands in for `compute_topk_scores`."""
 
-    def __init__(self, forms: calls.Forms, most_rows: int) -> None:
+    def __init__(self, forms: calls.Forms, most_rows: int, chosen_ids: Any) -> None:
+        self._chosen_ids = chosen_ids
         self._forms, self.most_rows = forms, most_rows
 
     def __call__(
@@ -45,9 +46,16 @@ class Scorer:
             log_fallback("vLLM", f"more than {self._forms.tops[-1]:,} log-probabilities")
             rest = state, slot, max_per_req_token_ids, logits_mode
             return logprob.compute_topk_scores(logits, num_logprobs, tokens, cu_num_logits, *rest)
-        chosen = None, None, None
+        chosen: tuple[Any, Any, Any] = None, None, None
         if max_per_req_token_ids:
             chosen = slot, state.token_ids.gpu, state.num_token_ids.gpu
+        if self._forms.server.is_batch_invariant:
+            # A prompt and a step then take the very same kernels.
+            logits = logits.float().contiguous()
+            if not max_per_req_token_ids:
+                # Slot -1 has no chosen ids.
+                table = self._chosen_ids
+                chosen = torch.full_like(tokens, -1, dtype=torch.int64), table, table[0]
         scores = programs.score(
             logits, tokens, num_logprobs, *chosen, top=top, normalize=not logits_mode
         )
