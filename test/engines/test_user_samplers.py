@@ -147,6 +147,7 @@ def test_each_row_gets_its_own_requests_numbers():
     for each, arguments in zip(slot.tolist(), [*requests, {}, None], strict=True):
         assert table.write(each, chain.read(arguments), seed) == bool(arguments)
     table.upload()
-    latest = samplers.latest(tokens, slot, position, torch.arange(WINDOW).flip(0))
+    window = samp.jit(lambda *given: samplers.latest(*given, WINDOW - 1 - samp.arange(WINDOW)))
+    latest = window(tokens, slot, position)
     found = samplers.apply(chain, x, table.tensors, slot, position, latest)
     torch.testing.assert_close(found, torch.cat([*expected, x[8:]]))

@@ -36,6 +36,7 @@ import torch
 from vllm.sampling_params import SamplingParams
 from vllm.v1.worker.gpu.sample.prompt_logprob import compute_prompt_logprobs_with_chunking
 from vllm_rig import Rig, their_logprobs, tokens_of
+from vllm_user_samplers import TestUserSamplers  # noqa: F401
 
 import samp
 from samp import _engines
@@ -449,7 +450,7 @@ def test_the_check_on_a_gpu_has_the_programs_of_real_servers(monkeypatch):
     real = []
     monkeypatch.setattr(_engines, "warm_up", lambda calls, _: real.extend(calls.values()) or {})
     for options in {}, {"drafts": 3}, {"drafts": 3, "draft_dtype": torch.bfloat16}:
-        make_rig(warms_up=True, reasoning=None, **options).sampler.warm_up(
+        make_rig(warms_up=True, reasoning=None, max_length=2048, **options).sampler.warm_up(
             Model(torch.bfloat16).rows
         )
     shipped = calls.shipped(VOCAB, 6, DEVICE)

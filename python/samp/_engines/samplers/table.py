@@ -141,8 +141,7 @@ def apply(
 def latest(tokens: Any, slot: Any, position: Any, back: Any) -> Any:
     """The tokens that are `back` places before each row's `position`, or -1 before the first.
 
-    `tokens` has all of each slot's. `back` is [n] or [rows, n].
+    `tokens` has all of each slot's. `back` is [n] or [rows, n]. This is only for a trace, where a
+    column outside the row gives -1. A sampler has many copies of it, so it must stay short.
     """
-    place = position[:, None] - back
-    found = samp.take_rows(tokens, slot).gather(1, place.clamp(0, int(tokens.shape[1]) - 1).long())
-    return found.long().masked_fill(place < 0, -1)
+    return tokens[slot].gather(1, position[:, None] - back).long()

@@ -74,7 +74,7 @@ class Forms:
             self.drafted_edits += [each.edits for each in self.special]
 
     def special_for(self, needs: int) -> Form:
-        return self.special[-1 if needs & (Needs.LOGPROBS | Needs.LIMITS) else 0]
+        return self.special[-1 if needs & (Needs.LISTS | Needs.LOGPROBS | Needs.LIMITS) else 0]
 
     def top_for(self, count: int) -> int | None:
         for top in self.tops:

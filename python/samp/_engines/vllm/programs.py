@@ -138,12 +138,12 @@ class Server(NamedTuple):
 
 
 class Edits(enum.IntEnum):
-    """Each includes those before it."""
+    """Each includes those before it, except that SAMPLERS has no LISTS."""
 
     NONE = 0
     PENALTIES = 1
     LISTS = 2
-    # Users' own.
+    # Users' own. With lists too, a long one would leave the kernel no room for its rewrites.
     SAMPLERS = 3
     # Bad words and thinking budgets too.
     ALL = 4
@@ -348,7 +348,7 @@ def apply_edits(logits: Any, batch: Batch, edits: Edits, server: Server) -> Any:
         return logits
     has_budgets = edits == Edits.ALL and batch.tables.forced_marker is not None
     x = _forceable(logits.float(), batch) if has_budgets else logits.float()
-    if edits >= Edits.LISTS:
+    if edits in (Edits.LISTS, Edits.ALL):
         x = _apply_lists(x, batch, may_stop_early=False)
     x = _apply_penalties(x, batch, server.max_drafts)
     if edits == Edits.ALL:

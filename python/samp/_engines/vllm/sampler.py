@@ -169,6 +169,8 @@ class FusedSampler(Sampler):  # type: ignore[misc]
                 step._replace(scores=None) if isinstance(step, Step) and form.top is None else step
             )
         step = self.calls.step(logits, None, k, rows, form)()
+        if form.top is None:
+            special = self.forms.special_for(self.settings.needs(batch.idx_mapping_np[is_special]))
         picked = samplers.sent(np.flatnonzero(is_special.repeat(lengths)), logits.device)
         some = self.calls.step_of_some(logits, picked, k, rows, special)()
         step.tokens.index_copy_(0, picked, some.tokens)
