@@ -6,12 +6,11 @@ the tests.
 
 import collections
 import functools
-import importlib
+import importlib.util
 import itertools
 import math
 import random
 import re
-import runpy
 import sys
 import types
 from collections.abc import Callable, Sequence
@@ -73,6 +72,16 @@ def counted(ids: Tensor, cols: int) -> Tensor:
     return ids.new_zeros(len(ids), cols).scatter_add(1, ids.clamp(min=0), (ids >= 0).long())
 
 
+@functools.cache
+def samplers_for_peers() -> Any:
+    """A second copy of the example, which counts with PyTorch."""
+    spec: Any = importlib.util.spec_from_file_location("samplers_for_peers", samplers.__file__)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    vars(module)["samp"] = types.SimpleNamespace(occurrences=counted)
+    return module
+
+
 def sampler(name: str, rows: int, peer: str) -> Program:
     chance = torch.rand(rows, 1, device=inputs.DEVICE)
     text = history(rows), inputs.integers(100, inputs.VOCABULARY) == 0
@@ -89,11 +98,8 @@ def sampler(name: str, rows: int, peer: str) -> Program:
         "llama_cpp": [*text, torch.cat([per_row(rows, v) for v in settings.values()], 1), chance],
     }[name.split()[0]]
     given = [per_row(rows, each) if isinstance(each, float) else each for each in given]
-    # A copy of the module, whose globals are this peer's alone.
-    function = runpy.run_path(str(samplers.__file__))[name.split()[0]]
-    if peer != SAMP:
-        function.__globals__["samp"] = types.SimpleNamespace(occurrences=counted)
-    return drawn_from(function, rows, *given)
+    module = samplers if peer == SAMP else samplers_for_peers()
+    return drawn_from(getattr(module, name.split()[0]), rows, *given)
 
 
 def processor(name: str, rows: int, _: str) -> Program:

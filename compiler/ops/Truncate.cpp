@@ -64,7 +64,7 @@ Val keptAt(Op op, RowEvaluator &row, Val column) {
 /// A sweep that follows the search reads x again only in the regions that keep something.
 Val upToEnd(row::UpToEndOp op, RowEvaluator &row, Place at) {
   const auto &stored = row.kernel.program().stored;
-  auto sweep = dyn_cast<row::SweepOp>(row.e.getBlock()->getParentOp());
+  auto sweep = dyn_cast_if_present<row::SweepOp>(row.e.getBlock()->getParentOp());
   auto search = op.getValue().getDefiningOp<row::KeptEndOp>();
   if (!sweep || !isWide(sweep) || !stored.contains(op.getX()) || !search ||
       stored.contains(op.getValue()))

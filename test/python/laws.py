@@ -106,6 +106,7 @@ ONE_READ = {
         "draw(keep(x, among(x, p.topk(9).indices)) / t, ids)",
         "torch.zeros_like(x).scatter_add(1, x.topk(5).indices[:, 1:], y[:, :4]).sum(-1)",
         "a.bfloat16().topk(8)",
+        "draw(keep(cut(x, top_k=20), cut(x, top_k=20) >= kth(cut(x, top_k=20), 5)), ids)",
         "keep(x, x >= kth(x, 40)).softmax(-1).amax(-1)",
     ],
 }
@@ -217,7 +218,8 @@ GRAMMAR = {
     ],
     "masked": [
         *("keep({linear}, {kept})", "keep({linear}, {kept})", "keep({masked}, {kept})"),
-        *("({masked} {by} {factor})", "({masked} + y)", "x.masked_fill(~{kept}, -1e30)"),
+        "(lambda z: keep(z, z >= kth(z, 5)))({masked})",
+        *("({masked} {by} {factor})", "({masked} + y)", "cut({masked}, top_k=20)", "x.masked_fill(~{kept}, -1e30)"),
     ],
     "kept": [
         *("(x >= kth(x, 9))", "(x > top - 3)", "(p >= 0.01 * t)", "~(-a > 5)", "(a * t > -4)"),
