@@ -88,6 +88,7 @@ def test_out_takes_a_scalar():
         (lambda x, t: F.cross_entropy(x, t), "the classes are dimension 1"),
         (lambda x, t: F.nll_loss(x.mT, t, reduction="avg"), "reduction: expected one of"),
         (lambda x, t: F.nll_loss(x.mT, t > 0), "expected an integer target"),
+        (lambda x, t: F.cross_entropy(x.flatten(0, 1), t.flatten().float()), "or integer targets"),
         (lambda x, t: t.mean(), "mean needs floats"),
         (lambda x, t: x.sum(-1).sum(0).mean(), "across the rows of a batch"),
     ],

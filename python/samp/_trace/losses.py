@@ -31,7 +31,8 @@ def cross_entropy(
     logprobs = x.log_softmax(-1)
 
     if type(target) is Transposed or target.is_floating_point():
-        target = _classes_last(target)
+        if type(target) is Transposed or target.ndim == x.ndim:
+            target = _classes_last(target)
         if target.ndim != x.ndim or target.shape[-1] != classes:
             wrong(f"expected probabilities like {logits}, or integer targets, got {target}")
         shares = target.float()
