@@ -36,7 +36,8 @@ bool guardsProduct(Operation *test, Value x) {
 
 bool magnifies(OpOperand &use, const DenseSet<Operation *> &magnified) {
   Operation *op = use.getOwner();
-  if (isa<math::LogOp, math::Log2Op, math::Log10Op, math::RsqrtOp, math::PowFOp>(op) ||
+  if (isa<math::LogOp, math::Log2Op, math::Log10Op, math::SqrtOp, math::RsqrtOp, math::PowFOp>(
+          op) ||
       (isa<arith::DivFOp>(op) && use.getOperandNumber() == 1))
     return true;
   if (isa<arith::AddFOp, arith::SubFOp, arith::CmpFOp>(op) &&

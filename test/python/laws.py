@@ -219,7 +219,12 @@ GRAMMAR = {
     "masked": [
         *("keep({linear}, {kept})", "keep({linear}, {kept})", "keep({masked}, {kept})"),
         "(lambda z: keep(z, z >= kth(z, 5)))({masked})",
-        *("({masked} {by} {factor})", "({masked} + y)", "cut({masked}, top_k=20)", "x.masked_fill(~{kept}, -1e30)"),
+        *(
+            "({masked} {by} {factor})",
+            "({masked} + y)",
+            "cut({masked}, top_k=20)",
+            "x.masked_fill(~{kept}, -1e30)",
+        ),
     ],
     "kept": [
         *("(x >= kth(x, 9))", "(x > top - 3)", "(p >= 0.01 * t)", "~(-a > 5)", "(a * t > -4)"),

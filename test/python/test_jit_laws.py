@@ -128,6 +128,20 @@ def test_a_subnormal_probability_still_has_a_logarithm(device, fuse):
         torch.testing.assert_close(got.cpu(), expected, rtol=1e-4, atol=0)
 
 
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "torch.ones_like(x).scatter(1, x[:, :-2].topk(9).indices, 5.0).sum(-1)",
+        "torch.ones_like(x[:, 2:]).scatter(1, x.topk(9).indices, 5.0).sum(-1)",
+        "x.scatter(1, x[:, :-2].argsort(dim=-1, stable=True), x[:, :-2].sort(-1).values * 2).amax(-1)",
+        "draw(keep(x, x >= kth(x, 30)), ids, top_k=100, top_p=0.9)",
+    ],
+)
+def test_a_list_stands_only_for_what_it_can(device, formula):
+    x, y, ids, t = (each[:1].expand(16, *each.shape[1:]) for each in rows(torch.float32))
+    assert not laws.faults([formula], (x, y, ids + torch.arange(16), t), device)
+
+
 def test_without_fusion_nothing_is_rewritten():
     assert "rewrite" not in explained(["p.topk(8)"], fuse=False)
 

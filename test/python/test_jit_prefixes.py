@@ -79,3 +79,5 @@ def test_a_top_p_of_one_drops_only_what_has_no_mass(device):
     x, p, k = (each[[0, 9]].to(device) for each in arguments())
     dropped, _ = samp.jit(drawing(prefixes.top_p_ascending))(x, p * 0 + 1, k)
     assert torch.equal(dropped, x.isneginf())
+    x[:, 7] = 60
+    assert not samp.jit(drawing(prefixes.top_p_less_own))(x, p * 0 + 1, k)[0].any()

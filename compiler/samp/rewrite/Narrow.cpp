@@ -90,7 +90,8 @@ Values sourcesOf(Operation *op, Rewriter &r) {
           !r.isRowValue(operand) && seen.insert(producer).second)
         visit(producer);
     if (Value order = orderOf(each, r))
-      if (Value source = innermost(order, r); !r.isLate(source))
+      if (Value source = innermost(order, r);
+          !r.isLate(source) && columnsOf(source) == columnsOf(op->getOperand(0)))
         sources.insert(source);
   };
   visit(op);
@@ -219,6 +220,15 @@ private:
     return op->hasAttr(kEveryColumnAttr) ? Values() : onList(op)->getResults();
   }
 
+  /// With a top-p, a top-k past the shortlist draws in rounds, which take other random numbers.
+  Value staysOnShortlist(ir::SampleOp op) {
+    Value count = r_.rowValue(op.getTopK());
+    Value isShortOrOff = r_.either(r_.negation(r_.atLeast(count, kMaxThresholdK + 1)),
+                                   r_.atLeast(count, columnsOf(op.getLogits())));
+    Value share = likeLast(op.getTopP());
+    return r_.either(isShortOrOff, r_.compare(Predicate::OGE, share, r_.filledLike(share, 1)));
+  }
+
   /// Filters take the same path through a list of 64 as through a row whose 64th entry is -inf.
   Values narrow(ir::SampleOp op) {
     const bool hasFilters = op.getTopK() || op.getTopP() || op.getMinP();
@@ -226,6 +236,8 @@ private:
       return {};
     Value x = op.getLogits(), logits = list_.listed(x);
     requireWeightless(x, !hasFilters && !op.getBitmask(), op.getTemperature());
+    if (op.getTopK() && op.getTopP())
+      require(staysOnShortlist(op));
     if (op.getBitmask()) {
       Value allowed = r_.make<ir::UnpackBitsOp>(Rewriter::matrix(x, columnsOf(x), r_.getI1Type()),
                                                 op.getBitmask(), columnsOf(x));

@@ -94,6 +94,10 @@ Prefixes::End Prefixes::atRank(Value rank) {
 }
 
 Prefixes::End Prefixes::atMass(Value masses, Value target, bool exceeds) {
+  // No sum exceeds 1, though one of rounded masses may.
+  if (exceeds)
+    target = r_.select(r_.isBelow(target, r_.filledLike(target, 1)), target,
+                       std::numeric_limits<double>::infinity());
   return cross(target, r_.convert(masses, r_.getF32Type()), exceeds);
 }
 

@@ -114,7 +114,9 @@ private:
           return isPlain && top.getSorted() ? reduce(top) : Values();
         })
         .Case([&](ir::ScatterOp scatter) {
-          return listOf(isOrder(scatter.getIds()) ? inColumns(scatter.getValues()) : Value());
+          return listOf(isOrder(scatter.getIds()) && columnsOf(scatter) == columns_
+                            ? inColumns(scatter.getValues())
+                            : Value());
         })
         .Case([&](ir::GatherOp gather) { return listOf(pick(gather)); })
         .Case([&](ir::SliceOp slice) { return listOf(pick(slice)); })
