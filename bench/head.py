@@ -246,7 +246,7 @@ def work(program: Program, tokens: int, depth: int, is_timed: bool, peer: str) -
         return Work(
             [batch], {"": partial(bare_products, has_backward)}, [timer.in_stream], _no_check
         )
-    makers = {SAMP: _traced, COMPILED: _compiled, TRL: by_trl, LIGER: by_liger}
+    makers: dict[str, Any] = {SAMP: _traced, COMPILED: _compiled, TRL: by_trl, LIGER: by_liger}
     routes = {k: partial(step, v, has_backward) for k, v in makers[peer](program).items()}
     meters = [timer.in_stream] * is_timed + [partial(memory, has_backward)]
     meters += [partial(weight_error, program)] * (program is cross_entropy)

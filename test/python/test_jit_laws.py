@@ -133,7 +133,7 @@ def test_a_subnormal_probability_still_has_a_logarithm(device, fuse):
     [
         "torch.ones_like(x).scatter(1, x[:, :-2].topk(9).indices, 5.0).sum(-1)",
         "torch.ones_like(x[:, 2:]).scatter(1, x.topk(9).indices, 5.0).sum(-1)",
-        "x.scatter(1, x[:, :-2].argsort(dim=-1, stable=True), x[:, :-2].sort(-1).values * 2).amax(-1)",
+        "x.scatter(1, *x[:, :-2].sort(-1)[::-1]).amax(-1)",
         "draw(keep(x, x >= kth(x, 30)), ids, top_k=100, top_p=0.9)",
     ],
 )
