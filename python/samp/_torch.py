@@ -72,6 +72,10 @@ def _share_at_tie(function: Callable[[Any], Any]) -> float:
 
 CLAMP_PASSES_TIES = _share_at_tie(lambda x: x.clamp(min=0)) == 1
 FMAX_SHARE_AT_TIE = _share_at_tie(lambda x: x.fmax(x))
+# In f32, 0.29 * 100 is 29.
+QUANTILE_RANKS_IN_F32 = torch is not None and bool(
+    torch.arange(101, dtype=torch.float32, device="cpu").quantile(0.29, interpolation="lower") == 29
+)
 
 
 def is_under_no_grad() -> bool:

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from samp._torch import QUANTILE_RANKS_IN_F32
 from samp._trace import dtypes, graph
 from samp._trace.dtypes import FLOATS
 from samp._trace.elementwise import as_type, differentiated_as, maximum, minimum, where
@@ -344,8 +345,9 @@ def quantile(
     last = x.shape[inner_axis(x, dim, "quantile")] - 1
     if x.value.dtype != "f32" or last < 0 or not 0 <= q <= 1:
         wrong(f"quantile: expected some entries of float32 and q from 0 to 1, got {x} and {q}")
-    # PyTorch finds the rank in f32.
-    rank = ctypes.c_float(ctypes.c_float(q).value * last).value
+    rank = ctypes.c_float(q).value * last
+    if QUANTILE_RANKS_IN_F32:
+        rank = ctypes.c_float(rank).value
     low, high = math.floor(rank), math.ceil(rank)
     ends = {"linear": (low, high), "midpoint": (low, high), "nearest": (round(rank),) * 2}
     ends |= {"lower": (low, low), "higher": (high, high)}
