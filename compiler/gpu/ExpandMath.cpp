@@ -29,8 +29,8 @@ namespace {
 using std::numbers::ln2;
 using std::numbers::log2e;
 
-/// Within this distance of their zero, `expm1` and the logarithms are polynomials. That of the
-/// logarithm, like that of tanh, has the least relative error for its degree: 1.4e-7 and 6e-8.
+/// Within this distance of their zero, `expm1` and the logarithms are polynomials. The fitted
+/// one, like that of tanh, has the least relative error for its degree: 1.4e-7 and 6e-8.
 constexpr double kNear = 0.25;
 
 /// The coefficients start with the highest power's.
@@ -64,17 +64,27 @@ bool isNeverSubnormal(Value x) {
          });
 }
 
-/// `afn` lets it take subnormal numbers for 0, which saves three instructions.
-Val binaryLogarithm(Val x) {
-  return x.emitter().make<math::Log2Op>(
-      x.get(), isNeverSubnormal(x.get()) ? arith::FastMathFlags::afn : arith::FastMathFlags::none);
+/// A program's own logarithms have `afn`, and take the shortest way. Those inside the library's ops
+/// keep their Taylor series, since a seed's tokens depend on its last bits.
+bool isQuick(Operation *op) {
+  auto flags = op->getAttrOfType<arith::FastMathFlagsAttr>("fastmath");
+  return flags && flags.getValue() == arith::FastMathFlags::afn;
+}
+
+/// Here `afn` lets it take subnormal numbers for 0, which saves three instructions.
+Val binaryLogarithm(Val x, bool quick) {
+  using enum arith::FastMathFlags;
+  return x.emitter().make<math::Log2Op>(x.get(), quick && isNeverSubnormal(x.get()) ? afn : none);
 }
 
 /// log(x), given x - 1 exactly.
-Val logarithm(Val x, Val excess) {
-  const Val series = excess * polynomial(excess, {0.15734785, -0.18119336, 0.19945255, -0.24954058,
-                                                  0.33333926, -0.50000354, 1});
-  return nearZero(excess, series, binaryLogarithm(x) * ln2);
+Val logarithm(Val x, Val excess, bool quick) {
+  static constexpr std::array kFitted{0.15734785, -0.18119336, 0.19945255, -0.24954058,
+                                      0.33333926, -0.50000354, 1.0};
+  static constexpr std::array kTaylor{-0.1, 1.0 / 9, -0.125,  1.0 / 7, -1.0 / 6,
+                                      0.2,  -0.25,   1.0 / 3, -0.5,    1.0};
+  const Val series = excess * polynomial(excess, quick ? ArrayRef(kFitted) : ArrayRef(kTaylor));
+  return nearZero(excess, series, binaryLogarithm(x, quick) * ln2);
 }
 
 /// For sizes up to 1, which are nearly all that a soft cap sees.
@@ -94,7 +104,7 @@ Val power(Val base, Val exponent) {
   Emitter &e = base.emitter();
   auto isWhole = [&](Val x) { return e.make<math::FloorOp>(x).equals(x); };
   const Val size = abs(base);
-  const Val scale = logarithm(size, size - 1) * log2e;
+  const Val scale = logarithm(size, size - 1, /*quick=*/true) * log2e;
   const Val trivial = size.equals(1) & exponent.equals(exponent);
   const Val magnitude = select(~trivial, downToSubnormal<math::Exp2Op>(exponent * scale), 1);
   const Val whole = isWhole(exponent);
@@ -109,15 +119,16 @@ Val power(Val base, Val exponent) {
 /// The op applied to f32 scalars.
 Val apply(Emitter &e, Operation *op, const Vals &operands) {
   const Val x = operands.front();
+  const bool quick = isQuick(op);
   return TypeSwitch<Operation *, Val>(op)
       .Case([&](math::ExpOp) { return exponential(x); })
       .Case([&](math::ExpM1Op) { return exponentialLessOne(x); })
-      .Case([&](math::LogOp) { return logarithm(x, x - 1); })
+      .Case([&](math::LogOp) { return logarithm(x, x - 1, quick); })
       .Case([&](math::Log2Op) {
-        return nearZero(x - 1, logarithm(x, x - 1) * log2e, binaryLogarithm(x));
+        return nearZero(x - 1, logarithm(x, x - 1, quick) * log2e, binaryLogarithm(x, quick));
       })
-      .Case([&](math::Log10Op) { return logarithm(x, x - 1) * std::numbers::log10e; })
-      .Case([&](math::Log1pOp) { return logarithm(x + 1, x); })
+      .Case([&](math::Log10Op) { return logarithm(x, x - 1, quick) * std::numbers::log10e; })
+      .Case([&](math::Log1pOp) { return logarithm(x + 1, x, quick); })
       .Case([&](math::TanhOp) { return hyperbolicTangent(x); })
       .Case([&](math::PowFOp) { return power(x, operands[1]); })
       .Case([&](math::IsNaNOp) { return x.differs(x); })
@@ -148,7 +159,8 @@ void expandByPack(Operation *op) {
   const Vals usual = ofEach([&](Val x) {
     if (isTangent)
       return smallTangent(x);
-    return isa<math::LogOp>(op) ? binaryLogarithm(x) * ln2 : binaryLogarithm(x);
+    return isa<math::LogOp>(op) ? binaryLogarithm(x, /*quick=*/true) * ln2
+                                : binaryLogarithm(x, /*quick=*/true);
   });
   const Vals lanes = e.ifElse(
       largest > (isTangent ? 1 : 1 - kNear),
@@ -159,7 +171,8 @@ void expandByPack(Operation *op) {
 
 void expand(Operation *op) {
   if (auto pack = dyn_cast<VectorType>(op->getResult(0).getType());
-      pack && pack.getNumElements() > 1 && isa<math::LogOp, math::Log2Op, math::TanhOp>(op))
+      pack && pack.getNumElements() > 1 &&
+      (isa<math::TanhOp>(op) || (isa<math::LogOp, math::Log2Op>(op) && isQuick(op))))
     return expandByPack(op);
   Emitter e(op);
   const Val result = e(op->getResult(0));

@@ -70,6 +70,9 @@ Val applyElementwise(Emitter &e, Operation *op, Vals operands) {
   state.addTypes(getElementTypeOrSelf(op->getResult(0)));
   if (Attribute predicate = op->getAttr("predicate"); isa<arith::CmpFOp, arith::CmpIOp>(op))
     state.addAttribute("predicate", predicate);
+  if (isa<math::LogOp, math::Log2Op, math::Log10Op, math::Log1pOp>(op))
+    state.addAttribute("fastmath",
+                       arith::FastMathFlagsAttr::get(e.getContext(), arith::FastMathFlags::afn));
   return e(e.OpBuilder::create(state)->getResult(0));
 }
 
