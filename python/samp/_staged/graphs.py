@@ -1,10 +1,10 @@
 """Questions about a trace's graph, and copies of it."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 
 from samp._differentiate.rules import is_flat_in
-from samp._trace import dtypes, graph
+from samp._differentiate.values import with_operands
+from samp._trace import dtypes
 from samp._trace.graph import Node, Value, needed_by
 
 
@@ -37,10 +37,9 @@ def substituted(roots: Sequence[Value], replacements: Mapping[Value, Value]) -> 
     new = dict(replacements)
     for value in upstream(roots, replacements.__contains__):
         if value not in new and any(each in new for each in value.node.operands):
-            operands = [new.get(each, each) for each in value.node.operands]
-            node = replace(value.node, operands=operands, results=[], order=graph.next_order())
-            for each in value.node.results:
-                new.setdefault(each, node.result(each.dtype, each.rank, each.rows, each.width))
+            copy = with_operands(value, [new.get(each, each) for each in value.node.operands])
+            for old, each in zip(value.node.results, copy.node.results, strict=True):
+                new.setdefault(old, each)
     return [new.get(each, each) for each in roots]
 
 
