@@ -1,5 +1,6 @@
 """PyTorch, which may be absent, and what its releases differ in."""
 
+import functools
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -72,10 +73,16 @@ def _share_at_tie(function: Callable[[Any], Any]) -> float:
 
 CLAMP_PASSES_TIES = _share_at_tie(lambda x: x.clamp(min=0)) == 1
 FMAX_SHARE_AT_TIE = _share_at_tie(lambda x: x.fmax(x))
-# In f32, 0.29 * 100 is 29.
-QUANTILE_RANKS_IN_F32 = torch is not None and bool(
-    torch.arange(101, dtype=torch.float32, device="cpu").quantile(0.29, interpolation="lower") == 29
-)
+
+
+@functools.cache
+def quantile_ranks_in_f32() -> bool:
+    """In f32, 0.29 * 100 is 29. It is asked during a trace, where no mode may see the probe."""
+    if torch is None:
+        return False
+    with torch._C.DisableTorchFunction(), torch.utils._python_dispatch._disable_current_modes():
+        ranks = torch.arange(101, dtype=torch.float32, device="cpu")
+        return bool(ranks.quantile(0.29, interpolation="lower") == 29)
 
 
 def is_under_no_grad() -> bool:

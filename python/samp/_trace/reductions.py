@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from samp._torch import QUANTILE_RANKS_IN_F32
+from samp._torch import quantile_ranks_in_f32
 from samp._trace import dtypes, graph
 from samp._trace.dtypes import FLOATS
 from samp._trace.elementwise import as_type, differentiated_as, maximum, minimum, where
@@ -346,7 +346,7 @@ def quantile(
     if x.value.dtype != "f32" or last < 0 or not 0 <= q <= 1:
         wrong(f"quantile: expected some entries of float32 and q from 0 to 1, got {x} and {q}")
     rank = ctypes.c_float(q).value * last
-    if QUANTILE_RANKS_IN_F32:
+    if quantile_ranks_in_f32():
         rank = ctypes.c_float(rank).value
     low, high = math.floor(rank), math.ceil(rank)
     ends = {"linear": (low, high), "midpoint": (low, high), "nearest": (round(rank),) * 2}
