@@ -22,11 +22,11 @@ def downstream(roots: Iterable[Value], sources: Collection[Value]) -> set[Value]
     return found
 
 
-def with_gradient(roots: Iterable[Value]) -> set[Value]:
-    """The values that a gradient of `roots` may reach."""
+def with_gradient(roots: Iterable[Value], ends: Collection[Value] = ()) -> set[Value]:
+    """The values that a gradient of `roots` may reach, without passing any of the `ends`."""
 
     def operands(value: Value) -> list[Value]:
-        if value.dtype not in dtypes.FLOATS or value.node.is_detached:
+        if value.dtype not in dtypes.FLOATS or value.node.is_detached or value in ends:
             return []
         return [each for i, each in enumerate(value.node.operands) if not is_flat_in(value, i)]
 

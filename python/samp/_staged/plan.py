@@ -53,7 +53,7 @@ class Plan:
         self._handle = None
         if len(groups) == 1:
             results, self._handle = with_handle(results, self.heads)
-        self._results, self._varying = results, graphs.with_gradient(results)
+        self._results = results
 
         numbers = [each for each in needed_by(results) if each.node.kind == "number"]
         self.formulas = tuple(each.node.attributes["position"] for each in numbers)
@@ -114,7 +114,9 @@ class Plan:
 
     def _as_returned(self, outputs: Sequence[Value]) -> list[Value]:
         """A compiled backward would work on zeros for an output that the results only detach."""
-        return [each if each in self._varying else graph.detached(each) for each in outputs]
+        # What the handle is made of gets its gradient inside the piece.
+        varying = graphs.with_gradient(self._results, [v for v in outputs if v is self._handle])
+        return [each if each in varying else graph.detached(each) for each in outputs]
 
     def _piece(self, outputs: Sequence[Value]) -> None:
         inputs, returned = self._inputs_of(outputs), self._as_returned(outputs)
