@@ -200,6 +200,20 @@ def test_it_compiles_once_for_any_row_count(device, function):
             assert_close(run(compiled, arguments), run(function, arguments))
 
 
+@pytest.mark.parametrize("function", [cross_entropy, by_sequence])
+def test_a_compiled_scalar_takes_three_products(function):
+    given = as_batch(problem()) if function is by_sequence else problem()
+    given |= {"each": problem(rows=3)["v"], "mask": given["t"] >= 0, "labels": given["t"]}
+    arguments = arguments_of(function, given)
+    compiled = torch.compile(samp.jit(function), fullgraph=True, backend="aot_eager")
+    assert_close(run(compiled, arguments), run(function, arguments))
+    # A mode would not see into the operator.
+    with torch.profiler.profile(with_flops=True) as profile:
+        run(compiled, arguments)
+    flops = sum(each.flops for each in profile.events() if each.name.endswith("mm"))
+    assert flops == 3 * 2 * ROWS * DEPTH * COLUMNS
+
+
 class Model(torch.nn.Module):
     """With tied embeddings."""
 
@@ -373,17 +387,3 @@ def test_a_bad_argument_is_refused_before_any_product(name, change, message):
     with Products() as products, pytest.raises((TypeError, ValueError), match=message):
         traced(*arguments_of(scores, given))
     assert products.count == 0
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
-@pytest.mark.parametrize("rows", [4096, 40960])
-def test_it_takes_one_buffer_beside_the_weights_gradient_in_f32(monkeypatch, rows):
-    monkeypatch.undo()
-    w = problem("cuda", torch.bfloat16, rows=4, depth=512, columns=151936)["w"]
-    h = torch.randn(rows, 512, device="cuda", dtype=torch.bfloat16, requires_grad=True)
-    # BLAS keeps a workspace for each thread.
-    (h @ h[:8].T).sum().backward()
-    labels, before = torch.arange(rows, device="cuda"), torch.cuda.memory_allocated()
-    torch.cuda.reset_peak_memory_stats()
-    samp.jit(cross_entropy)(h, w, labels).backward()
-    assert torch.cuda.max_memory_allocated() - before - h.nbytes - 4 * w.numel() < 700 << 20

@@ -9,7 +9,7 @@ torch = pytest.importorskip("torch")
 import torch.distributed as dist  # noqa: E402
 from beside_eager import COLUMNS, arguments_of, assert_close, problem, run  # noqa: E402
 from ranks import Processes, piece  # noqa: E402
-from test_head import Model, cross_entropy, distillation, grpo, scores, train  # noqa: E402
+from test_head import Model, cross_entropy, distillation, grpo, relative_errors, scores, train  # noqa: E402
 from test_jit_losses import masked_mean  # noqa: E402
 from torch.distributed import tensor as dtensor  # noqa: E402
 from torch.distributed.device_mesh import init_device_mesh  # noqa: E402
@@ -81,6 +81,23 @@ def _on_shards(function, is_compiled):
 )
 def test_a_shard_of_the_weight(on_ranks, function, is_compiled):
     on_ranks(_on_shards, function, is_compiled)
+
+
+def _in_bf16():
+    given, rank = problem(dtype=torch.bfloat16), dist.get_rank()
+    own = given | {"w": _own(given["w"], torch.nan).requires_grad_()}
+    call = functools.partial(samp.jit(_wide_loss), shard=samp.Shard(None, SPANS[rank][0], COLUMNS))
+    of_hidden, of_weight = run(_wide_loss, arguments_of(_wide_loss, given))[1]
+    got = run(call, arguments_of(_wide_loss, own))[1]
+    assert max(relative_errors(got, [of_hidden, _own(of_weight, 0)])) < 0.01
+
+
+def _wide_loss(h, w, labels):
+    return torch.nn.functional.cross_entropy((h @ w.T).float(), labels)
+
+
+def test_a_shard_in_bf16(on_ranks):
+    on_ranks(_in_bf16)
 
 
 def _close_on_logits():

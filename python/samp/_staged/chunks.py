@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 from samp._arguments import Values
 from samp._differentiate import Call, on_shards
 from samp._shard import peers
-from samp._staged import products
-from samp._staged.products import ALIGNMENT, WeightGradient
+from samp._staged import products, sums
+from samp._staged.products import ALIGNMENT
 from samp._torch import torch
 
 if TYPE_CHECKING:
     from samp._staged.walk import Walk
 
 # For the logits of one chunk. With 151,936 columns, half as many rows take 5% to 7% longer.
-BUFFER_BYTES = 640 << 20
+BUFFER_BYTES = 600 << 20
 
 # A slice, or the numbers of some rows.
 Rows = Any
@@ -40,8 +40,7 @@ class Chunks:
             # All ranks must cut the rows alike.
             ranks = 1 if self._shard is None else peers.Group(self._shard.group).size
             columns = len(weight) if self._shard is None else -(-self._shard.total // ranks)
-            is_copied = has_gradients and head.dtype != weight.dtype
-            row_bytes += columns * (head.dtype.itemsize + is_copied * weight.itemsize)
+            row_bytes += columns * logit_bytes(head, weight, has_gradients)
         return min(rows_in(BUFFER_BYTES, row_bytes), max(self._count, 1))
 
     def needs_wide_sum(self, asked: tuple[int, ...]) -> bool:
@@ -85,7 +84,7 @@ class Chunks:
 
     def forward(self, asked: tuple[int, ...]) -> tuple[Values, "Gradients | None"]:
         """The outputs and what is saved, and for the operands `asked` the handle's gradients."""
-        gradients = Gradients(self._operands, asked, self._shard) if asked else None
+        gradients = Gradients(self._walk, self._operands, asked, self._shard) if asked else None
         ones = self._operands[0].new_ones(self._size if asked else 0, dtype=torch.float32)
         whole: Values = ()
         for rows, inputs in self._each():
@@ -110,7 +109,8 @@ class Chunks:
 
     def backward(self, asked: tuple[int, ...], saved: Values, seeds: dict[int, Any]) -> "Gradients":
         """`seeds` has the gradients of some outputs, by their places."""
-        gradients = Gradients(self._operands, asked, self._shard)
+        is_one_product = self._count <= self._size
+        gradients = Gradients(self._walk, self._operands, asked, self._shard, is_one_product)
         for rows, inputs in self._each():
             # In one chunk, some may have other rows than the logits.
             part = rows if self._walk.is_row_wise else slice(None)
@@ -126,7 +126,7 @@ class Chunks:
         found = self._of_inputs(inputs, given, walk.inputs_behind(gradients.asked), tuple(seeds))
         for place, gradient in found.items():
             if place < len(heads):
-                gradients.add_head(heads[place], rows, gradient, self._count > self._size)
+                gradients.add_head(heads[place], rows, gradient)
             else:
                 at, is_cut = walk.others[place - len(heads)]
                 gradients.add(at, rows if is_cut else None, gradient)
@@ -161,9 +161,22 @@ class Chunks:
 class Gradients:
     """Those of the operands `asked`, as the chunks add to them."""
 
-    def __init__(self, operands: Values, asked: tuple[int, ...], shard: Any) -> None:
+    def __init__(
+        self,
+        walk: "Walk",
+        operands: Values,
+        asked: tuple[int, ...],
+        shard: Any,
+        is_one_product: bool = False,
+    ) -> None:
         self.asked, self._operands, self._shard = asked, operands, shard
         self._sums: dict[int, Any] = {}
+        # They start before there is a buffer, since that takes some memory for a moment.
+        self._of_weights = {
+            head.weight: sums.sum_for(operands[head.weight], operands[head.hidden], is_one_product)
+            for head in walk.heads
+            if head.weight in asked
+        }
         # Each rank has only the share of its own columns.
         self._partial: set[int] = set()
 
@@ -180,7 +193,7 @@ class Gradients:
             self._sums[at] = (like.new_zeros if like.is_cpu else like.new_empty)(like.shape)
         return self._sums[at]
 
-    def add_head(self, head: Any, rows: Rows, of_logits: Any, has_more: bool) -> None:
+    def add_head(self, head: Any, rows: Rows, of_logits: Any) -> None:
         weight = self._operands[head.weight]
         if head.bias in self.asked:
             self.add(head.bias, None, of_logits.sum(0, dtype=torch.float32))
@@ -197,22 +210,36 @@ class Gradients:
                 products.multiply(of_logits, weight, part)
                 self.add(head.hidden, rows, part)
         if head.weight in self.asked:
-            if head.weight not in self._sums:
-                self._sums[head.weight] = WeightGradient(weight, has_more and weight.itemsize == 2)
-            self._sums[head.weight].add(of_logits, self._operands[head.hidden][rows])
+            self._of_weights[head.weight].add(of_logits, self._operands[head.hidden][rows])
 
     def finished(self, factor: Any = None) -> list[Any]:
         """Times `factor`, in the order of `asked`. They are then spent."""
-        results = []
+        return [self._finished(at, factor) for at in self.asked]
+
+    def _finished(self, at: int, factor: Any) -> Any:
+        if at in self._of_weights:
+            return self._of_weights.pop(at).finished(factor)
+        total = self._sums.pop(at)
+        if self._shard is not None and at in self._partial:
+            peers.Group(self._shard.group).all_reduce(total)
+        return sums.scaled(total, factor).to(self._operands[at].dtype)
+
+    def unfinished(self) -> list[Any]:
+        """Two tensors for each, as `sums.finished_in_graph` takes them."""
+        results: list[Any] = []
         for at in self.asked:
-            total = self._sums.pop(at)
-            if isinstance(total, WeightGradient):
-                results.append(total.finished(factor))
-                continue
-            if self._shard is not None and at in self._partial:
-                peers.Group(self._shard.group).all_reduce(total)
-            results.append(products.scaled(total, factor).to(self._operands[at].dtype))
+            if isinstance(total := self._of_weights.get(at), sums.FixedPointSum):
+                results += total.unfinished()
+            else:
+                gradient = self._finished(at, None)
+                results += gradient, gradient.new_empty(0, dtype=torch.float32)
         return results
+
+
+def logit_bytes(head: Any, weight: Any, has_gradients: bool) -> int:
+    """A gradient that is wider than the weight is converted for the products."""
+    is_copied = has_gradients and head.dtype != weight.dtype
+    return int(head.dtype.itemsize + is_copied * weight.itemsize)
 
 
 def rows_in(space: int, row_bytes: int) -> int:

@@ -1,7 +1,7 @@
 """A backward that walks over blocks of columns, so that the weight's gradient needs no sum.
 
 With what the forward has saved, a logit's gradient mostly needs no other logit. The sum in f32 is
-then that of the hidden states' gradient, which is the smaller while tokens are fewer than columns.
+then that of the hidden states' gradient, so it is for when those are small.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from samp._arguments import Values
 from samp._differentiate.values import is_one_number_a_row
-from samp._staged import chunks, products
+from samp._staged import chunks, products, sums
 from samp._staged.products import ALIGNMENT
 from samp._torch import torch
 from samp._trace import graph, shapes
@@ -82,9 +82,14 @@ def gradients(
     hidden, weight = operands[head.hidden], operands[head.weight]
     is_alone = len(walk.heads) == 1 and walk.inputs_behind(asked) == (0,)
     case = inputs, tuple(seeds)
-    if not is_alone or 2 * len(hidden) > len(weight) or case in walk.needs_whole_rows:
+    # It takes no more than a walk over rows, also at the end, when the sum is converted.
+    space, of_sum = chunks.BUFFER_BYTES + sums.SCRATCH_BYTES, 4 * hidden.numel()
+    is_small = 2 * len(hidden) <= len(weight) and of_sum <= space
+    if not is_alone or not is_small or case in walk.needs_whole_rows:
         return None
-    width = _width_for(len(weight), len(hidden) * head.dtype.itemsize)
+    width = _width_for(
+        len(weight), len(hidden) * chunks.logit_bytes(head, weight, True), space - of_sum // 2
+    )
     block = hidden.new_empty(len(hidden), width, dtype=head.dtype)
     seeds_by_place = [seeds.get(each) for each in walk.differentiable(inputs)]
     rest = *[operands[at] for at, _ in walk.others], *saved, *seeds_by_place
@@ -116,10 +121,10 @@ def gradients(
     return [found[at].to(operands[at].dtype) for at in asked]
 
 
-def _width_for(columns: int, column_bytes: int) -> int:
+def _width_for(columns: int, column_bytes: int, space: int) -> int:
     """It takes few values, since each has a kernel of its own."""
     most = MOST_COLUMNS
-    while most > ALIGNMENT and most * column_bytes > chunks.BUFFER_BYTES:
+    while most > ALIGNMENT and most * column_bytes > space:
         most //= 2
     blocks = -(-columns // most)
     return -(-columns // (blocks * ALIGNMENT)) * ALIGNMENT

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from samp._arguments import Values
 from samp._call import dynamo, operators
-from samp._staged import columns
+from samp._staged import columns, sums
 from samp._staged.chunks import Chunks, Gradients
 from samp._torch import Tensor, is_compiling, kind_of_number, torch
 
@@ -37,16 +37,17 @@ def _leading(walk: "Walk", operands: Values, shard: Any, wanted: tuple[int, ...]
 def forward(
     walk: "Walk", operands: Values, shard: Any, wanted: tuple[int, ...], early: tuple[int, ...]
 ) -> tuple[Values, Values]:
-    """As `Chunks.forward`, with the gradients as tensors."""
+    """As `Chunks.forward`, with two tensors for each gradient."""
     operator = _forward if shard is None else _forward_on_shard
     made = tuple(operator(*_leading(walk, operands, shard, wanted), list(early)))
-    return made[: len(made) - len(early)], made[len(made) - len(early) :]
+    end = len(made) - 2 * len(early)
+    return made[:end], made[end:]
 
 
 def finished(ready: Any, factor: Any) -> list[Any]:
     if not is_compiling() and isinstance(ready, Gradients):
         return ready.finished(factor)
-    return [(each.float() * factor).to(each.dtype) for each in ready]
+    return [sums.finished_in_graph(ready[i], ready[i + 1], factor) for i in range(0, len(ready), 2)]
 
 
 def backward(
@@ -86,7 +87,7 @@ def _found(key: str, shard_key: str, operands: list[Any], wanted: list[int]) -> 
 
 def _run_forward(*given: Any) -> list[Any]:
     made, gradients = Chunks(*_found(*given[:4])).forward(tuple(given[4]))
-    return [*made, *(gradients.finished() if gradients else ())]
+    return [*made, *(gradients.unfinished() if gradients else ())]
 
 
 def _trace_forward(*given: Any) -> list[Any]:
@@ -100,7 +101,11 @@ def _trace_forward(*given: Any) -> list[Any]:
     inputs = *logits, *[operands[at] for at, _ in walk.others]
     spread = () if shard is None else tuple(range(len(logits)))
     outputs, saved = walk.piece.run(inputs, walk.inputs_behind(wanted), shard, spread)
-    return [*outputs, *saved, *_like(operands, given[4])]
+    made = [*outputs, *saved]
+    for at, each in zip(given[4], _like(operands, given[4]), strict=True):
+        has_scales = at in [head.weight for head in walk.heads] and sums.has_steps(each)
+        made += each, each.new_empty(sum(each.shape) if has_scales else 0, dtype=torch.float32)
+    return made
 
 
 def _run_backward(*given: Any) -> list[Any]:

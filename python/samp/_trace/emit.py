@@ -8,7 +8,7 @@ from samp._trace.errors import Line, wrong
 from samp._trace.graph import STAND_FOR, Node, Value
 from samp._trace.sizes import Size
 
-_CASTS = ("extf", "truncf", "extsi", "extui", "trunci", "sitofp", "uitofp", "fptosi")
+_CASTS = ("extf", "truncf", "extsi", "extui", "trunci", "sitofp", "uitofp", "fptosi", "bitcast")
 
 
 class Text(NamedTuple):
