@@ -1,10 +1,20 @@
 """Builds batches with SGLang's own classes, as its scheduler would."""
 
 import contextlib
+import functools
+import inspect
 from array import array
 from types import SimpleNamespace
 
-from sglang_support import FOLDER, SERVER_ARGUMENTS, TOKENIZER, VOCABULARY, save_model, torch
+from sglang_support import (
+    DEVICE,
+    FOLDER,
+    SERVER_ARGUMENTS,
+    TOKENIZER,
+    VOCABULARY,
+    save_model,
+    torch,
+)
 
 # isort: split
 import xgrammar
@@ -25,12 +35,14 @@ from sglang.srt.sampling.sampling_pipeline import (
     VerifyStep,
     _adjust_before_watermark,
 )
+from sglang.srt.sampling.verify_accept import TreeAccept
 from sglang.srt.sampling.verify_rows import VerifyRows
 from sglang.srt.server_args import ServerArgs
 from sglang.srt.speculative import eagle_utils
 from sglang.srt.speculative.eagle_info import EagleVerifyInput
 
 
+@functools.cache
 def start():
     """What a scheduler's process does before it makes its sampler."""
     save_model()
@@ -44,9 +56,9 @@ def start():
 
 
 @contextlib.contextmanager
-def speculating(nodes, steps, **settings):
+def speculating(nodes, steps, algorithm="EAGLE", **settings):
     with get_spec().override(
-        speculative_algorithm="EAGLE",
+        speculative_algorithm=algorithm,
         speculative_num_draft_tokens=nodes,
         speculative_num_steps=steps,
         **settings,
@@ -100,7 +112,7 @@ class Batch:
     def __init__(self, requests=(), slots=64):
         self.requests = []
         self._free = list(range(1, max(slots, len(requests)) + 1))
-        self._pool = SamplingParamsPool(len(self._free) + 1, VOCABULARY, "cpu")
+        self._pool = SamplingParamsPool(len(self._free) + 1, VOCABULARY, DEVICE)
         if requests:
             self.join(requests)
 
@@ -110,6 +122,10 @@ class Batch:
         self._pool.admit(requests)
         self.requests += requests
 
+    def admit_again(self, request):
+        """As for the next chunk of a prefill, or after a retraction."""
+        self._pool.admit([request])
+
     def leave(self, request):
         self.requests.remove(request)
         self._pool.release(request)
@@ -117,16 +133,18 @@ class Batch:
 
     def info(self):
         slots = torch.tensor([each.kv.req_pool_idx for each in self.requests], dtype=torch.int64)
-        info = SamplingBatchInfo(vocab_size=VOCABULARY, device="cpu")
-        info.set_launch_state(self.requests, self._pool.gather(slots, slots), num_prefill_rows=0)
+        info = SamplingBatchInfo(vocab_size=VOCABULARY, device=DEVICE)
+        rows = self._pool.gather(slots.to(DEVICE), slots)
+        info.set_launch_state(self.requests, rows, num_prefill_rows=0)
         return info
 
     def fields(self, positions=None):
         """The fields of a ForwardBatch or a ScheduleBatch that sampling reads."""
         if positions is None:
             positions = torch.tensor([3 + len(each.output_ids) for each in self.requests])
+        positions = positions.to(DEVICE)
         return SimpleNamespace(
-            device="cpu",
+            device=DEVICE,
             sampling_info=self.info(),
             return_logprob=any(each.return_logprob for each in self.requests),
             top_logprobs_nums=[each.logprob.top_logprobs_num for each in self.requests],
@@ -144,10 +162,10 @@ def decode(sampler, fields, logits, **options):
     return pipeline.sample(output, fields, observer=None, graph_token_ids=None, **options), output
 
 
-def after_stages(fields, logits):
+def after_stages(fields, logits, rows=None):
     """What SGLang's own penalties, grammars and biases make of the logits."""
     logits = logits.clone()
-    _adjust_before_watermark(logits, fields.sampling_info)
+    inspect.unwrap(_adjust_before_watermark)(logits, fields.sampling_info, rows=rows)
     return logits
 
 
@@ -166,7 +184,7 @@ def trees(parents, draft, lengths, steps, draft_probs=None):
     requests, nodes = draft.shape
     links = torch.full((3, requests, nodes), -1)
     links[0] = torch.arange(requests * nodes).view(requests, nodes)
-    positions = lengths[:, None].repeat(1, nodes)
+    positions = lengths.cpu()[:, None].repeat(1, nodes)
     for row, each in enumerate(parents):
         first, sibling, depth = [-1] * nodes, [-1] * nodes, [0] * nodes
         for node in range(1, nodes):
@@ -175,10 +193,11 @@ def trees(parents, draft, lengths, steps, draft_probs=None):
             sibling[node], first[each[node]] = first[each[node]], node
         links[1:, row] = torch.tensor([first, sibling])
         positions[row] += torch.tensor(depth)
+    links = links.to(DEVICE)
     return EagleVerifyInput(
-        draft_token=draft.flatten(),
+        draft_token=draft.flatten().to(DEVICE),
         custom_mask=None,
-        positions=positions.flatten(),
+        positions=positions.flatten().to(DEVICE),
         retrieve_index=links[0],
         retrieve_next_token=links[1],
         retrieve_next_sibling=links[2],
@@ -193,11 +212,16 @@ def trees(parents, draft, lengths, steps, draft_probs=None):
     )
 
 
-def verify(tree, fields, logits):
+def verify(tree, fields, logits, info=None):
     """Each request's new tokens, padded with -1, and their rows."""
-    output = LogitsProcessorOutput(next_token_logits=logits.clone())
+    output = LogitsProcessorOutput(next_token_logits=logits if info else logits.clone())
     tokens, counts, path = eagle_utils.eagle_sample(
-        tree, fields, output, output.next_token_logits, fields.sampling_info, watermark=False
+        tree,
+        fields,
+        output,
+        output.next_token_logits,
+        info or fields.sampling_info,
+        watermark=False,
     )
     assert {each.dtype for each in (tokens, counts, path)} == {torch.int32}
     assert tokens.shape == (len(logits),)
@@ -207,13 +231,26 @@ def verify(tree, fields, logits):
     return tokens[path].masked_fill(path < 0, -1), path
 
 
+def before_verification(rows, fields, logits, grammar_mask=None):
+    """The step, and the logits and the info that it gives to a verifier."""
+    step = VerifyStep(batch=fields, rows=rows, watermark=None)
+    given = logits.clone(), fields.sampling_info
+    if fields.sampling_info.facts.edits_logits:
+        given = step._run_stages(given[0], grammar_mask=grammar_mask, uncommitted_output_ids=None)
+    return step, *given
+
+
 def verify_after_stages(tree, fields, logits, grammar_mask=None):
     """The whole pipeline of a verification. Each request's new tokens, padded with -1."""
-    step = VerifyStep(batch=fields, rows=VerifyRows.tree(tree, full_mask=False), watermark=None)
-    logits, _ = step._run_stages(
-        logits.clone(), grammar_mask=grammar_mask, uncommitted_output_ids=None
+    rows = VerifyRows.tree(tree, full_mask=False)
+    step, logits, info = before_verification(rows, fields, logits, grammar_mask)
+    tokens, path = verify(tree, fields, logits, info)
+    at_nodes = tokens.new_zeros(len(logits)).index_put_(
+        (path[path >= 0].long(),), tokens[path >= 0]
     )
-    return verify(tree, fields, logits)[0]
+    accepted = TreeAccept(tokens=at_nodes, accept_lens=(path >= 0).sum(-1).int(), accept_index=path)
+    step.commit(accepted, logits_output=LogitsProcessorOutput(logits))
+    return tokens
 
 
 def grammar(text):

@@ -46,14 +46,15 @@ os.environ.update(
     SGLANG_HOST_IP="127.0.0.1",
     # The default is a library that was built for another PyTorch.
     SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND="python",
-    CUDA_VISIBLE_DEVICES="",
     HF_HUB_OFFLINE="1",
     OMP_NUM_THREADS="1",
     TORCH_COMPILE_DISABLE="1",
-    TRITON_INTERPRET="1",
 )
 
 torch = pytest.importorskip("torch")
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+if DEVICE == "cpu":
+    os.environ["TRITON_INTERPRET"] = "1"
 transformers = pytest.importorskip("transformers")
 tokenizers = pytest.importorskip("tokenizers")
 
@@ -66,9 +67,10 @@ TOKENIZER = transformers.PreTrainedTokenizerFast(
 
 SERVER_ARGUMENTS = {
     "model_path": str(MODEL),
-    "device": "cpu",
+    "device": DEVICE,
     "dtype": "float32",
     "attention_backend": "torch_native",
+    "sampling_backend": "pytorch",
     "max_total_tokens": 4096,
 }
 

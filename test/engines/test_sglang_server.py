@@ -17,7 +17,8 @@ from sglang_support import FOLDER, ROOT, SERVER_ARGUMENTS, save_model, torch
 
 import samp
 
-PROMPT = [5, 17, 60]
+# The server prefills it in two chunks.
+PROMPT = [5, 17, 60, 9, 33, 5]
 LOG = FOLDER / "server.log"
 # The server's logits differ from the model's by rounding, which can swap two tokens this close.
 NEAR_TIE = 1e-4
@@ -40,7 +41,7 @@ def model():
 def generate(model):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    arguments = SERVER_ARGUMENTS | {"host": "127.0.0.1", "port": port}
+    arguments = SERVER_ARGUMENTS | {"host": "127.0.0.1", "port": port, "chunked_prefill_size": 4}
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in arguments.items()]
     command = [sys.executable, "-m", "sglang.launch_server", "--skip-server-warmup", *flags]
     without_proxies = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -126,15 +127,17 @@ def test_a_seeded_request_gets_samps_tokens(generate, model):
     assert tokens == expected.tokens.tolist()
 
 
-def test_a_prompts_logprobs(generate, model):
-    reply = generate(
-        {"max_new_tokens": 1}, return_logprob=True, logprob_start_len=0, top_logprobs_num=20
-    )
+@pytest.mark.parametrize("k", [2, 20])
+def test_a_prompts_logprobs(generate, model, k):
+    options = {"logprob_start_len": 0, "top_logprobs_num": k, "token_ids_logprob": [3, 8]}
+    meta = generate({"max_new_tokens": 1}, return_logprob=True, **options)["meta_info"]
     with torch.no_grad():
         expected = model(torch.tensor([PROMPT])).logits[0, :-1].log_softmax(-1)
-    for top, each in zip(reply["meta_info"]["input_top_logprobs"][1:], expected, strict=True):
-        values, ids, _ = map(list, zip(*top, strict=True))
-        assert_are_best(ids, each, 20)
+    fields = (meta[f"input_{name}_logprobs"][1:] for name in ("token", "token_ids", "top"))
+    for each, token, own, listed, top in zip(expected, PROMPT[1:], *fields, strict=True):
+        values, ids, _ = map(list, zip(own, *listed, *top, strict=True))
+        assert ids[:3] == [token, 3, 8]
+        assert_are_best(ids[3:], each, k)
         assert values == pytest.approx(each[ids].tolist(), abs=1e-4)
 
 

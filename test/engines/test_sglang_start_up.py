@@ -190,6 +190,10 @@ def test_an_old_gpu(assert_takes, monkeypatch):
         ("edit_and_draw", replacing(2, torch.zeros_like), EDITS),
         ("edit_and_choose", replacing(7, torch.zeros_like), EDITS),
         ("edit", replacing(12, torch.zeros_like), EDITS),
+        ("score_prompt", replacing(0, torch.zeros_like), LOGPROBS),
+        # No draft counts in the penalties.
+        ("best_at_nodes", replacing(2, torch.zeros_like), VERIFICATION),
+        ("paths", replacing(3, torch.zeros_like), VERIFICATION),
         # No node has a child.
         ("walk", replacing(3, lambda links: torch.full_like(links, -1)), VERIFICATION),
     ],

@@ -26,11 +26,14 @@ def shipped(
         sampling(batch, unscaled=False)
         | sampling(batch, unscaled=True)
         | edits(batch)
-        | (user_samplers(batch, chain) if chain else {})
+        | (user_samplers(batch, chain) | user_samplers_at_nodes(batch, chain) if chain else {})
         | drafting(batch, 8)
         | logprobs(batch)
-        | verification(batch, [(6, 4)], with_draft_probs=False)
-        | verification(batch, [(3, 3)], with_draft_probs=True)
+        | best_at_nodes(batch)
+        | draws_at_nodes(batch)
+        | paths(batch, [6])
+        | walks(batch, [(6, 4), (3, 3)])
+        | rejection(batch, [3])
     )
 
 
@@ -100,22 +103,40 @@ def _edits(batch: Batch) -> programs.Edits:
 
 
 def user_samplers(batch: Batch, chain: samplers.Chain) -> Calls:
+    forward, (rows, reverse) = _of_samplers(batch, chain), _reversed_samplers(batch, chain)
+    fused = rows, batch.logits, *reverse, *_edits(batch), batch.seeds, batch.positions
+    return {
+        "samplers and a draw": partial(
+            programs.draw_with_samplers, *fused, *batch.settings, chain=chain
+        ),
+        "samplers": partial(programs.apply_samplers, batch.logits, *forward, chain=chain),
+    }
+
+
+def user_samplers_at_nodes(batch: Batch, chain: samplers.Chain) -> Calls:
+    rows, reverse = _reversed_samplers(batch, chain)
+    operands = rows, batch.logits, *reverse, *_draws(batch), *_edits_at_nodes(batch)
+    call = partial(programs.draw_at_nodes_with_samplers, *operands, chain=chain)
+    return {"samplers and draws at nodes": call}
+
+
+def _of_samplers(batch: Batch, chain: samplers.Chain) -> programs.Samplers:
     """The history has so few tokens that they repeat."""
     likely = batch.logits.topk(min(batch.cols, 3)).indices
     history = likely.gather(1, batch.random(likely.shape[1], batch.rows, chain.history))
     history[::2, : chain.history // 2] = -1
     table = samplers.Table.example(chain, likely.tolist(), batch.cols, batch.device)
     slot = torch.arange(batch.rows, device=batch.device)
-    by_row = slot, batch.positions, history if chain.history else None
-    # The draw takes the rows in reverse, which shows whether it looks them up.
-    reverse = [None if each is None else each.flip(0) for each in by_row]
-    operands = *reverse, *table.tensors, *_edits(batch), batch.seeds, batch.positions
-    fused = slot.flip(0), batch.logits, *operands, *batch.settings
-    alone = batch.logits, *by_row, *table.tensors
-    return {
-        "samplers and a draw": partial(programs.draw_with_samplers, *fused, chain=chain),
-        "samplers": partial(programs.apply_samplers, *alone, chain=chain),
-    }
+    return programs.Samplers(
+        slot, batch.positions, history if chain.history else None, *table.tensors
+    )
+
+
+def _reversed_samplers(batch: Batch, chain: samplers.Chain) -> tuple[Any, list[Any]]:
+    """A draw takes the rows in reverse, which shows whether it looks them up."""
+    operands = _of_samplers(batch, chain)
+    by_row = [None if each is None else each.flip(0) for each in operands[:3]]
+    return by_row[0], [*by_row, *operands[3:]]
 
 
 def drafting(batch: Batch, k: int) -> Calls:
@@ -132,46 +153,81 @@ def logprobs(batch: Batch) -> Calls:
     pairs = torch.stack([batch.random(bound, count) for bound in (batch.rows, batch.cols)]).int()
     chosen = batch.random(1000, batch.rows).float() / -100
     listed = partial(programs.listed_logprobs, *pairs, *operands, chosen)
-    return calls | {"listed log-probabilities": listed}
+    rows = torch.arange(batch.rows, device=batch.device).flip(0)
+    prompts = {
+        _named("a prompt", k): partial(programs.score_prompt, rows, batch.logits, k=k)
+        for k in _distinct(programs.KS, batch.cols)
+    }
+    return calls | prompts | {"listed log-probabilities": listed}
 
 
-def verification(batch: Batch, shapes: list[tuple[int, int]], *, with_draft_probs: bool) -> Calls:
-    """`shapes` has the nodes and the depth of each kind of tree."""
-    calls = {"best tokens at nodes": partial(programs.best_at_nodes, batch.logits)}
-    if not with_draft_probs:
-        calls |= draws_at_nodes(batch)
-    for nodes, depth in shapes:
-        calls[f"walk of {nodes} nodes to depth {depth}"] = _walk(batch, nodes, depth)
-        if with_draft_probs:
-            calls[f"rejection sampling of {nodes} nodes"] = _reject(batch, nodes)
-    return calls
+def best_at_nodes(batch: Batch) -> Calls:
+    call = partial(programs.best_at_nodes, batch.logits)
+    return _with_and_without("best tokens at nodes", call, _edits_at_nodes(batch))
 
 
 def draws_at_nodes(batch: Batch) -> Calls:
-    # Row i belongs to request i + 1, which shows whether the settings are looked up.
+    call = partial(programs.draw_at_nodes, batch.logits, *_draws(batch))
+    return _with_and_without("draws at nodes", call, _edits_at_nodes(batch))
+
+
+def _with_and_without(name: str, call: partial[Any], edits: tuple[Any, ...]) -> Calls:
+    return {f"edits and {name}": partial(call, *edits), name: call}
+
+
+def _draws(batch: Batch) -> tuple[Any, ...]:
+    """Row i belongs to request i + 1, which shows whether the settings are looked up."""
     request = torch.arange(batch.rows, dtype=torch.int32, device=batch.device).roll(-1)
-    by_request = [each.roll(1, 0) for each in (batch.seeds, *batch.settings)]
-    operands = batch.logits, request, batch.positions, *by_request
-    return {"draws at nodes": partial(programs.draw_at_nodes, *operands)}
+    return request, batch.positions, *[each.roll(1, 0) for each in (batch.seeds, *batch.settings)]
+
+
+def _edits_at_nodes(batch: Batch, source: Any = slice(None)) -> tuple[Any, ...]:
+    """For the rows of the batch that `source` names. The drafts are likely tokens, and repeat."""
+    likely = batch.logits.topk(min(batch.cols, 3)).indices[source]
+    drafts = likely.gather(1, batch.random(likely.shape[1], len(likely), 4))
+    edits = _edits(batch)
+    return drafts, batch.random(5, len(likely)).int(), *edits._replace(row=edits.row[source])
+
+
+def paths(batch: Batch, widths: list[int]) -> Calls:
+    calls = {}
+    for nodes in widths:
+        *links, parents = _trees(batch, nodes, nodes // 2 + 2)
+        rows, draft = layout(batch.rows, nodes, parents.device), batch.random(99, *parents.shape)
+        calls[f"parents of {nodes} nodes"] = partial(programs.parents, *links)
+        operands = rows.request, rows.node, draft, parents
+        calls[f"paths to {nodes} nodes"] = partial(programs.paths, *operands)
+    return calls
+
+
+def walks(batch: Batch, shapes: list[tuple[int, int]]) -> Calls:
+    """`shapes` has the nodes and the depth of each kind of tree."""
+    return {"walk of {} nodes to depth {}".format(*each): _walk(batch, *each) for each in shapes}
+
+
+def _trees(batch: Batch, nodes: int, depth: int) -> list[Any]:
+    """Each tree is a chain as deep as allowed, with the other nodes as siblings along it."""
+    first_child, next_sibling, parents = [-1] * nodes, [-1] * nodes, [-1] * nodes
+    for node in range(1, nodes):
+        parent = parents[node] = (node - 1) % max(depth - 1, 1)
+        next_sibling[node], first_child[parent] = first_child[parent], node
+    tables = first_child, next_sibling, parents
+    return [torch.tensor(each, device=batch.device).repeat(batch.rows, 1) for each in tables]
 
 
 def _walk(batch: Batch, nodes: int, depth: int) -> partial[Any]:
-    """Each tree is a chain as deep as allowed, with the other nodes as siblings along it."""
-    first_child, next_sibling = [-1] * nodes, [-1] * nodes
-    for node in range(1, nodes):
-        parent = (node - 1) % max(depth - 1, 1)
-        next_sibling[node], first_child[parent] = first_child[parent], node
-    links = [
-        torch.tensor(each, device=batch.device).repeat(batch.rows, 1)
-        for each in (first_child, next_sibling)
-    ]
+    links = _trees(batch, nodes, depth)[:2]
     # With two tokens, half of the drafts are right.
     draft, target = (batch.random(2, batch.rows, nodes) for _ in range(2))
     rows = torch.arange(batch.rows * nodes, device=batch.device).view(-1, nodes)
     return partial(programs.walk, draft, target.int(), rows, *links, depth=depth)
 
 
-def _reject(batch: Batch, nodes: int) -> partial[Any]:
+def rejection(batch: Batch, widths: list[int]) -> Calls:
+    return {name: call for nodes in widths for name, call in _reject(batch, nodes).items()}
+
+
+def _reject(batch: Batch, nodes: int) -> Calls:
     """The drafter proposes the best token, or now and then any, and is too sure of it."""
     requests = max(2, batch.rows // nodes)
     source = torch.arange(requests * nodes, device=batch.device) % batch.rows
@@ -184,7 +240,8 @@ def _reject(batch: Batch, nodes: int) -> partial[Any]:
     rows = layout(requests, nodes, logits.device)
     by_request = [each[source[::nodes]] for each in (batch.positions, batch.seeds, *batch.settings)]
     operands = logits, *rows[:3], proposed.roll(1), draft_probs, rows.ends, *by_request
-    return partial(programs.reject, *operands, nodes=nodes)
+    call, edits = partial(programs.reject, *operands, nodes=nodes), _edits_at_nodes(batch, source)
+    return _with_and_without(f"rejection sampling of {nodes} nodes", call, edits)
 
 
 def _distinct(ks: tuple[int, ...], cols: int) -> list[int]:

@@ -7,11 +7,10 @@ import torch
 from sglang.srt.runtime_context import get_spec
 
 from samp import _engines
-from samp._check.rows import FEW
-from samp._engines.sglang import calls, programs
+from samp._engines.sglang import programs
 
-# For each width and k, the fault or None.
-faults: dict[tuple[int, int], str | None] = {}
+# The widths and values of k whose kernels have passed their check.
+ready: set[tuple[int, int]] = set()
 
 
 class _Probabilities:
@@ -29,21 +28,8 @@ class _Probabilities:
 
 def probabilities(original: Callable[..., Any], logits: Any, info: Any, is_scaled: bool) -> Any:
     """Stands for `renorm_draft_probs`."""
-    k = get_spec().speculative_eagle_topk or 1
-    if is_scaled or k == 1 or not _is_ready(logits, k):
-        return original(logits, info, is_scaled)
-    return _Probabilities(logits.float().contiguous(), k)
-
-
-def _is_ready(logits: Any, k: int) -> bool:
-    """A drafter's own vocabulary shows only here, first in SGLang's runs before its captures."""
-    key = logits.shape[1], k
-    if key not in faults:
-        if logits.is_cuda and torch.cuda.is_current_stream_capturing():
-            _engines.log_fallback("SGLang", "drafting in a graph that had no run before it")
-            return False
-        batch = calls.Batch(logits.shape[1], FEW, logits.device)
-        faults[key] = next(iter(_engines.warm_up(calls.drafting(batch, k)).values()), None)
-    if fault := faults[key]:
-        _engines.log_fallback("SGLang", "drafting", fault)
-    return not fault
+    k = get_spec().speculative_eagle_topk
+    if not is_scaled and (logits.shape[1], k) in ready:
+        return _Probabilities(logits.float().contiguous(), k)
+    _engines.log_fallback("SGLang", f"drafting from {logits.shape[1]} logits")
+    return original(logits, info, is_scaled)

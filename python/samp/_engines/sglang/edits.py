@@ -40,13 +40,15 @@ def gather_biases(original: Callable[..., Any], store: Any, slots: Any, *rest: A
 
 def take(info: Any, logits: Any) -> tuple[Edits, Any]:
     """The operands, and a copy of the batch's info without the stages that they stand for."""
-    rest, (rows, cols) = info.copy_for_forward(), logits.shape
-    row, none = layout(rows, 1, logits.device).request, _none(cols, logits.device)
-    penalties, biases = (row, *none[:7]), none[7:]
+    rest, requests = info.copy_for_forward(), len(info.temperatures)
+    none = _none(logits.shape[1], logits.device)
+    row = layout(requests, len(logits) // requests, logits.device).request
+    # No row follows another in a layout of single nodes, so this index is -1 throughout.
+    penalties, biases = (layout(requests, 1, logits.device).next_row, *none[:7]), none[7:]
     rest.penalties = None
     # There are no tables once all requests with penalties have ended.
     if info.penalties is not None and (tables := info.penalties.pool.live_tables()) is not None:
-        index = _index_of_rows(info.penalties.rows, info.penalties.penalty_indices, rows)
+        index = _index_of_rows(info.penalties.rows, info.penalties.penalty_indices, requests)
         numbers = tables.frequency, tables.presence, tables.repetition, tables.min_new_tokens
         penalties = index, tables.counts, tables.lens, *numbers, tables.stop_token_ids
     if type(info.logit_bias) is _Biases and info.logit_bias.most <= MOST_BIASES:

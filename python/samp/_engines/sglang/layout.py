@@ -7,12 +7,13 @@ import torch
 
 
 class Layout(NamedTuple):
-    """The first three have an entry for each row of a verification, and -1 for "none"."""
+    """The first four have an entry for each row of a verification, and -1 for "none"."""
 
     request: Any
     # The rows of the drafter's probabilities, and of the draft that they are for.
     draft_row: Any
     next_row: Any
+    node: Any
     # Where each request's rows end.
     ends: Any
 
@@ -21,7 +22,7 @@ class Layout(NamedTuple):
 def layout(requests: int, nodes: int, device: Any) -> Layout:
     """Kept for ever, since a CUDA graph may hold its addresses."""
     whole = _whole_layout(1 << max(8, (requests - 1).bit_length()), nodes, device)
-    return Layout._make([*(each[: requests * nodes] for each in whole[:3]), whole.ends[:requests]])
+    return Layout._make([*(each[: requests * nodes] for each in whole[:4]), whole.ends[:requests]])
 
 
 @functools.cache
@@ -32,6 +33,7 @@ def _whole_layout(requests: int, nodes: int, device: Any) -> Layout:
         request,
         (row - request).masked_fill(is_last, -1),
         (row + 1).masked_fill(is_last, -1),
+        row % nodes,
         (row[:requests] + 1) * nodes,
     )
 

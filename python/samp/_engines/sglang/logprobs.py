@@ -84,18 +84,6 @@ def of_drafts(
     output.next_token_logprobs = found.chosen.view(-1, width)
 
 
-def of_prompt(original: Callable[..., Any], logits: Any, k: int, normalizer: Any, top: Any) -> Any:
-    """Stands for `_top_logprobs`. SGLang has a `top` of its own for a small k.
-
-    Only the choice is samp's, so the values agree to the bit with those of the prompt's tokens.
-    """
-    if normalizer is not None and top is None and k and not is_left_to_sglang(k):
-        x = logits.float().contiguous()
-        ids = compute(x, None, x.new_zeros(len(x), dtype=torch.int32), k).top_ids[:, :k]
-        top = logits.gather(1, ids), ids
-    return original(logits, k, normalizer, top)
-
-
 def _or_ones(temperature: Any, logits: Any) -> Any:
     """None would take kernels of its own."""
     return logits.new_ones((logits.shape[0], 1)) if temperature is None else temperature

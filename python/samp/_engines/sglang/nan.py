@@ -5,7 +5,6 @@ programs read a NaN as the same number, so it makes no difference to a row wheth
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from sglang.srt.utils import async_probe
@@ -17,12 +16,6 @@ _ONLY_NANS = {"nan": NAN_LOGIT, "posinf": math.inf, "neginf": -math.inf}
 
 def replaced(logits: Any) -> Any:
     return logits.nan_to_num(**_ONLY_NANS)
-
-
-def before_verification(original: Callable[..., Any], step: Any, logits: Any, **rest: Any) -> Any:
-    """Stands for `VerifyStep._run_stages`."""
-    replace(logits, step.batch.sampling_info.facts)
-    return original(step, logits, **rest)
 
 
 def replace(logits: Any, facts: Any) -> None:

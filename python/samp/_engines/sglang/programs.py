@@ -37,6 +37,22 @@ class Edits(NamedTuple):
     bias_counts: Any
 
 
+class PromptScores(NamedTuple):
+    """A log-probability is `(logit - best) - log_sum`."""
+
+    best: Any
+    log_sum: Any
+    top_logits: Any
+    top_ids: Any
+
+
+class Paths(NamedTuple):
+    """For each row of a verification, the drafts from after the root down to its node."""
+
+    tokens: Any
+    lengths: Any
+
+
 class Samplers(NamedTuple):
     """The first three have a row for each row that users' samplers get. The others are tables."""
 
@@ -111,6 +127,15 @@ def listed_logprobs(
 
 
 @samp.jit
+def score_prompt(rows: Any, logits: Any, *, k: int) -> Any:
+    """As in SGLang, a NaN spoils its row, and an infinite maximum only the logits that reach it."""
+    x = logits[rows]
+    best = x.amax(-1)
+    log_sum = samp.where(best.isinf(), 0.0, -samp.log_softmax(x).amax(-1))
+    return PromptScores(best, log_sum, *samp.topk(x, k))
+
+
+@samp.jit
 def kept_weights(
     rows: Any, logits: Any, temperature: Any, top_k: Any, top_p: Any, min_p: Any
 ) -> Any:
@@ -120,14 +145,18 @@ def kept_weights(
     return samp.log_softmax(kept).exp()
 
 
-def _edited(logits: Any, edits: Edits) -> Any:
+def _edited(logits: Any, edits: Edits, paths: Paths | None = None) -> Any:
     x, index, row = _scaled(logits), edits.index, edits.row
-    counts = edits.counts[index]
+    counts, length = edits.counts[index], edits.lengths[index]
+    if paths is not None:
+        drafted = samp.where(index < 0, 0, paths.lengths)
+        counts = counts + samp.occurrences(paths.tokens, x.shape[-1], lengths=drafted)
+        length = length + drafted
     f, p, r = (each[index][:, None] for each in edits[3:6])
     y = x - (counts * f + p)
     x = samp.where(counts > 0, samp.where(y < 0, y * r, y / r), x)
     # A length beyond the list's stands for all of it.
-    stops = (edits.lengths[index] < edits.min_new_tokens[index]).int() << 20
+    stops = (length < edits.min_new_tokens[index]).int() << 20
     is_stop = samp.occurrences(edits.stop_ids[index], x.shape[-1], lengths=stops) > 0
     x = samp.add_at(x, edits.bias_ids[row], edits.biases[row], lengths=edits.bias_counts[row])
     return x.masked_fill(is_stop, -math.inf)
@@ -172,12 +201,44 @@ def best_drafts(logits: Any, *, k: int) -> Any:
     return values.exp(), ids
 
 
-# In verification, row b * nodes + j of the logits belongs to node j of request b's tree.
+# In verification, row b * nodes + j of the logits belongs to node j of request b's tree. The
+# programs that end in `*edits` take none, or `Paths` and then `Edits` with an `index` per request.
 
 
 @samp.jit
-def best_at_nodes(logits: Any) -> Any:
-    return samp.argmax(_scaled(logits), index_type="i32")
+def parents(first_child: Any, next_sibling: Any) -> Any:
+    """That of each node, or -1."""
+    own = first_child.new_zeros(first_child.shape) + samp.arange(first_child.shape[1])
+    elder, eldest = own.scatter(1, next_sibling, own), own
+    for _ in range(first_child.shape[1] - 2):
+        eldest = elder.gather(1, eldest)
+    return own.new_full(own.shape, -1).scatter(1, first_child, own).gather(1, eldest)
+
+
+@samp.jit
+def paths(request: Any, node: Any, draft: Any, parents: Any) -> Any:
+    upwards = [node.long()]
+    for _ in range(draft.shape[1] - 1):
+        upwards.append(parents[request, upwards[-1]])
+    nodes = samp.cat([each[:, None] for each in upwards], 1)
+    length = (nodes > 0).int().sum(-1).int()
+    downwards = nodes.gather(1, (length[:, None] - 1 - samp.arange(draft.shape[1])).long())
+    return Paths(draft[request].gather(1, downwards), length)
+
+
+def _at_nodes(logits: Any, operands: tuple[Any, ...], row: Any = None) -> Any:
+    """All rows after their edits, or else those of `row`."""
+    if not operands:
+        return logits
+    edits = Edits(*operands[len(Paths._fields) :])
+    by_row = logits, edits.row, *operands[: len(Paths._fields)]
+    x, request, *path = by_row if row is None else [each[row] for each in by_row]
+    return _edited(x, edits._replace(index=edits.index[request], row=request), Paths(*path))
+
+
+@samp.jit
+def best_at_nodes(logits: Any, *edits: Any) -> Any:
+    return samp.argmax(_scaled(_at_nodes(logits, edits)), index_type="i32")
 
 
 @samp.jit
@@ -190,10 +251,23 @@ def draw_at_nodes(
     top_k: Any,
     top_p: Any,
     min_p: Any,
+    *edits: Any,
 ) -> Any:
     """Following the drafts that equal these draws accepts as often as SGLang's own rule does."""
     settings = [each[request] for each in (temperature, top_k, top_p, min_p)]
-    return draw(logits, seed[request], position, *settings, k=None, unscaled=False)[0]
+    x = _at_nodes(logits, edits)
+    return draw(x, seed[request], position, *settings, k=None, unscaled=False)[0]
+
+
+@samp.jit
+def draw_at_nodes_with_samplers(
+    row: Any, logits: Any, *operands: Any, chain: samplers.Chain
+) -> Any:
+    """For some rows. The operands are `Samplers`, and the others of `draw_at_nodes`."""
+    count = len(Samplers._fields)
+    request, position, seed, temperature, top_k, top_p, min_p, *edits = operands[count:]
+    x = apply_samplers(_at_nodes(logits, tuple(edits), row), *operands[:count], chain=chain)
+    return draw_at_nodes(x, request[row], position[row], seed, temperature, top_k, top_p, min_p)
 
 
 @samp.jit
@@ -220,13 +294,13 @@ def reject(
     top_k: Any,
     top_p: Any,
     min_p: Any,
-    *,
+    *edits: Any,
     nodes: int,
 ) -> Any:
     """Rejection sampling of chains. A chain's last row has no draft, so its token is a draw."""
     tokens, _ = samp.reject_random(
         samp.where(next_row < 0, -1, draft[next_row]),
-        _scaled(logits, temperature[request]),
+        _scaled(_at_nodes(logits, edits), temperature[request]),
         ends,
         ends,
         seed,

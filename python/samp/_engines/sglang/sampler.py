@@ -8,6 +8,7 @@ from sglang.srt.layers import sampler as engine
 from samp import _engines
 from samp._engines.sglang import logprobs, nan, programs
 from samp._engines.sglang.layout import fresh_seeds
+from samp._engines.sglang.user_samplers import Users
 
 
 class Fused(NamedTuple):
@@ -15,9 +16,7 @@ class Fused(NamedTuple):
 
     edits: programs.Edits
     has_edits: bool
-    # SGLang's `ProcessorRows` for users' samplers, and their operands, or else both None.
-    users: Any
-    samplers: programs.Samplers | None
+    users: Users | None
 
 
 class SampSampler(engine.Sampler):  # type: ignore[misc]
@@ -104,13 +103,13 @@ def _settings(logits: Any, info: Any, positions: Any) -> tuple[Any, ...]:
 
 
 def _sample_after(fused: Fused, logits: Any, info: Any, positions: Any) -> Any:
-    if fused.samplers is None:
+    if fused.users is None:
         return _sample_without_samplers(fused, logits, info, positions)
-    rows, chain = fused.users.rows, fused.users.processor.chain
+    (rows, of_users), chain = fused.users.operands(None), fused.users.chain
     is_mixed = len(rows) < len(logits)
     # The usual kernels are faster for the other rows than one that might run a sampler.
     tokens = _sample_without_samplers(fused, logits, info, positions) if is_mixed else None
-    operands = *fused.samplers, *fused.edits, *_settings(logits, info, positions)
+    operands = *of_users, *fused.edits, *_settings(logits, info, positions)
     drawn = programs.draw_with_samplers(rows, logits, *operands, chain=chain)
     drawn = drawn.long() if info.facts.all_greedy else drawn
     return drawn if tokens is None else tokens.index_copy_(0, rows, drawn)

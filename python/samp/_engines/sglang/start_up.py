@@ -1,6 +1,7 @@
 """Decides which parts samp takes over, and loads and checks their kernels."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -22,6 +23,8 @@ from samp._engines.sglang.parts import (
     VERIFICATION,
 )
 
+# They share a worker that drafts.
+EAGLES = ("EAGLE", "EAGLE3", "STANDALONE")
 # These draft no trees, and have verifiers of their own.
 _BLOCK_DRAFTERS = ("DFLASH", "DSPARK", "DFLY")
 # By a call's name, its fault or None. A drafter makes a sampler too, and needs no second check.
@@ -58,15 +61,25 @@ def _verification() -> list[str]:
     if algorithm == "DSPARK":
         _engines.log_fallback("SGLang", f"the verification of {algorithm}'s drafts")
         return []
-    _engines.log_fallback("SGLang", f"{algorithm}'s greedy verification, and that with a selector")
     return [BLOCKS]
 
 
 def _drafts_trees() -> bool:
     """A chain's drafter takes an argmax, in one kernel of its own."""
     spec = runtime_context.get_spec()
-    is_eagle = spec.speculative_algorithm in ("EAGLE", "EAGLE3", "STANDALONE")
-    return is_eagle and (spec.speculative_eagle_topk or 1) > 1
+    return spec.speculative_algorithm in EAGLES and (spec.speculative_eagle_topk or 1) > 1
+
+
+def warm_drafter_up(original: Callable[..., Any], worker: Any) -> Any:
+    """Stands for the drafter's `init_cuda_graphs`, by when it knows its own vocabulary."""
+    cols, k = worker.draft_probs_vocab_size, worker.topk
+    batch = calls.Batch(cols, FEW, runtime_context.get_device().device)
+    if faults := _of_all_ranks(_engines.warm_up(calls.drafting(batch, k))):
+        parts.taken.remove(DRAFTING)
+        _engines.leave("SGLang", DRAFTING, *faults.values())
+    else:
+        drafts.ready.add((cols, k))
+    return original(worker)
 
 
 def _causes(wanted: list[str]) -> dict[str, str]:
@@ -95,31 +108,34 @@ def _faults(wanted: list[str], device: Any) -> dict[str, str]:
     if fresh := {name: call for name, call in fresh.items() if name not in _checked}:
         _checked.update(dict.fromkeys(fresh) | _engines.warm_up(fresh))
     firsts = {part: next(filter(None, map(_checked.get, by_part[part])), None) for part in wanted}
-    if DRAFTING in wanted:
-        drafts.faults[batch.cols, runtime_context.get_spec().speculative_eagle_topk] = firsts[
-            DRAFTING
-        ]
     return {part: fault for part, fault in firsts.items() if fault}
 
 
 def _calls_of(part: str, batch: calls.Batch) -> calls.Calls:
     if part == SAMPLING:
         return calls.sampling(batch, unscaled=engine.SGLANG_RETURN_ORIGINAL_LOGPROB)
-    if part == BLOCKS:
-        return calls.draws_at_nodes(batch)
     if part == EDITS:
         return calls.edits(batch)
     if part == LOGPROBS:
         return calls.logprobs(batch)
-    if part == SAMPLERS and (chain := samplers.configured()):
-        return calls.user_samplers(batch, chain)
-    spec = runtime_context.get_spec()
     if part == DRAFTING:
-        return calls.drafting(batch, spec.speculative_eagle_topk)
-    shapes = verifier.tree_shapes(spec.speculative_algorithm)
-    return calls.verification(
-        batch, shapes, with_draft_probs=spec.speculative_use_rejection_sampling
-    )
+        # `warm_drafter_up` has them.
+        return {}
+    spec = runtime_context.get_spec()
+    widths = verifier.widths(spec.speculative_algorithm)
+    if part == SAMPLERS and (chain := samplers.configured()):
+        at_nodes = calls.user_samplers_at_nodes(batch, chain) if widths else {}
+        return calls.user_samplers(batch, chain) | at_nodes | calls.paths(batch, widths)
+    # Only its worker knows whether DFLASH has a selector.
+    rejects = spec.speculative_use_rejection_sampling or spec.speculative_algorithm == "DFLASH"
+    chains = [nodes for nodes in widths if rejects and nodes <= verifier.MOST_DRAFTS]
+    found = calls.rejection(batch, chains) | calls.paths(batch, widths) | calls.best_at_nodes(batch)
+    if part == BLOCKS or not rejects:
+        found |= calls.draws_at_nodes(batch)
+    if part == VERIFICATION:
+        shapes = verifier.tree_shapes(spec.speculative_algorithm)
+        found |= calls.walks(batch, [each for each in shapes if each[1] <= verifier.MOST_DRAFTS])
+    return found
 
 
 def _of_all_ranks(causes: dict[str, str]) -> dict[str, str]:

@@ -1,25 +1,36 @@
-"""The verification of EAGLE's and NGRAM's draft trees, and of DFLASH's blocks."""
+"""The verification of EAGLE's and NGRAM's draft trees. blocks.py shares its launches."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from sglang.srt.layers.dp_attention import is_dp_attention_enabled
 from sglang.srt.runtime_context import get_parallel, get_spec
 
 from samp import _engines
-from samp._engines.sglang import programs
+from samp._engines.sglang import paths, programs
 from samp._engines.sglang.layout import fresh_seeds, layout
+from samp._engines.sglang.user_samplers import Users
 
 # The most drafts that the reject ops take for one request.
-_MOST_DRAFTS = 128
-# The last two are only hints.
-_OF_BLOCKS = (
-    "candidates",
-    "next_token_logits",
-    "sampling_info",
-    "max_top_k",
-    "uniform_top_k_value",
-)
+MOST_DRAFTS = 128
+
+
+class Deferred(NamedTuple):
+    """The stages that pipeline.py leaves to the verifier, where only it reads their result."""
+
+    # SGLang's `VerifyRows`.
+    rows: Any
+    edits: programs.Edits
+    has_edits: bool
+    users: Users | None
+    # Applies them in place after all, in SGLang's pipeline.
+    run: Callable[[], Any]
+
+
+def run_stages(info: Any) -> None:
+    """Before any code that does not know of deferred stages reads the logits."""
+    if deferred := vars(info).pop("samp_deferred", None):
+        deferred.run()
 
 
 def tree_shapes(algorithm: str) -> list[tuple[int, int]]:
@@ -34,7 +45,12 @@ def tree_shapes(algorithm: str) -> list[tuple[int, int]]:
 
         steps = resolve_candidate_steps_from_config(spec.speculative_adaptive_config)
         shapes |= {(each + 1, each + 1) for each in steps}
-    return sorted(each for each in shapes if each[1] <= _MOST_DRAFTS)
+    return sorted(shapes)
+
+
+def widths(algorithm: str | None) -> list[int]:
+    """How many rows a request may have in a verification."""
+    return sorted({nodes for nodes, _ in tree_shapes(algorithm)}) if algorithm else []
 
 
 def accept(original: Callable[..., Any], **given: Any) -> Any:
@@ -42,45 +58,25 @@ def accept(original: Callable[..., Any], **given: Any) -> Any:
     tree, info = given["verify_input"], given["sampling_info"]
     if reason := _obstacle(tree, info.facts.all_greedy, given["vocab_shard"] is not None):
         _engines.log_fallback("SGLang", reason)
+        run_stages(info)
         return original(**given)
 
-    logits, draft = given["next_token_logits"].float().contiguous(), given["candidates"].long()
-    if info.facts.all_greedy:
-        tokens = programs.best_at_nodes(logits)
-    elif get_spec().speculative_use_rejection_sampling:
-        results = _reject(logits, draft, tree, info)
+    logits, draft = given["next_token_logits"], given["candidates"].long()
+    if not info.facts.all_greedy and get_spec().speculative_use_rejection_sampling:
+        results = _reject_chains(logits, draft, tree, info)
         _agree_across_ranks(*results)
         return results
-    else:
-        tokens = _draw(logits, draft, tree, info)
+    # As in decoding, so a seeded request gets the same tokens whatever was drafted.
+    tokens = targets(logits, draft, info, None if info.sampling_seeds is None else tree.positions)
+    if not info.facts.all_greedy:
         _agree_across_ranks(tokens)
     links = tree.retrieve_index, tree.retrieve_next_token, tree.retrieve_next_sibling
     return tokens, *programs.walk(draft, tokens.view_as(draft), *links, depth=tree.max_tree_depth)
 
 
-def accept_block(original: Callable[..., Any], **given: Any) -> Any:
-    """Stands for DFLASH's random verification: how many drafts pass, and the token after them."""
-    from sglang.kernels.ops.speculative.dflash import compute_dflash_correct_drafts_and_bonus
-
-    has_more = any(each is not None for name, each in given.items() if name not in _OF_BLOCKS)
-    if has_more or _has_thresholds():
-        _engines.log_fallback("SGLang", "verification with acceptance thresholds")
-        return original(**given)
-    logits, draft = given["next_token_logits"].float().contiguous(), given["candidates"]
-    info, seeds = given["sampling_info"], fresh_seeds(len(logits), logits.device)
-    settings = info.temperatures, info.top_ks, info.top_ps, info.min_ps
-    request = layout(*draft.shape, logits.device).request
-    tokens = programs.draw_at_nodes(logits, request, seeds, seeds, *settings)
-    target = tokens.view_as(draft).long()
-    return compute_dflash_correct_drafts_and_bonus(candidates=draft, target_predict=target)
-
-
-def _has_thresholds() -> bool:
+def has_thresholds() -> bool:
     spec = get_spec()
-    return (spec.speculative_accept_threshold_single, spec.speculative_accept_threshold_acc) != (
-        1,
-        1,
-    )
+    return {spec.speculative_accept_threshold_single, spec.speculative_accept_threshold_acc} != {1}
 
 
 def _obstacle(tree: Any, is_greedy: bool, is_sharded: bool) -> str | None:
@@ -92,30 +88,48 @@ def _obstacle(tree: Any, is_greedy: bool, is_sharded: bool) -> str | None:
         return "verification with a simulated acceptance length"
     if is_sharded:
         return "verification of sharded logits"
-    if tree.max_tree_depth > _MOST_DRAFTS:
-        return f"verification of trees deeper than {_MOST_DRAFTS}"
+    if tree.max_tree_depth > MOST_DRAFTS:
+        return f"verification of trees deeper than {MOST_DRAFTS}"
     if is_greedy:
         return None
     if spec.speculative_use_block_verification:
         return "block verification"
-    if _has_thresholds():
+    if has_thresholds():
         return "verification with acceptance thresholds"
     return None
 
 
-def _draw(logits: Any, draft: Any, tree: Any, info: Any) -> Any:
-    if info.sampling_seeds is None:
-        seeds = positions = fresh_seeds(logits.shape[0], logits.device)
+def targets(logits: Any, draft: Any, info: Any, positions: Any = None) -> Any:
+    """The target's token at each node. With `positions`, draws use the requests' own seeds."""
+    logits = logits.float().contiguous()
+    deferred: Any = getattr(info, "samp_deferred", None)
+    drafts: Any = deferred and paths.of_rows(deferred.rows)
+    edits = (*drafts, *deferred.edits) if deferred and deferred.has_edits else ()
+    users = deferred and deferred.users
+    if info.facts.all_greedy and not users:
+        return programs.best_at_nodes(logits, *edits)
+
+    if positions is None:
+        seeds = positions = fresh_seeds(len(logits), logits.device)
     else:
-        # As in decoding, so a seeded request gets the same tokens whatever was drafted.
-        seeds, positions = info.sampling_seeds, tree.positions.long()
+        seeds, positions = info.sampling_seeds, positions.long()
     # SGLang's graphs pass no min_ps, but an empty table, which reads as zeros.
     settings = info.temperatures, info.top_ks, info.top_ps, info.min_ps
-    request = layout(*draft.shape, logits.device).request
-    return programs.draw_at_nodes(logits, request, positions, seeds, *settings)
+    draws = layout(*draft.shape, logits.device).request, positions, seeds, *settings
+    if not users:
+        return programs.draw_at_nodes(logits, *draws, *edits)
+    rows, of_users = users.operands(drafts)
+    operands = *of_users, *draws, *drafts, *deferred.edits
+    drawn = programs.draw_at_nodes_with_samplers(rows, logits, *operands, chain=users.chain)
+    if len(rows) == len(logits):
+        return drawn
+    # The usual kernels are faster for the other rows than one that might run a sampler.
+    if info.facts.all_greedy:
+        return programs.best_at_nodes(logits, *edits).index_copy_(0, rows, drawn)
+    return programs.draw_at_nodes(logits, *draws, *edits).index_copy_(0, rows, drawn)
 
 
-def _reject(logits: Any, draft: Any, tree: Any, info: Any) -> tuple[Any, Any, Any]:
+def _reject_chains(logits: Any, draft: Any, tree: Any, info: Any) -> tuple[Any, Any, Any]:
     (requests, nodes), cols = draft.shape, logits.shape[1]
     expected = requests, nodes - 1, cols
     if tree.draft_probs is None or tree.draft_probs.shape != expected:
@@ -124,19 +138,31 @@ def _reject(logits: Any, draft: Any, tree: Any, info: Any) -> tuple[Any, Any, An
         seeds = positions = fresh_seeds(requests, logits.device)
     else:
         seeds, positions = info.sampling_seeds, tree.positions[::nodes].long()
-    rows = layout(requests, nodes, logits.device)
-    tokens, counts, path = programs.reject(
-        logits,
+    tokens, counts, path = reject(logits, draft, tree.draft_probs, info, positions, seeds)
+    return tokens.view(-1), counts, path
+
+
+def reject(logits: Any, draft: Any, draft_probs: Any, info: Any, positions: Any, seeds: Any) -> Any:
+    """Each request's new tokens, their count and their rows."""
+    deferred, edits = getattr(info, "samp_deferred", None), ()
+    if deferred and deferred.users:
+        # One program takes all rows, and those without a sampler should not pay for it.
+        run_stages(info)
+    elif deferred:
+        edits = *paths.of_rows(deferred.rows), *deferred.edits
+    rows = layout(*draft.shape, logits.device)
+    return programs.reject(
+        logits.float().contiguous(),
         *rows[:3],
         draft.reshape(-1),
-        tree.draft_probs.float().reshape(-1, cols),
+        draft_probs.float().flatten(0, 1),
         rows.ends,
         positions,
         seeds,
         *(info.temperatures, info.top_ks, info.top_ps, info.min_ps),
-        nodes=nodes,
+        *edits,
+        nodes=draft.shape[1],
     )
-    return tokens.view(-1), counts, path
 
 
 def _agree_across_ranks(*results: Any) -> None:

@@ -12,6 +12,7 @@ from samp._engines.sglang.parts import (
 )
 
 _PIPELINE = "srt/sampling/sampling_pipeline.py"
+_DFLASH = "srt/speculative/dflash_worker_v2.py"
 
 _SETTINGS: list[Watch] = [
     Fields("srt/sampling/sampling_params.py", "SamplingParams"),
@@ -26,6 +27,15 @@ _STAGES: list[Watch] = [
     Code(_PIPELINE, "_without_request_filters"),
     Code("srt/utils/async_probe.py", "maybe_detect_nan", "maybe_warn_nan", "sanitize_nan_logits"),
     Code("srt/layers/sampling_renorm.py"),
+]
+
+# Between the stages and the verifier, nothing else may read the logits.
+_DEFERRED: list[Watch] = [
+    Code(_PIPELINE, "VerifyStep.adjust", "VerifyStep._run_stages"),
+    Code("srt/sampling/verify_rows.py", "VerifyRows"),
+    Code("kernels/ops/sampling/verify_penalties.py"),
+    Code("srt/speculative/spec_utils.py", "SIMULATE_ACC_LEN"),
+    Code("srt/kernel_plugins/nvidia/binding.py", "megakernel_enabled"),
 ]
 
 PARTS: dict[str, list[Watch]] = {
@@ -47,7 +57,18 @@ PARTS: dict[str, list[Watch]] = {
     ],
     BLOCKS: [
         *_SETTINGS,
-        Code("srt/layers/sampling_renorm.py"),
+        *_STAGES,
+        *_DEFERRED,
+        Code(_DFLASH, "DFlashWorkerV2._accept_block", "DFlashWorkerV2._selector_sampling_accept"),
+        Uses(_DFLASH, "adjust|_accept_block|info"),
+        Code("srt/speculative/dfly_worker_v2.py", "DFlyWorkerV2._accept"),
+        Uses("srt/speculative/dfly_worker_v2.py", "logits|info"),
+        Code(
+            "kernels/ops/speculative/dspark/dspark_accept.py",
+            "accept_sampling",
+            "_accept_sampling_core",
+            "cap_correct_len",
+        ),
         Code(
             "srt/speculative/dflash_utils.py",
             "compute_dflash_sampling_correct_drafts_and_bonus",
@@ -59,13 +80,16 @@ PARTS: dict[str, list[Watch]] = {
         Code("srt/speculative/spec_utils.py", "renorm_draft_probs"),
         Code("srt/utils/common.py", "fast_topk"),
         Uses("srt/speculative/eagle_worker_v2.py", "renorm_draft_probs|probs"),
+        Code("srt/speculative/eagle_worker_v2.py", "EagleDraftWorker.draft_probs_vocab_size"),
     ],
     SAMPLERS: [
-        Code(_PIPELINE, "_adjust_after_watermark", "_custom_logit_processor_stage"),
-        Code("srt/sampling/custom_logit_processor.py", "apply_custom_logit_processor"),
+        Code(_PIPELINE, "_adjust_before_watermark", "SamplingPipeline.sample"),
+        Code(_PIPELINE, "VerifyStep.adjust", "VerifyStep._run_stages", "VerifyStep.commit"),
+        Code("srt/sampling/verify_rows.py", "VerifyRows"),
         Code("srt/sampling/sampling_batch_info.py", "SamplingBatchInfo.set_launch_state"),
-        Code("srt/sampling/sampling_batch_info.py", "ProcessorRows"),
-        Uses("srt/managers/scheduler.py", "custom_logit_processor"),
+        Code("srt/sampling/sampling_batch_info.py", "SamplingFacts"),
+        Code("srt/sampling/sampling_params_pool.py", "SamplingParamsPool.admit"),
+        Uses("srt/managers/scheduler.py", "admit|set_launch_state"),
     ],
     LOGPROBS: [
         *_SETTINGS,
@@ -80,6 +104,13 @@ PARTS: dict[str, list[Watch]] = {
             "get_token_ids_logprobs_raw",
             "_drop_token_id_rows",
             "_top_logprobs",
+            "InputLogprobProcessor.forward",
+            "InputLogprobProcessor._forward_by_chunk",
+            "InputLogprobProcessor._select_chunk_candidates",
+            "compute_row_log_normalizer",
+            "get_top_logprobs_chunk",
+            "get_token_ids_logprobs_chunk",
+            "_gather_token_id_rows",
         ),
         Code("srt/utils/device.py", "async_h2d"),
         Uses("srt/layers/sampler.py", "SGLANG_RETURN_ORIGINAL_LOGPROB"),
@@ -87,7 +118,9 @@ PARTS: dict[str, list[Watch]] = {
     VERIFICATION: [
         *_SETTINGS,
         *_STAGES,
-        Code(_PIPELINE, "VerifyStep.adjust", "VerifyStep._run_stages"),
+        *_DEFERRED,
+        Uses("srt/speculative/eagle_worker_common.py", "logits|sampling_info"),
+        Uses("srt/speculative/ngram_worker.py", "logits|sampling_info"),
         Code(
             "srt/speculative/eagle_utils.py",
             "eagle_sample",
@@ -102,7 +135,6 @@ PARTS: dict[str, list[Watch]] = {
         ),
         # What its CUDA graphs pass.
         Code("srt/speculative/eagle_post_verify_graphs.py", "_sample"),
-        Code("srt/speculative/spec_utils.py", "SIMULATE_ACC_LEN"),
         Code("srt/speculative/eagle_info.py", "EagleVerifyInput.max_tree_depth"),
         Code("srt/speculative/ngram_info.py", "NgramVerifyInput.max_tree_depth"),
         Fields("srt/speculative/eagle_info.py", "EagleVerifyInput"),
