@@ -21,7 +21,7 @@ from samp._check.trial import Trial
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
-from samp._engines.transformers import admission, calls, programs, start_up  # noqa: E402
+from samp._engines.transformers import admission, calls, loop, programs, start_up  # noqa: E402
 
 # In older releases they loop over their words, and are left to Transformers.
 SEQUENCES = ["SequenceBiasLogitsProcessor", "NoBadWordsLogitsProcessor"] * (
@@ -174,6 +174,7 @@ def test_top_k_keeps_ties(generate, top_k):
         {"temperature": 1.6, "top_k": 0, "top_p": 0.8},
         {"temperature": 3.0, "top_k": 30, "top_p": 0.9},
         {"top_k": 120, "min_p": 0.001},
+        {"temperature": 3.0, "top_k": 30, "top_p": 0.5, "min_p": 0.0},
     ],
 )
 def test_a_seed_gives_the_tokens_of_sample(model, generate, settings):
@@ -188,16 +189,46 @@ def test_a_seed_gives_the_tokens_of_sample(model, generate, settings):
         assert output.sequences[:, length].tolist() == tokens.tolist()
 
 
-def test_other_lengths_and_numbers_compile_nothing(generate, monkeypatch):
-    def run(steps, n):
-        settings = {"repetition_penalty": 1 + 1 / n, "no_repeat_ngram_size": 2, "min_new_tokens": n}
-        settings |= {"exponential_decay_length_penalty": (n, 1 + 1 / n), "forced_eos_token_id": 0}
-        settings |= {"temperature": 1 / n, "top_k": 3 * n, "max_new_tokens": steps}
-        generate(do_sample=True, **settings, **SAMP)
+def test_other_lengths_and_numbers_compile_nothing(model, generate, monkeypatch):
+    def run(steps, n, rows, prompt):
+        settings = {"repetition_penalty": 1 + 1 / n, "no_repeat_ngram_size": n, "min_new_tokens": n}
+        settings |= {"exponential_decay_length_penalty": (n, 1 + 1 / n), "forced_eos_token_id": n}
+        settings |= {"suppress_tokens": range(50, 50 + 7 * n), "forced_bos_token_id": n}
+        settings |= {"temperature": 1 / n, "top_k": 20 * n, "top_p": 1 - 1 / n, "min_p": n % 2 / 9}
+        words = [[each] * (1 + each % (2 * n - 3)) for each in range(100, 100 + n**2)]
+        settings |= {} if SEQUENCES else {"bad_words_ids": words}
+        ids = torch.randint(2, VOCABULARY, (rows, prompt), device=model.device)
+        model.generate(ids, do_sample=True, max_new_tokens=steps, **settings, **SAMP)
 
-    run(2, 2)
+    # As on a GPU, where the first token loads the kernels for every batch size.
+    monkeypatch.setattr(start_up, "_CHECKED_DEVICES", ("cpu", "cuda"))
+    run(1, 2, rows=1, prompt=4)
     with nothing_compiles(monkeypatch):
-        run(12, 5)
+        run(12, 5, rows=3, prompt=1)
+        run(2, 4, rows=140, prompt=7)
+
+
+def test_a_text_of_any_length_takes_one_kernel(model, generate, monkeypatch):
+    def assert_same(length):
+        ids = torch.randint(30, (3, length), device=model.device)
+        scores = torch.randn(3, VOCABULARY, device=model.device)
+        chain = loop._Chain(ids, scores)
+        chain.add(processor)
+        assert torch.equal(chain.processed(), processor(ids, scores))
+
+    processor = transformers.NoRepeatNGramLogitsProcessor(3)
+    assert_same(2)
+    with nothing_compiles(monkeypatch):
+        for length in 0, 3, 1024, 1025, 4097:
+            assert_same(length)
+
+
+def test_alternating_codebooks_compile_at_the_first_token(generate, monkeypatch):
+    monkeypatch.setattr(start_up, "_CHECKED_DEVICES", ("cpu", "cuda"))
+    settings = processors(transformers.AlternatingCodebooksLogitsProcessor(1, 40, 70))
+    generate(max_new_tokens=1, **settings, **SAMP)
+    with nothing_compiles(monkeypatch):
+        assert torch.equal(generate(**settings, **SAMP), generate(**settings))
 
 
 def test_attributes_may_change_between_steps(model, generate, caplog, monkeypatch):
@@ -207,8 +238,9 @@ def test_attributes_may_change_between_steps(model, generate, caplog, monkeypatc
         top_k = transformers.TopKLogitsWarper(60)
 
         def change(input_ids, scores):
-            warper.temperature += 0.5
-            ban.suppress_tokens[0] = scores[0].argmax()
+            warper.temperature = [0.5, 1, 2][input_ids.shape[1] % 3]
+            ban.suppress_tokens = torch.cat([ban.suppress_tokens, scores.argmax(-1)])
+            ban.suppress_tokens[0] = scores[0].argmin()
             top_k.top_k -= 5
             return scores
 
@@ -221,19 +253,19 @@ def test_attributes_may_change_between_steps(model, generate, caplog, monkeypatc
     assert fallbacks(caplog) == ["change"]
 
 
-def test_a_static_setting_that_keeps_changing_is_left(model, generate, caplog, monkeypatch):
+def test_a_static_setting_that_keeps_changing_is_left(generate, caplog, monkeypatch):
     def run(**how):
-        ban = transformers.SuppressTokensLogitsProcessor([3], model.device)
+        cutoff = transformers.EpsilonLogitsWarper(0.5)
 
         def extend(input_ids, scores):
-            ban.suppress_tokens = torch.cat([ban.suppress_tokens, scores[:1].argmax(-1)])
+            cutoff.min_tokens_to_keep += 1
             return scores
 
-        return generate(**processors(extend, ban), **how)
+        return generate(**processors(extend, cutoff), **how)
 
     monkeypatch.setattr(admission, "_MOST_FORMS", 2)
     assert torch.equal(run(**SAMP), run())
-    assert fallbacks(caplog) == ["extend", "SuppressTokensLogitsProcessor"]
+    assert fallbacks(caplog) == ["extend", "EpsilonLogitsWarper"]
     assert "compiled for 2 other settings" in caplog.text
 
 

@@ -44,11 +44,12 @@ def _why_not_form(kind: type, step: Step, scores: Any) -> str | None:
     if step.form not in seen:
         if len(seen) >= _MOST_FORMS:
             return f"it has been compiled for {_MOST_FORMS} other settings"
-        try:
-            Trial.of(calls.call(programs.process, [step], scores))
-            seen[step.form] = None
-        except Exception as error:
-            seen[step.form] = f"it does not trace ({error})"
+        for each in step, *step.others():
+            try:
+                Trial.of(calls.call(programs.process, [each], scores))
+                seen[each.form] = None
+            except Exception as error:
+                seen[each.form] = f"it does not trace ({error})"
     return seen[step.form]
 
 

@@ -5,6 +5,7 @@ Only these exact classes count, since any other may have effects that a trace wo
 
 import functools
 import math
+import numbers
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -17,6 +18,8 @@ from samp._engines.transformers.steps import Constant, Number, PerRow, Step
 Settings = dict[str, Any]
 
 _SMALL_K = 64
+# The smallest table of words. It has room for most lists, so that they share a kernel.
+_WORD_COUNT, _PREFIX_LENGTH = 256, 8
 
 
 def _penalty(each: Any, ids: Any, scores: Any) -> Settings:
@@ -36,19 +39,24 @@ def _is_usual(each: Any) -> bool:
 
 def _top_k(each: Any, ids: Any, scores: Any) -> Settings:
     k, cols = int(each.top_k), scores.shape[1]
-    most = min(_SMALL_K, cols) if k <= _SMALL_K else None
-    settings = {"kind": stand_ins.TopK, "setting": Number(min(k, cols)), "most": most}
-    return settings if _is_usual(each) and k > 0 else {}
+    small = {"setting": Number(min(k, _SMALL_K, cols)), "most": min(_SMALL_K, cols)}
+    large = {"setting": Number(min(k, cols)), "most": None}
+    now, other = (small, large) if k <= _SMALL_K else (large, small)
+    return {"kind": stand_ins.TopK, **now, "other": other} if _is_usual(each) and k > 0 else {}
 
 
 def _top_p(each: Any, ids: Any, scores: Any) -> Settings:
-    settings = {"kind": stand_ins.TopP, "setting": float(each.top_p), "is_on": bool(each.top_p < 1)}
-    return settings if _is_usual(each) else {}
+    return {"kind": stand_ins.TopP, "setting": float(each.top_p)} if _is_usual(each) else {}
 
 
 def _min_p(each: Any, ids: Any, scores: Any) -> Settings:
-    settings = {"kind": stand_ins.MinP, "setting": float(each.min_p), "is_on": bool(each.min_p > 0)}
-    return settings if _is_usual(each) else {}
+    return {"kind": stand_ins.MinP, "setting": float(each.min_p)} if _is_usual(each) else {}
+
+
+def _temperature(each: Any, ids: Any, scores: Any) -> Settings:
+    """An int, as a schedule may set it, would be static."""
+    is_number = isinstance(each.temperature, numbers.Real)
+    return {"temperature": float(each.temperature)} if is_number else {}
 
 
 def _rounded_up(count: int, size: int) -> int:
@@ -64,33 +72,75 @@ def _latest(ids: Any, width: int) -> PerRow:
 
 
 def _n_grams(each: Any, ids: Any, scores: Any) -> Settings:
-    return {"input_ids": _latest(ids, _rounded_up(ids.shape[1], 1024))}
+    """PyTorch finds the repeats among the ids, since a kernel that did would serve one length."""
+    size, banned = each.ngram_size, ids
+    count = max(ids.shape[1] - size + 1, 0)
+    if count:
+        windows = ids.unfold(1, size, 1)
+        banned = windows[..., -1].where((windows[..., :-1] == ids[:, None, count:]).all(-1), -1)
+    listed = PerRow(banned.long().contiguous())
+    return {"kind": stand_ins.Ban, "input_ids": listed, "count": Number(count)}
+
+
+def _for_each_row(tokens: Any, scores: Any) -> PerRow:
+    if not torch.is_tensor(tokens):
+        listed = tokens if isinstance(tokens, (list, tuple)) else [tokens]
+        tokens = _on_device(tuple(map(int, listed)), scores.shape[1], scores.device)
+    return PerRow(
+        tokens.to(scores.device, torch.int64).flatten().contiguous().expand(len(scores), -1)
+    )
+
+
+@functools.lru_cache(64)
+def _on_device(tokens: tuple[int, ...], cols: int, device: Any) -> Any:
+    """A copy at each step would wait for the GPU."""
+    if not all(0 <= each < cols for each in tokens):
+        raise ValueError("one of its tokens is outside the vocabulary")
+    return torch.tensor(tokens, dtype=torch.int64, device=device)
+
+
+def _bans(name: str, acts: Callable[[Any, int], Any]) -> Callable[..., Settings]:
+    """For one that forbids the tokens in an attribute, at some lengths of the text."""
+
+    def settings(each: Any, ids: Any, scores: Any) -> Settings:
+        listed = _for_each_row(getattr(each, name), scores)
+        count = listed.tensor.shape[1] if acts(each, ids.shape[1]) else 0
+        return {"kind": stand_ins.Ban, "input_ids": listed, "count": Number(count)}
+
+    return settings
+
+
+def _forces(name: str, acts: Callable[[Any, int], Any]) -> Callable[..., Settings]:
+    return lambda each, ids, scores: {
+        "kind": stand_ins.Force,
+        "input_ids": _for_each_row(getattr(each, name), scores),
+        "acts": Number(bool(acts(each, ids.shape[1]))),
+    }
 
 
 def _words(each: Any, ids: Any, scores: Any) -> Settings:
     if not each.prepared_bias_variables:
         each._prepare_bias_variables(scores)
-    if not each.multi_token_biases:
-        return {}
     tensors = [part for group in each.multi_token_biases for part in group]
     versions = [0 if part.is_inference() else part._version for part in tensors]
-    table = _table_of_words(tuple(tensors), tuple(versions))
+    table = _table_of_words(tuple(tensors), tuple(versions), scores.device)
     settings = {"of_tokens": each.length_1_bias, "input_ids": _latest(ids, len(table["prefixes"]))}
     return {"kind": stand_ins.Words, **settings, **table}
 
 
 @functools.lru_cache(16)
-def _table_of_words(tensors: tuple[Any, ...], _versions: tuple[int, ...]) -> Settings:
+def _table_of_words(tensors: tuple[Any, ...], _versions: tuple[int, ...], device: Any) -> Settings:
     """Transformers has prefixes, last tokens and biases for the words of each length in turn."""
-    pad, count = torch.nn.functional.pad, sum(map(len, tensors[::3]))
-    width = _rounded_up(max(each.shape[1] for each in tensors[::3]), 4)
-    spare = 0, _rounded_up(count, 16) - count
-    prefixes = [pad(each, (width - each.shape[1], 0), value=stand_ins.ANY) for each in tensors[::3]]
-    return {
-        "prefixes": pad(torch.cat(prefixes).T, spare).contiguous().unbind(),
-        "last": pad(torch.cat(tensors[1::3]), spare),
-        "bias": pad(torch.cat(tensors[2::3]), spare),
-    }
+    width = _rounded_up(max((each.shape[1] for each in tensors[::3]), default=0), _PREFIX_LENGTH)
+    count = _rounded_up(sum(map(len, tensors[::3])), _WORD_COUNT)
+    prefixes = torch.full((width, count), stand_ins.ANY, device=device)
+    last = torch.full((count,), -1, device=device)
+    bias, end = torch.zeros(count, dtype=torch.float32, device=device), 0
+    for starts, tokens, values in zip(*[tensors[i::3] for i in range(3)], strict=True):
+        words = slice(end, end := end + len(tokens))
+        prefixes[width - starts.shape[1] :, words] = starts.T
+        last[words], bias[words] = tokens, values
+    return {"prefixes": prefixes.unbind(), "last": last, "bias": bias}
 
 
 def _decay(each: Any, ids: Any, scores: Any) -> Settings:
@@ -100,19 +150,14 @@ def _decay(each: Any, ids: Any, scores: Any) -> Settings:
 
 
 def _codebooks(each: Any, ids: Any, scores: Any) -> Settings:
-    return {"input_ids": 1, "input_start_len": (ids.shape[1] - each.input_start_len + 1) % 2}
-
-
-def _when(acts: Callable[[Any, int], Any], **settings: Any) -> Callable[..., Settings]:
-    """For one that acts at some lengths. With the `settings`, it does so on a text of one token."""
-    return lambda each, ids, _: (
-        settings | {"input_ids": 1, "acts": Number(bool(acts(each, ids.shape[1])))}
-    )
+    turn = (ids.shape[1] - each.input_start_len + 1) % 2
+    return {"input_ids": 1, "input_start_len": turn, "other": {"input_start_len": 1 - turn}}
 
 
 class Rule(NamedTuple):
     # Takes the processor, the ids and the scores, and gives settings in place of its attributes.
-    # With a `kind` among them, they are those of a stand-in.
+    # With a `kind` among them, they are those of a stand-in. An `other` has changes to them that
+    # make a second form, which a later step may need.
     settings: Callable[..., Settings]
     # Its constructor's arguments, for a test of this rule on short texts of the ids below 5.
     example: Settings
@@ -135,21 +180,19 @@ _RULES = {
             "input_ids_seq_length": 1,
         },
     ),
-    "ForcedBOSTokenLogitsProcessor": Rule(_when(lambda _, n: n == 1), {"bos_token_id": 1}),
+    "ForcedBOSTokenLogitsProcessor": Rule(
+        _forces("bos_token_id", lambda _, n: n == 1), {"bos_token_id": 1}
+    ),
     "ForcedEOSTokenLogitsProcessor": Rule(
-        _when(lambda each, n: n == each.max_length - 1, max_length=2),
+        _forces("eos_token_id", lambda each, n: n == each.max_length - 1),
         {"max_length": 4, "eos_token_id": [1, 2]},
     ),
     "MinLengthLogitsProcessor": Rule(
-        _when(lambda each, n: n < each.min_length, min_length=2),
+        _bans("eos_token_id", lambda each, n: n < each.min_length),
         {"min_length": 3, "eos_token_id": [2]},
     ),
     "MinNewTokensLengthLogitsProcessor": Rule(
-        _when(
-            lambda each, n: n - each.prompt_length_to_skip < each.min_new_tokens,
-            prompt_length_to_skip=0,
-            min_new_tokens=2,
-        ),
+        _bans("eos_token_id", lambda each, n: n - each.prompt_length_to_skip < each.min_new_tokens),
         {"prompt_length_to_skip": 1, "min_new_tokens": 2, "eos_token_id": [0, 2]},
     ),
     "MinPLogitsWarper": Rule(_min_p, {"min_p": 0.05}),
@@ -160,17 +203,20 @@ _RULES = {
         _words, {"sequence_bias": [[each, 1.5] for each in _WORDS]}
     ),
     "SuppressTokensAtBeginLogitsProcessor": Rule(
-        _when(lambda each, n: n == each.begin_index, begin_index=1),
+        _bans("begin_suppress_tokens", lambda each, n: n == each.begin_index),
         {"begin_suppress_tokens": [1, 2], "begin_index": 3},
     ),
+    "SuppressTokensLogitsProcessor": Rule(
+        _bans("suppress_tokens", lambda *_: True), {"suppress_tokens": [0, 2]}
+    ),
+    "TemperatureLogitsWarper": Rule(_temperature, {"temperature": 0.5}),
     "TopKLogitsWarper": Rule(_top_k, {"top_k": 2}),
     "TopPLogitsWarper": Rule(_top_p, {"top_p": 0.85}),
 }
 # They get no ids, so a version that read them would not trace.
 _AS_THEY_ARE = (
     *("EpsilonLogitsWarper", "EtaLogitsWarper", "InfNanRemoveLogitsProcessor"),
-    *("LogitNormalization", "SuppressTokensLogitsProcessor"),
-    *("TemperatureLogitsWarper", "TopHLogitsWarper", "TypicalLogitsWarper"),
+    *("LogitNormalization", "TopHLogitsWarper", "TypicalLogitsWarper"),
 )
 RULES: dict[type, Rule | None] = {
     getattr(logits_process, name): _RULES.get(name)
@@ -183,11 +229,16 @@ def step_of(processor: Any, ids: Any, scores: Any) -> Step:
     """For a class in RULES, with its attributes as they are now."""
     kind, rule = type(processor), RULES[type(processor)]
     settings = rule.settings(processor, ids, scores) if rule else {}
+    other = settings.pop("other", None)
     if stand_in := settings.pop("kind", None):
-        return steps.step(stand_in, settings, scores.device)
-    named = _names_in(kind.__call__)
-    attributes = {name: each for name, each in vars(processor).items() if name in named}
-    return steps.step(kind, attributes | settings, scores.device)
+        kind = stand_in
+    else:
+        named = _names_in(kind.__call__)
+        settings = {k: each for k, each in vars(processor).items() if k in named} | settings
+    step = steps.step(kind, settings, scores.device)
+    if other is None:
+        return step
+    return step._replace(others=lambda: [steps.step(kind, settings | other, scores.device)])
 
 
 @functools.cache

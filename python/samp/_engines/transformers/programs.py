@@ -19,7 +19,7 @@ def _pop_filters(chain: list[Rebuilt]) -> list[Filter]:
     for kind in MinP, TopP, TopK:
         if chain and type(chain[-1].processor) is kind:
             filters.insert(0, chain.pop().processor)
-    return [each for each in filters if each.is_on]
+    return filters
 
 
 @samp.jit
@@ -39,8 +39,11 @@ def draw(scores: Any, seed: Any, position: Any, *operands: Any, forms: tuple[For
         x, settings[each.keyword] = each.prepared(x)
     if "top_p" in settings and "min_p" in settings:
         # `sample` takes top_p of what min_p leaves, and Transformers does not.
-        x = samp.truncate(x, top_p=settings.pop("top_p"))
-        settings.pop("top_k", None)
+        top_p, has_both = settings["top_p"], (settings["top_p"] < 1) & (settings["min_p"] > 0)
+        x = samp.truncate(x, top_p=samp.where(has_both, top_p, 1.0))
+        settings["top_p"] = samp.where(has_both, 1.0, top_p)
+        if "top_k" in settings:
+            settings["top_k"] = samp.where(has_both, 0, settings["top_k"])
     drawn = samp.sample(x, seed, position, **settings)
     return drawn.tokens, drawn.valid
 

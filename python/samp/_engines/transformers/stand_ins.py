@@ -1,6 +1,6 @@
 """What is traced in place of those processors whose own code would not serve.
 
-That code would be compiled for each length, k or list of words. And `sample` must get the last
+That code would be compiled for each length, k or list of tokens. And `sample` must get the last
 filters as settings, since a seed's token depends on them.
 """
 
@@ -25,6 +25,23 @@ class Penalty:
         return samp.where(seen, x * samp.where(x < 0, self.penalty, 1 / self.penalty), x)
 
 
+class Ban:
+    """`input_ids` has each row's forbidden tokens, of which the first `count` apply."""
+
+    count: Any
+
+    def __call__(self, input_ids: Any, x: Any) -> Any:
+        is_listed = samp.occurrences(input_ids, x.shape[-1], lengths=self.count) > 0
+        return x.masked_fill(is_listed, -math.inf)
+
+
+class Force:
+    """`input_ids` has the only tokens that are allowed."""
+
+    def __call__(self, input_ids: Any, x: Any) -> Any:
+        return samp.where(samp.occurrences(input_ids, x.shape[-1]) > 0, 0.0, -math.inf)
+
+
 class Words:
     """Each vector but the first has an entry for each word of several tokens."""
 
@@ -46,20 +63,19 @@ class Filter:
 
     keyword: str
     setting: Any
-    is_on: bool
 
     def prepared(self, x: Any) -> tuple[Any, Any]:
         """The logits and the setting to give to `sample`."""
         return x, self.setting
 
     def __call__(self, input_ids: Any, x: Any) -> Any:
-        return samp.truncate(x, **{self.keyword: self.setting}) if self.is_on else x
+        return samp.truncate(x, **{self.keyword: self.setting})
 
 
 class TopK(Filter):
     """All that tie with the last one stay."""
 
-    keyword, is_on = "top_k", True
+    keyword = "top_k"
     # A bound on k, if it is small.
     most: int | None
 

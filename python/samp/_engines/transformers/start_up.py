@@ -2,6 +2,8 @@
 
 import functools
 import importlib
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import transformers
@@ -37,18 +39,35 @@ def _change_of_loop() -> str | None:
 
 
 def why_not_kernels(program: Any, chain: list[Step], scores: Any) -> str | None:
-    key = program, tuple([each.form for each in chain]), scores.shape[1], scores.device
+    """At its first use, a chain is warmed up in every form that a later step may give it."""
+    key = _key(program, chain, scores)
     if key not in _faults:
         name = " + ".join([*(each.form.kind.__name__ for each in chain), program.__name__])
-        _faults[key] = _fault(name, calls.on_hard_rows(program, chain, scores, FEW))
+        forms = itertools.product(*[[each, *each.others()] for each in chain])
+        chains = {_key(program, each, scores): list(each) for each in forms}
+        names = {each: f"{name} (form {place})" for place, each in enumerate(chains, 1)}
+        faults = _faults_of(
+            {
+                names[k]: calls.on_hard_rows(program, each, scores, FEW)
+                for k, each in chains.items()
+            },
+            scores.device,
+        )
+        _faults.update({each: faults.get(names[each]) for each in chains})
     return _faults[key]
 
 
-def _fault(name: str, call: functools.partial[Any]) -> str | None:
-    if call.args[0].device.type in _CHECKED_DEVICES:
-        return _engines.warm_up({name: call}).get(name)
-    try:
-        Trial.of(call)
-    except Exception as error:
-        return f"{name} does not compile: {error}"
-    return None
+def _key(program: Any, chain: Sequence[Step], scores: Any) -> tuple[Any, ...]:
+    return program, tuple([each.form for each in chain]), scores.shape[1], scores.device
+
+
+def _faults_of(by_name: dict[str, functools.partial[Any]], device: Any) -> dict[str, str]:
+    if device.type in _CHECKED_DEVICES:
+        return _engines.warm_up(by_name)
+    faults = {}
+    for name, call in by_name.items():
+        try:
+            Trial.of(call)
+        except Exception as error:
+            faults[name] = f"{name} does not compile: {error}"
+    return faults

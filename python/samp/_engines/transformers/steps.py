@@ -5,7 +5,7 @@ With numbers and tensors as operands, neither is traced or compiled again.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -46,6 +46,8 @@ class Form(NamedTuple):
 class Step(NamedTuple):
     form: Form
     operands: list[Any]
+    # Makes the same step in the forms that other lengths or numbers would give it.
+    others: Callable[[], list["Step"]] = list
 
 
 def step(kind: type, settings: dict[str, Any], device: Any) -> Step:
