@@ -1,7 +1,7 @@
 """Checks and times samp on this machine's GPU. docs/performance.md has the method and figures.
 
 In place of suites, `report` measures nothing: it tabulates, compares and plots an earlier run.
-`server` times and audits whole vLLM engines, and has its own --help.
+`server` and `sglang-server` time and check whole engines of vLLM and SGLang, and have a --help.
 """
 
 import argparse
@@ -87,6 +87,10 @@ def main() -> int:
         from server import command
 
         return command.main(sys.argv[2:])
+    if sys.argv[1:2] == ["sglang-server"]:
+        from sglang_server.command import main as run_servers
+
+        return run_servers(sys.argv[2:])
     flags = parse_flags()
     earlier = results.read(flags.against, results.TIME_COLUMNS) if flags.against else []
     if flags.suites == ["report"]:

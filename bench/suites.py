@@ -5,6 +5,7 @@ import host
 import hunt
 import ops
 import plugin
+import sglang_plugin
 import shards
 import steps
 import traced
@@ -97,7 +98,9 @@ SUITES: dict[str, list[Case]] = {
     "first-call": host.FIRST_CALLS,
     "vllm-start": plugin.STARTS,
     "vllm": plugin.STEPS,
+    "sglang": sglang_plugin.CASES,
 }
 ON_REAL_LOGITS = {
-    *("engines", "programs", "samplers", "processors", "generated", "cliffs", "vllm-start", "vllm")
+    *("engines", "programs", "samplers", "processors", "generated", "cliffs"),
+    *("vllm-start", "vllm", "sglang"),
 }
