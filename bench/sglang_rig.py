@@ -29,7 +29,7 @@ from sglang.srt.speculative import spec_utils
 from sglang.srt.utils.common import fast_topk
 
 import samp.sglang
-from samp._engines.sglang import parts
+from samp._engines.sglang import drafts, parts
 
 
 class Rig:
@@ -74,6 +74,7 @@ class Rig:
     def drafting(self, k: int) -> Iterator[None]:
         """The plugin's drafting alone, which compiles at its first call."""
         parts.taken.add(parts.DRAFTING)
+        drafts.ready.add((self._vocab_size, k))
         with get_spec().override(speculative_eagle_topk=k):
             yield
 
