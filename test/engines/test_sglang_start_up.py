@@ -38,7 +38,6 @@ def _anew(monkeypatch):
     monkeypatch.setenv("SAMP_SGLANG", "1")
     monkeypatch.setattr(parts, "taken", set())
     monkeypatch.setattr(start_up, "_checked", {})
-    monkeypatch.setattr(start_up, "_changes", functools.cache(start_up._changes.__wrapped__))
     _engines.log_fallback.cache_clear()
 
 
@@ -166,6 +165,7 @@ def test_changed_code(assert_takes, monkeypatch, tmp_path, path, old, new, taken
     assert old in file.read_text()
     file.write_text(file.read_text().replace(old, new))
     monkeypatch.setattr(_engines.fingerprints, "source_folder", lambda _: tmp_path)
+    monkeypatch.setattr(start_up, "_changes", functools.cache(start_up._changes.__wrapped__))
     monkeypatch.setattr(sglang, "__version__", "1.0.1" if warned else "7.0.0.dev1")
     assert_takes(taken, warned, path if warned else "")
 
