@@ -14,6 +14,7 @@ from vllm.v1.worker.gpu.sample import logprob, prompt_logprob, sampler
 from vllm.v1.worker.gpu.sample.output import SamplerOutput
 from vllm.v1.worker.gpu.spec_decode import rejection_sampler
 from vllm.v1.worker.gpu.spec_decode.draft_logits import DraftLogitsCache
+from vllm.v1.worker.gpu.spec_decode.speculator import DraftModelSpeculator
 from vllm.v1.worker.gpu.states import RequestState
 
 from samp._engines.vllm.runner import take_over
@@ -25,6 +26,22 @@ class Request:
     slot: int
     # The prompt, and the output so far.
     tokens: list[int]
+
+
+class Speculator:
+    """Drafts as vLLM's do, from hidden states that are already the logits."""
+
+    sample_draft = their_sample_draft = DraftModelSpeculator.sample_draft
+    _maybe_predict_acceptance = DraftModelSpeculator._maybe_predict_acceptance
+    acceptance_estimator = draft_watermarker = None
+    use_fp64_gumbel = use_local_argmax_reduction = False
+
+    def __init__(self, slots: int, drafts: int, draft_logits: Any) -> None:
+        self.max_num_reqs, self.num_speculative_steps = slots, drafts
+        self.draft_logits = draft_logits
+
+    def compute_draft_logits(self, hidden_states: Any, step: int) -> Any:
+        return hidden_states
 
 
 class Rig:
@@ -74,8 +91,9 @@ class Rig:
             **options,
         )
         self.rejection_sampler = self.their_verifier = None
-        self.speculator = SimpleNamespace(draft_logits=None)
+        self.speculator: Any = SimpleNamespace(draft_logits=None)
         if drafts:
+            self.speculator = Speculator(slots, drafts, None)
             verifier = rejection_sampler.RejectionSampler(self.sampler, speculation, place)
             self.rejection_sampler = self.their_verifier = verifier
         if draft_dtype is not None:

@@ -30,11 +30,12 @@ import samp.vllm
 from samp import _engines
 from samp._check.trial import Trial
 from samp._engines import fingerprints
-from samp._engines.vllm.calls import SAMPLING, SCORING, VERIFICATION
+from samp._engines.vllm.calls import DRAFTING, SAMPLING, SCORING, VERIFICATION
+from samp._engines.vllm.drafter import Drafter
 from samp._engines.vllm.programs import SETTINGS
 from samp._engines.vllm.watched import PARTS
 
-GPU, ALL = "v1/worker/gpu/", {SAMPLING, VERIFICATION, SCORING}
+GPU, ALL = "v1/worker/gpu/", {SAMPLING, VERIFICATION, SCORING, DRAFTING}
 SOURCE = fingerprints.source_folder("vllm")
 
 
@@ -44,6 +45,7 @@ def taken(rig):
         SAMPLING: rig.sampler is not rig.their_sampler,
         VERIFICATION: rig.rejection_sampler is not rig.their_verifier,
         SCORING: prompt_logprob.compute_topk_scores is not logprob.compute_topk_scores,
+        DRAFTING: isinstance(getattr(rig.speculator, "sample_draft", None), Drafter),
     }
     if not is_ours[SCORING]:
         assert sampler.compute_topk_scores is logprob.compute_topk_scores
@@ -114,6 +116,10 @@ CHANGES = {
     "_gather_draft_sampled_kernel in v1/worker/gpu/spec_decode/rejection_sampler.py changed": (
         *(VERIFICATION, GPU + "spec_decode/rejection_sampler.py"),
         *("local_pos < prefill_len", "local_pos <= prefill_len"),
+    ),
+    "DraftModelSpeculator.sample_draft in v1/worker/gpu/spec_decode/speculator.py changed": (
+        *(DRAFTING, GPU + "spec_decode/speculator.py"),
+        *("sampled = greedy_argmax(logits)", "sampled = greedy_argmax(logits + self.bias)"),
     ),
     "CHUNK_SIZE in v1/worker/gpu/sample/prompt_logprob.py changed": (
         *(SCORING, GPU + "sample/prompt_logprob.py"),
@@ -227,6 +233,13 @@ def test_what_does_not_compile_is_left_to_vllm(monkeypatch, caplog, part, name):
     rig = make_rig(drafts=3, warms_up=True)
     assert_serves(rig)
     assert_left(rig, caplog, part, name)
+
+
+def test_a_drafter_that_does_not_compile_is_left_to_vllm(monkeypatch, caplog):
+    check_only(monkeypatch, DRAFTING, uncompilable)
+    rig, logits = make_rig(drafts=3), Model().rows[:2]
+    assert torch.equal(rig.speculator.sample_draft(logits, *[None] * 6), logits.argmax(-1))
+    assert_left(rig, caplog, DRAFTING, "drafting does not compile")
 
 
 def test_a_kernel_that_loses_its_filters_is_left_to_vllm(monkeypatch, caplog):

@@ -35,6 +35,7 @@ import pytest
 import torch
 from vllm.sampling_params import SamplingParams
 from vllm.v1.worker.gpu.sample.prompt_logprob import compute_prompt_logprobs_with_chunking
+from vllm_drafter import TestDrafter  # noqa: F401
 from vllm_rig import Rig, their_logprobs, tokens_of
 from vllm_user_samplers import TestUserSamplers  # noqa: F401
 
@@ -42,7 +43,7 @@ import samp
 from samp import _engines
 from samp._call.jit import Function
 from samp._engines import samplers
-from samp._engines.vllm import blocks, calls, programs
+from samp._engines.vllm import blocks, calls, drafter, programs
 from samp._engines.vllm.sampler import rows_of
 from samp._engines.vllm.watched import PARTS
 
@@ -456,9 +457,8 @@ def test_the_check_on_a_gpu_has_the_programs_of_real_servers(monkeypatch):
     shipped = calls.shipped(VOCAB, 6, DEVICE)
     assert programs_of(real) < programs_of(shipped.values())
     shipped = calls.shipped(VOCAB, 6, DEVICE, chain=samplers.Chain({"same": lambda x: x}, 64))
-    defined = {
-        each for each in (vars(programs) | vars(blocks)).values() if isinstance(each, Function)
-    }
+    named = vars(programs) | vars(blocks) | vars(drafter)
+    defined = {each for each in named.values() if isinstance(each, Function)}
     assert {each.func for each in shipped.values()} == defined
 
 

@@ -5,7 +5,7 @@ from functools import cache, partial
 from typing import Any
 
 from samp._engines import MOST_LOGPROBS, samplers
-from samp._engines.vllm import blocks, programs
+from samp._engines.vllm import blocks, drafter, programs
 from samp._engines.vllm.examples import Example, empty_tables
 from samp._engines.vllm.programs import (
     BareStep,
@@ -22,6 +22,7 @@ from samp._engines.vllm.programs import (
 
 # The parts of vLLM that the plugin takes over. The others need the first.
 SAMPLING, VERIFICATION, SCORING = "sampling", "verification", "prompt log-probabilities"
+DRAFTING = "drafting"
 
 # A kernel finds a fixed number of the best tokens. The first is vLLM's default limit.
 _TOPS = (20, 256, MOST_LOGPROBS)
@@ -299,7 +300,7 @@ def shipped(
         for name, call in named:
             text = call.func.mlir(*call.args, **call.keywords)  # type: ignore[attr-defined]
             distinct.setdefault(text, (f"{kind}: {name}", call))
-    return dict(distinct.values())
+    return dict([*distinct.values(), *drafter.shipped(logits, rows, seed)])
 
 
 def _count(top: int | None) -> int:

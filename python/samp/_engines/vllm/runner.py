@@ -15,7 +15,8 @@ from samp import _engines
 from samp._check.rows import FEW
 from samp._engines import fingerprints, samplers
 from samp._engines.vllm import known
-from samp._engines.vllm.calls import SAMPLING, SCORING, VERIFICATION
+from samp._engines.vllm.calls import DRAFTING, SAMPLING, SCORING, VERIFICATION
+from samp._engines.vllm.drafter import Drafter
 from samp._engines.vllm.examples import Example
 from samp._engines.vllm.watched import PARTS
 from samp._native import __version__
@@ -60,6 +61,11 @@ class _Takeover:
         parts = {SAMPLING: self._replace_sampler, SCORING: self._replace_scorer}
         if getattr(runner, "rejection_sampler", None) is not None:
             parts[VERIFICATION] = self._replace_verifier
+        # Other speculators have no logits, or leave them in shards.
+        speculator = getattr(runner, "speculator", None)
+        is_sharded = getattr(speculator, "use_local_argmax_reduction", False)
+        if hasattr(speculator, "sample_draft") and not is_sharded:
+            parts[DRAFTING] = self._replace_drafter
         for part, replace in parts.items():
             with _noting_errors(causes, part):
                 if cause := changed.get(part) or replace():
@@ -113,6 +119,15 @@ class _Takeover:
         self._replace(VERIFICATION, runner, "rejection_sampler", ours)
         return None
 
+    def _replace_drafter(self) -> str | None:
+        speculator = self._runner.speculator
+        owner = speculator.sample_draft.__qualname__.rpartition(".")[0]
+        if owner != "DraftModelSpeculator":
+            return f"{type(speculator).__name__} has a sample_draft of its own"
+        self._ours[DRAFTING] = ours = Drafter(speculator, self._warm_up_drafter)
+        self._replace(DRAFTING, speculator, "sample_draft", ours)
+        return None
+
     def _score_in(self, module: Any) -> None:
         if SCORING in self._ours:
             self._replace(SCORING, module, "compute_topk_scores", self._ours[SCORING])
@@ -155,6 +170,14 @@ class _Takeover:
                 _engines.logger.info("Sampling with samp %s", __version__)
             self._warm_for.add(layout)
         return self._ours
+
+    def _warm_up_drafter(self, call: functools.partial[Any], most_rows: int) -> bool:
+        """Every rank drafts for all requests, even where they share out the sampling."""
+        causes: Causes = {}
+        with _noting_errors(causes, DRAFTING):
+            causes = _engines.warm_up({DRAFTING: call}, {DRAFTING: most_rows})
+        self._leave(_agreed(causes))
+        return DRAFTING in self._ours
 
     def _failures(self, logits: Any) -> Causes:
         sampler = self._ours[SAMPLING]

@@ -56,6 +56,15 @@ PARTS: dict[str, list[Watch]] = {
         Code(_DRAFTS + "draft_logits.py"),
         Uses(_GPU + "model_runner.py", "rejection_sampler|RejectionSampler|draft_logits"),
     ],
+    "drafting": [
+        Code(
+            _DRAFTS + "speculator.py",
+            *("DraftModelSpeculator.sample_draft", "DraftModelSpeculator._copy_request_inputs"),
+        ),
+        Uses(_DRAFTS + "speculator.py", "draft_logits|use_local_argmax_reduction"),
+        Code(_DRAFTS + "draft_logits.py"),
+        Code(_SAMPLE + "greedy_argmax.py"),
+    ],
     "prompt log-probabilities": [
         Code(_SAMPLE + "prompt_logprob.py", "CHUNK_SIZE", "compute_prompt_logprobs_with_chunking"),
         Uses(_SAMPLE + "prompt_logprob.py", "compute_topk_scores"),
