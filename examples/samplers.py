@@ -5,7 +5,7 @@ A filter takes f32 logits and gives logits. A setting is a number, or one for ea
 """
 
 from math import inf
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from torch.nn.functional import pad
@@ -60,8 +60,9 @@ def dry(x: Any, history: Any, breakers: Any, multiplier: Any, base: Any, allowed
     penalty = torch.where(
         is_plain & (length >= allowed), multiplier * base ** (length - allowed), 0
     )
-    # Most places have no penalty, and share one column.
-    ids = torch.where(penalty > 0, tokens, 0)
+    # Most places do not even follow the latest token, and share one column.
+    follows = pad(tokens[:, 1:], (0, 1), value=-1) == tokens[:, :1]
+    ids = torch.where(follows | (allowed <= 0), tokens, 0).clamp(min=0)
     return x - torch.zeros_like(x).scatter_reduce(-1, ids, penalty, "amax")
 
 
@@ -96,7 +97,13 @@ LLAMA_CPP = {
 
 
 def llama_cpp(
-    x: Any, history: Any, breakers: Any, settings: Any, chance: Any, *, k: int = 40
+    x: Any,
+    history: Any,
+    breakers: Any,
+    settings: Annotated[Any, LLAMA_CPP],
+    chance: Any,
+    *,
+    k: int = 40,
 ) -> Any:
     """llama.cpp's default chain, with every stage. After top-k it works on k candidates."""
     s = dict(zip(LLAMA_CPP, settings.split(1, -1), strict=True))

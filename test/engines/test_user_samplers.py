@@ -3,7 +3,6 @@
 import math
 import runpy
 from pathlib import Path
-from typing import Annotated
 
 import pytest
 
@@ -90,17 +89,10 @@ def banning(x, banned_set):
     return x
 
 
-def llama_cpp(x, history, breakers, settings: Annotated[object, EXAMPLES["LLAMA_CPP"]], chance):
-    return EXAMPLES["llama_cpp"](x, history, breakers, settings, chance)
-
-
 def test_each_row_gets_its_own_requests_numbers():
     """Beside the examples, called one row at a time."""
-    names = "penalties", "dry", "top_n_sigma", "typical", "xtc", "mirostat"
-    chain = samplers.Chain(
-        {each: EXAMPLES[each] for each in names} | {"llama_cpp": llama_cpp, "banning": banning},
-        WINDOW,
-    )
+    names = "penalties", "dry", "top_n_sigma", "typical", "xtc", "mirostat", "llama_cpp"
+    chain = samplers.Chain({each: EXAMPLES[each] for each in names} | {"banning": banning}, WINDOW)
     generator = torch.Generator().manual_seed(0)
     x = 2 * torch.randn(10, COLS, generator=generator)
     tokens = torch.randint(3, (10, 100), generator=generator, dtype=torch.int32) + 31
