@@ -26,6 +26,7 @@ def register() -> None:
 @functools.cache
 def _add_processor() -> None:
     """Puts users' samplers before the custom logits processors. An error here stops the server."""
+    from vllm.v1.engine.core import EngineCore
     from vllm.v1.worker.gpu.sample.logits_processor import loader
 
     load = loader._load_v2_logitsprocs
@@ -36,6 +37,18 @@ def _add_processor() -> None:
         return [UserSamplers] * bool(samplers.configured()) + [*load(*arguments, **keywords)]
 
     loader._load_v2_logitsprocs = with_samplers
+    _follow(EngineCore, "preprocess_add_request", _check_request)
+
+
+def _check_request(core: Any, request: Any) -> None:
+    """Only vLLM's Python front ends ask the processors. An error here fails just the request."""
+    from vllm.exceptions import VLLMValidationError
+
+    if (chain := samplers.configured()) and request.sampling_params is not None:
+        try:
+            chain.read(request.sampling_params.extra_args)
+        except ValueError as error:
+            raise VLLMValidationError(str(error)) from error
 
 
 @functools.cache

@@ -205,6 +205,15 @@ def test_bad_arguments_for_a_sampler_fail_only_their_request(vllm, llm):
     assert [len(each.outputs[0].token_ids) for each in generate(llm, params)] == [1, 1, 1]
 
 
+def test_the_core_refuses_bad_arguments_that_a_front_end_let_pass(vllm, llm):
+    engine, params = llm.llm_engine, vllm.SamplingParams(extra_args=XTC)
+    prompt = {"type": "token", "prompt_token_ids": PROMPTS[0]}
+    request = engine.input_processor.process_inputs("0", prompt, params, ("generate",))
+    request.sampling_params.extra_args = {"xtc": 1}
+    with pytest.raises(vllm.exceptions.VLLMValidationError, match="the request lacks xtc"):
+        engine.engine_core.add_request(request)
+
+
 def test_a_seeded_text_is_the_same_with_speculation(vllm, model, llm):
     settings = {"temperature": 2, "top_k": 2, "frequency_penalty": 0.1, "max_tokens": 10}
     params = [

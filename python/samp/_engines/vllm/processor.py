@@ -56,7 +56,7 @@ class UserSamplers(LogitsProcessor):  # type: ignore[misc]
         try:
             asked = self.chain.read(sampling_params.extra_args)
         except ValueError as error:
-            # A front end that skips `validate_params` gets here. Raising would stop the server.
+            # The engine's core refuses these, unless it lacks the plugin. Raising would stop it.
             _engines.logger.warning("samp serves a request without its samplers: %s", error)
             asked = []
         self.is_used[req_idx] = is_used = self.table.write(req_idx, asked, sampling_params.seed)
