@@ -11,7 +11,9 @@ from vllm.v1.worker.gpu.sample.logits_processor.interface import LogitsContext
 from vllm.v1.worker.gpu.sample.sampler import Sampler
 from vllm.v1.worker.gpu.spec_decode.rejection_sampler import RejectionSampler
 
+import samp
 from server import judge
+from server.edits import Edits
 
 LARGE_BATCH = 100
 # A row of Qwen3 takes 5 MB to judge.
@@ -28,10 +30,13 @@ class Audit:
         self._quantiles = [torch.zeros(0, dtype=torch.float64)]
         self._examples: list[dict[str, Any]] = []
         self._vllm_drew = False
+        self._edits, self._decided = Edits(runner.sampler), collections.Counter[str]()
+        self._kernels_before = _kernels()
         self._patches = contextlib.ExitStack()
         for each in runner.sampler, runner.rejection_sampler:
             if each is not None:
                 self._wrap(type(each), "__call__", self._step)
+        self._wrap(Sampler, "add_request", self._add_request)
         # Whatever the plugin is made of, a token that it leaves to vLLM comes from one of these.
         self._wrap(Sampler, "sample", self._vllm_draws)
         self._wrap(RejectionSampler, "_verify", self._vllm_draws)
@@ -45,6 +50,8 @@ class Audit:
             **self._counts,
             "rows": [min(sizes, default=0), max(sizes, default=0)],
             "skew": round(judge.skew(torch.cat(self._quantiles)), 2),
+            "kernels_loaded": _kernels() - self._kernels_before,
+            "decided": dict(self._decided),
             "examples": self._examples,
         }
 
@@ -55,6 +62,10 @@ class Audit:
             return around(inner, *arguments, **keywords)
 
         self._patches.enter_context(mock.patch.object(owner, name, method))
+
+    def _add_request(self, add: Any, sampler: Any, slot: int, params: Any) -> None:
+        self._edits.add_request(slot, params)
+        add(sampler, slot, params)
 
     def _vllm_draws(self, draw: Any, *arguments: Any, **keywords: Any) -> Any:
         self._vllm_drew = True
@@ -76,7 +87,7 @@ class Audit:
         inputs = batch.input_ids[batch.logits_indices]
         # The next row's logits hold only if this row's token is the draft that they followed.
         breaks_chain = (place + 1 < emitted) & (tokens != inputs.roll(-1))
-        edited = self._edit(logits, batch, inputs)
+        edited, changed = self._edits(logits, _context(batch, inputs))
         live = (place < emitted).nonzero()[:, 0]
         if not len(live):
             return
@@ -87,6 +98,7 @@ class Audit:
             by_samp=0 if self._vllm_drew else len(live),
             in_large_batches=len(live) if rows >= LARGE_BATCH else 0,
         )
+        self._decided.update({name: int(each[live].sum()) for name, each in changed.items()})
         if batch.num_draft_tokens:
             drafts, accepted = torch.stack([emitted, emitted - place])[:, place > 0].gt(0).sum(1)
             self._counts.update(drafts=int(drafts), accepted=int(accepted))
@@ -113,22 +125,6 @@ class Audit:
                 facts |= {"token": int(drawn[at]), "wrong": "token" if wrong[at] else "scores"}
                 self._examples.append(facts)
 
-    def _edit(self, logits: Any, batch: Any, inputs: Any) -> Any:
-        """By vLLM's own kernels."""
-        context = LogitsContext(
-            expanded_idx_mapping=batch.expanded_idx_mapping,
-            idx_mapping=batch.idx_mapping,
-            idx_mapping_np=batch.idx_mapping_np,
-            expanded_local_pos=batch.expanded_local_pos,
-            input_ids=inputs,
-            pos=batch.positions[batch.logits_indices],
-            seq_lens_upper_bound_np=batch.seq_lens_cpu_upper_bound.numpy(),
-        )
-        edited = logits.to(torch.float32, copy=True)
-        for processor in self._sampler.logits_processors:
-            edited = processor.apply(edited, context)
-        return edited
-
     def _scores(self, given: Any, batch: Any, request: Any) -> tuple[judge.Scores | None, Any]:
         """The raw log-probabilities, if the step has any, and which rows asked for them."""
         sampler, slots = self._sampler, batch.expanded_idx_mapping
@@ -140,3 +136,20 @@ class Audit:
         count = torch.where(chosen > 0, chosen, best[request])
         found = given.logprob_token_ids, given.logprobs, given.selected_token_ranks
         return judge.Scores(*found, count, chosen > 0, lists.token_ids.gpu[slots]), count >= 0
+
+
+def _context(batch: Any, inputs: Any) -> Any:
+    return LogitsContext(
+        expanded_idx_mapping=batch.expanded_idx_mapping,
+        idx_mapping=batch.idx_mapping,
+        idx_mapping_np=batch.idx_mapping_np,
+        expanded_local_pos=batch.expanded_local_pos,
+        input_ids=inputs,
+        pos=batch.positions[batch.logits_indices],
+        seq_lens_upper_bound_np=batch.seq_lens_cpu_upper_bound.numpy(),
+    )
+
+
+def _kernels() -> int:
+    counts = samp.statistics()
+    return int(counts.misses + counts.disk_hits)

@@ -8,8 +8,10 @@ from server.judge import LOGPROB_ERROR, MOST_SKEW
 Texts = list[dict[str, Any]]
 
 
-def audit_faults(tally: dict[str, Any], delivered: int, *, speculates: bool) -> list[str]:
-    """`delivered` is how many tokens the requests got."""
+def audit_faults(
+    tally: dict[str, Any], delivered: int, *, speculates: bool, is_mixed: bool = False
+) -> list[str]:
+    """`delivered` is how many tokens the requests got. Mixed traffic has every rare edit."""
     draws, by_samp = tally["draws"], tally["by_samp"]
     faults = {
         f"{tally['wrong']} wrong tokens": tally["wrong"],
@@ -18,7 +20,10 @@ def audit_faults(tally: dict[str, Any], delivered: int, *, speculates: bool) -> 
         f"only {draws} of {delivered} tokens were audited": draws < max(delivered, 1),
         "the draws do not follow their distributions": tally["skew"] > MOST_SKEW,
         "no draft was accepted": speculates and not tally["accepted"],
+        f"{tally['kernels_loaded']} kernels were not warmed up": tally["kernels_loaded"],
     }
+    if is_mixed:
+        faults |= {f"{name} decided no token": not n for name, n in tally["decided"].items()}
     return [fault for fault, is_found in faults.items() if is_found]
 
 
@@ -35,6 +40,25 @@ def compare_texts(off: Texts, on: Texts) -> tuple[int, float, list[str]]:
     if not all(gap <= LOGPROB_ERROR for gap in gaps):
         faults.append("log-probabilities differ")
     return len(equal), max(gaps, default=0.0), faults
+
+
+def invariance_faults(together: Texts, alone: Texts, prefilled: Texts) -> list[str]:
+    """`alone` has the first requests again, one by one. `prefilled` has each text as a prompt."""
+    scores = [
+        (row[token], again[token])
+        for text, prompt in zip(together, prefilled, strict=True)
+        # The last row is that of the one token which followed the prompt.
+        for token, row, again in zip(
+            text["tokens"][::-1], text["logprobs"][::-1], prompt["logprobs"][-2::-1], strict=False
+        )
+    ]
+    texts = sum(a != b for a, b in zip(together, alone, strict=False))
+    unequal = sum(a != b for a, b in scores)
+    faults = {
+        f"{texts} texts depend on their batch": texts,
+        f"{unequal} of {len(scores)} log-probabilities differ in a prefill": unequal,
+    }
+    return [fault for fault, is_found in faults.items() if is_found]
 
 
 def processed_faults(texts: Texts, listed: int, top_k: int) -> list[str]:

@@ -12,12 +12,19 @@ is recorded, the others go on, and the exit status is 1. The parts:
   greedy       Requires equal greedy text from both engines, and log-probabilities within 1e-4.
   greedy-drafts, probabilistic-drafts
                Both of those, with a draft model and three drafts.
+  blocks       An audit of block verification, with three probabilistic drafts.
+  own, own-greedy-drafts, own-probabilistic-drafts
+               Audits in which half of the requests use DRY or top-n-sigma.
+  invariant    Under VLLM_BATCH_INVARIANT, requires the same seeded texts alone and in a batch, and
+               the same bits of log-probabilities in a prefill. Then an audit.
   processed    Asks for processed log-probabilities, from 20 tokens to the whole vocabulary.
 
 In an audit, samp must make every draw, and none may be `wrong`: outside the row's kept set, not
 the argmax of a greedy row, or accepted and not the draft. Ties and what rounding decides are
 legal. `skew` is the Kolmogorov-Smirnov statistic of the draws times the root of their number; a
-right sampler exceeds 2.7 once in a million audits. Grammars are left out.
+right sampler exceeds 2.7 once in a million audits. No kernel may load during an audit. `decided`
+counts the draws whose best token a bad word, a thinking budget or a user's sampler changed, and
+each must have some. Grammars are left out.
 """
 
 import argparse
@@ -53,7 +60,9 @@ def json_object(text: str) -> dict[str, Any]:
 def parse_flags(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser("bench server", description=__doc__, formatter_class=Formatter)
     add = parser.add_argument
-    add("--parts", nargs="+", choices=PARTS, default=list(PARTS), help="what to run")
+    add(
+        "--parts", nargs="+", choices=PARTS, default=list(PARTS), metavar="PART", help="what to run"
+    )
     add("--model", default="2-layer", help=f"a model's name or folder, or {', '.join(SHAPES)}")
     add("--drafter", help="the draft model, if not the model itself")
     add("--options", type=json_object, default={}, help="more arguments of vllm.LLM, as JSON")

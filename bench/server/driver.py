@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 from unittest import mock
 
-from server.traffic import Request
+from server.traffic import END_THINKING, START_THINKING, Request
 
 # The first steps with every request in them may still follow a prompt.
 _SETTLING_STEPS = 3
@@ -28,6 +28,8 @@ class Driver:
         import vllm
 
         self._make_params = vllm.SamplingParams
+        if options.pop("has_budgets", False):
+            options["reasoning_config"] = _reasoning_by_ids()
         self._llm = vllm.LLM(worker_extension_cls="server.worker.Extension", **options)
         if options.get("load_format") == "dummy":
             self.worker("fill_weights")
@@ -84,6 +86,17 @@ class Driver:
         llm.enqueue(prompts, params, use_tqdm=False)
         llm.wake_up(tags=["scheduling"])
         return llm.wait_for_completion(use_tqdm=False)
+
+
+def _reasoning_by_ids() -> Any:
+    """A model with random weights has no tokenizer to spell the markers."""
+    from vllm.config.reasoning import ReasoningConfig
+
+    config = ReasoningConfig()
+    config._reasoning_start_token_ids = START_THINKING
+    config._reasoning_end_token_ids = END_THINKING
+    config._natural_reasoning_end_token_ids = END_THINKING[-1:]
+    return config
 
 
 def _end_with_parent() -> None:

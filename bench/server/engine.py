@@ -23,14 +23,15 @@ class EngineError(RuntimeError):
 class Engine:
     """Calling it runs a method of `driver.Driver`."""
 
-    def __init__(self, log: Path, *, has_plugin: bool, timeout: float, samplers: str = "") -> None:
+    def __init__(self, log: Path, *, has_plugin: bool, timeout: float, **more: str) -> None:
+        """`more` are environment variables."""
         self.name, self.has_plugin = log.stem, has_plugin
         self.facts: dict[str, Any] = {}
         self._log, self._timeout = log, timeout
         self._driver, theirs = multiprocessing.Pipe()
         variables = {
             "SAMP_VLLM": "strict" if has_plugin else "0",
-            "SAMP_SAMPLERS": samplers,
+            "SAMP_SAMPLERS": "",
             "PYTHONPATH": os.pathsep.join(filter(None, [_BENCH, os.environ.get("PYTHONPATH")])),
             "PYTHONUNBUFFERED": "1",
         }
@@ -41,7 +42,7 @@ class Engine:
                 stdout=output,
                 stderr=subprocess.STDOUT,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | variables,
+                env=os.environ | variables | more,
             )
 
     def __call__(self, name: str, *arguments: Any) -> Any:

@@ -36,12 +36,16 @@ _SAMPLER_SETTINGS: dict[str, tuple[traffic.Settings, int]] = {
     "both, for 1 request in 16": (traffic.DRY | traffic.TOP_N_SIGMA, 16),
 }
 
+_RUN_ALONE = 8
+
 # Engines share the card, so each is told the size of its KV cache.
 _SHARING = {"gpu_memory_utilization": 0.02, "max_num_seqs": 256, "max_model_len": 1024}
 _TIMED = _SHARING | {"kv_cache_memory_bytes": 12 << 30}
 _UNTIMED = _SHARING | {
     "kv_cache_memory_bytes": 1 << 30,
     "max_num_batched_tokens": 2048,
+    # For the driver, which makes a reasoning_config of it.
+    "has_budgets": True,
     # torch.compile is slow to start, and may give two engines kernels that round differently.
     "compilation_config": {"mode": 0, "cudagraph_mode": "FULL_DECODE_ONLY"},
 }
@@ -87,17 +91,38 @@ class Parts:
             self._compare_greedy(off, on)
 
     def speculation(self, drafting: str) -> None:
-        config = {
-            "method": "draft_model",
-            "model": self._flags.drafter or self._model["model"],
-            "num_speculative_tokens": 3,
-            "draft_sample_method": drafting,
-        }
-        options = _UNTIMED | {"speculative_config": config}
+        options = self._with_drafts(drafting)
         with self._engines(f"{drafting}-drafts", options, "off", "on") as (off, on):
             self._compare_greedy(off, on)
             off.stop()
             self._audit_waves(on, speculates=True)
+
+    def blocks(self) -> None:
+        options = self._with_drafts("probabilistic", rejection_sample_method="block")
+        with self._engines("blocks", options, "on") as [engine]:
+            self._audit_waves(engine, speculates=True)
+
+    def own_samplers(self, drafting: str | None) -> None:
+        options = self._with_drafts(drafting) if drafting else _UNTIMED
+        with self._engines(f"{drafting or 'no'}-drafts", options, "own") as [engine]:
+            self._audit_waves(engine, speculates=bool(drafting), has_samplers=True)
+
+    def invariant(self) -> None:
+        with self._engines("invariant", _UNTIMED, "on", VLLM_BATCH_INVARIANT="1") as [engine]:
+            settings = _FILTERS | _PENALTIES | {"logprobs": 5, "seed": 1}
+            requests = self._alike(engine, engine.facts["max_num_seqs"], settings)
+            together = engine("generate", requests)
+            alone = [engine("generate", [each])[0] for each in requests[:_RUN_ALONE]]
+            scoring = {"max_tokens": 1, "logprobs": 0, "prompt_logprobs": 0}
+            prompts = [
+                traffic.Request(each.prompt + text["tokens"], scoring)
+                for each, text in zip(requests, together, strict=True)
+            ]
+            faults = checks.invariance_faults(together, alone, engine("generate", prompts))
+            row = {"texts": len(together), "run alone": len(alone)}
+            row["log-probabilities"] = sum(len(each["tokens"]) for each in together)
+            self._report.add("Batch invariance", row, faults)
+            self._audit_waves(engine, speculates=False)
 
     def processed(self) -> None:
         options = _UNTIMED | {"logprobs_mode": "processed_logprobs", "max_logprobs": -1}
@@ -112,6 +137,15 @@ class Parts:
                     faults = checks.processed_faults(texts, listed, int(_FILTERS["top_k"]))
                     self._report.add("Processed log-probabilities", {"logprobs": listed}, faults)
                 self._add_audit(engine, delivered, speculates=False)
+
+    def _with_drafts(self, drafting: str, **more: Any) -> dict[str, Any]:
+        config = {
+            "method": "draft_model",
+            "model": self._flags.drafter or self._model["model"],
+            "num_speculative_tokens": 3,
+            "draft_sample_method": drafting,
+        }
+        return _UNTIMED | {"speculative_config": config | more}
 
     def _time(self, off: Engine, on: Engine, name: str, requests: list[traffic.Request]) -> None:
         row = {"setting": name, "requests": len(requests)}
@@ -149,21 +183,24 @@ class Parts:
             row["distinct tokens"] = len({token for each in after for token in each["tokens"]})
             self._report.add("Greedy text", row | {"log-probability gap": f"{gap:.1e}"}, faults)
 
-    def _audit_waves(self, engine: Engine, *, speculates: bool) -> None:
+    def _audit_waves(self, engine: Engine, *, speculates: bool, has_samplers: bool = False) -> None:
         facts, delivered = engine.facts, 0
-        waves = traffic.waves(facts["vocab_size"], facts["max_num_seqs"], self._flags.tokens)
+        waves = traffic.waves(
+            facts["vocab_size"], facts["max_num_seqs"], self._flags.tokens, has_samplers
+        )
         with _audited(engine):
             while delivered < self._flags.draws:
                 delivered += engine("count_tokens", next(waves))
                 self._report.note("audit so far", engine=engine.name, **engine("worker", "tally"))
-            self._add_audit(engine, delivered, speculates=speculates)
+            self._add_audit(engine, delivered, speculates=speculates, is_mixed=True)
 
-    def _add_audit(self, engine: Engine, delivered: int, *, speculates: bool) -> None:
+    def _add_audit(self, engine: Engine, delivered: int, **expected: bool) -> None:
         tally = engine("worker", "tally")
-        faults = checks.audit_faults(tally, delivered, speculates=speculates)
+        faults = checks.audit_faults(tally, delivered, **expected)
         examples, drafts, accepted = map(tally.pop, ("examples", "drafts", "accepted"))
         row = {"engine": engine.name} | {name.replace("_", " "): n for name, n in tally.items()}
         row["rows"] = "{} to {}".format(*tally["rows"])
+        row["decided"] = [f"{name}: {count:,}" for name, count in tally["decided"].items()]
         row["drafts accepted"] = f"{accepted / drafts:.0%} of {drafts:,}" if drafts else ""
         self._report.add("Audit", row, faults, examples=examples)
 
@@ -173,7 +210,9 @@ class Parts:
         return traffic.alike(engine.facts["vocab_size"], count, 2 * tokens, settings)
 
     @contextlib.contextmanager
-    def _engines(self, part: str, options: dict[str, Any], *sides: str) -> Iterator[list[Engine]]:
+    def _engines(
+        self, part: str, options: dict[str, Any], *sides: str, **variables: str
+    ) -> Iterator[list[Engine]]:
         """The sides "on" and "own" have the plugin. "own" and "ordinary" have two samplers."""
         flags = self._flags
         options = merged(self._model | options, flags.options)
@@ -183,9 +222,8 @@ class Parts:
             for side in sides:
                 log = flags.out / f"{part}-{side}.log"
                 has_plugin, samplers = side in ("on", "own"), traffic.SAMPLERS * (side == "own")
-                engines.append(
-                    Engine(log, has_plugin=has_plugin, timeout=flags.timeout, samplers=samplers)
-                )
+                more = variables | {"SAMP_SAMPLERS": samplers}
+                engines.append(Engine(log, has_plugin=has_plugin, timeout=flags.timeout, **more))
                 stack.callback(self._stop, engines[-1])
             each_sides = [ordinary if side == "ordinary" else options for side in sides]
             list(pool.map(self._start, each_sides, engines))
@@ -216,6 +254,11 @@ UNTIMED_PARTS: dict[str, Callable[[Parts], None]] = {
     "greedy": Parts.greedy,
     "greedy-drafts": partial(Parts.speculation, drafting="greedy"),
     "probabilistic-drafts": partial(Parts.speculation, drafting="probabilistic"),
+    "blocks": Parts.blocks,
+    "own": partial(Parts.own_samplers, drafting=None),
+    "own-greedy-drafts": partial(Parts.own_samplers, drafting="greedy"),
+    "own-probabilistic-drafts": partial(Parts.own_samplers, drafting="probabilistic"),
+    "invariant": Parts.invariant,
     "processed": Parts.processed,
 }
 TIMED_PARTS = {"throughput": Parts.throughput, "samplers": Parts.samplers}

@@ -16,6 +16,9 @@ SAMPLERS = f"{SAMPLERS_FILE}:dry,{SAMPLERS_FILE}:top_n_sigma"
 BREAKERS = [3, 25, 198]
 DRY = {"dry.multiplier": 0.8, "dry.base": 1.75, "dry.allowed": 2, "dry.breakers": BREAKERS}
 TOP_N_SIGMA = {"top_n_sigma.n": 1.0}
+START_THINKING, END_THINKING = [7], [9, 11]
+# A request that may draw only these often meets its bad words and the markers, and repeats itself.
+_FEW_TOKENS = list(range(3, 13))
 
 
 class Request(NamedTuple):
@@ -35,6 +38,17 @@ class Dice(random.Random):
 
     def distinct(self, *counts: int) -> list[int]:
         return list(dict.fromkeys(self.tokens(self.choice(counts))))
+
+
+def _few_tokens_and_bad_words(dice: Dice) -> Settings:
+    words = [dice.choices(_FEW_TOKENS, k=length) for length in (1, 2, 2, 2, 3, 3, 3, 3)]
+    return {"allowed_token_ids": _FEW_TOKENS, "_bad_words_token_ids": words, "min_tokens": 0}
+
+
+def _own_samplers(dice: Dice) -> Settings:
+    dry = DRY | {"dry.multiplier": dice.uniform(0.5, 6), "dry.allowed": dice.randint(0, 2)}
+    sigma = {"top_n_sigma.n": dice.uniform(0.3, 2)}
+    return {"extra_args": dice.choice([dry, sigma, dry | sigma])}
 
 
 # For each group of settings: how many requests have each, and how its value is picked.
@@ -62,17 +76,19 @@ _GROUPS: dict[str, list[tuple[float, Callable[[Dice], Settings]]]] = {
         (0.1, lambda dice: {"logprobs": None, "logprob_token_ids": dice.distinct(1, 12)}),
         (0.03, lambda dice: {"prompt_logprobs": 2}),
     ],
-    # As ids, since a model with random weights has no tokenizer.
-    "bad words": [
-        (0.1, lambda dice: {"_bad_words_token_ids": [dice.tokens(n) for n in (1, 1, 2)]})
+    "limits": [
+        # As ids, since a model with random weights has no tokenizer.
+        (0.1, lambda dice: {"_bad_words_token_ids": [dice.tokens(n) for n in (1, 1, 2)]}),
+        (0.2, _few_tokens_and_bad_words),
+        (0.3, lambda dice: {"thinking_token_budget": dice.randint(0, 12)}),
     ],
 }
 # A batch's settings pick the plugin's program, so traffic that always had all would try just one.
 MIXES = [
+    tuple(_GROUPS),
     ("filters", "penalties"),
     ("filters", "penalties", "lists", "logprobs", "rare logprobs"),
     ("filters", "penalties", "lists"),
-    tuple(_GROUPS),
     ("filters", "penalties", "logprobs"),
     ("filters",),
     ("filters", "logprobs"),
@@ -80,12 +96,14 @@ MIXES = [
 ]
 
 
-def waves(vocab_size: int, slots: int, tokens: int) -> Iterator[list[Request]]:
+def waves(
+    vocab_size: int, slots: int, tokens: int, has_samplers: bool = False
+) -> Iterator[list[Request]]:
     """Without end. A large wave has more requests than `slots`, so some join as others leave."""
     dice = Dice(vocab_size)
     for mix in itertools.cycle(MIXES):
         for count in 3 * slots // 2, 1 + slots // 16:
-            yield [_mixed_request(dice, mix, tokens) for _ in range(count)]
+            yield [_mixed_request(dice, mix, tokens, has_samplers) for _ in range(count)]
 
 
 def alike(vocab_size: int, count: int, prompt_length: int, settings: Settings) -> list[Request]:
@@ -93,7 +111,7 @@ def alike(vocab_size: int, count: int, prompt_length: int, settings: Settings) -
     return [Request(dice.tokens(prompt_length), settings) for _ in range(count)]
 
 
-def _mixed_request(dice: Dice, mix: tuple[str, ...], tokens: int) -> Request:
+def _mixed_request(dice: Dice, mix: tuple[str, ...], tokens: int, has_samplers: bool) -> Request:
     settings: Settings = {
         "temperature": dice.choice([0, 0.3, 0.7, 1, 1, 1.8] if mix else [0, 1]),
         "seed": dice.choice([None, dice.getrandbits(40)]),
@@ -101,5 +119,8 @@ def _mixed_request(dice: Dice, mix: tuple[str, ...], tokens: int) -> Request:
     for share, pick in (each for group in mix for each in _GROUPS[group]):
         if dice.random() < share:
             settings |= pick(dice)
-    settings["max_tokens"] = max(dice.randint(1, tokens), settings.get("min_tokens", 1))
-    return Request(dice.tokens(dice.randint(1, 2 * tokens)), settings)
+    if has_samplers and dice.random() < 0.5:
+        settings |= _own_samplers(dice)
+    settings["max_tokens"] = max(dice.randint(1, tokens), settings.get("min_tokens", 0))
+    prompt = dice.tokens(dice.randint(1, 2 * tokens))
+    return Request(prompt + START_THINKING * ("thinking_token_budget" in settings), settings)

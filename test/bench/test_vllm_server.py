@@ -1,5 +1,6 @@
 """What the server benchmark calls right and wrong, on planted draws and with no engine."""
 
+import itertools
 import math
 
 import pytest
@@ -126,12 +127,27 @@ def test_planted_faults_in_log_probabilities_are_caught(field, place, change, ex
         ({"draws": 9, "by_samp": 9}, "only 9 of 10 tokens were audited"),
         ({"skew": 3.0}, "the draws do not follow their distributions"),
         ({"accepted": 0}, "no draft was accepted"),
+        ({"kernels_loaded": 2}, "2 kernels were not warmed up"),
+        ({"decided": {"budgets": 0}}, "budgets decided no token"),
     ],
 )
 def test_each_fault_fails_an_audit(change, fault):
     tally = {"draws": 10, "by_samp": 10, "wrong": 0, "wrong_scores": 0, "skew": 1, "accepted": 4}
-    assert checks.audit_faults(tally, 10, speculates=True) == []
-    assert checks.audit_faults(tally | change, 10, speculates=True) == [fault]
+    tally |= {"kernels_loaded": 0, "decided": {"budgets": 1}}
+    assert checks.audit_faults(tally, 10, speculates=True, is_mixed=True) == []
+    assert checks.audit_faults(tally | change, 10, speculates=True, is_mixed=True) == [fault]
+
+
+def test_invariance_is_to_the_bit():
+    def faults(alone=6, prefilled=-2.0):
+        scores = [{5: -1.0}, {6: -2.0}]
+        prompt = {"tokens": [9], "logprobs": [{1: -7.0}, scores[0], {6: prefilled}, {9: -3.0}]}
+        texts = [[{"tokens": [5, last], "logprobs": scores}] for last in (6, alone)]
+        return checks.invariance_faults(*texts, [prompt])
+
+    assert faults() == []
+    assert faults(alone=7) == ["1 texts depend on their batch"]
+    assert faults(prefilled=-2.0000002) == ["1 of 2 log-probabilities differ in a prefill"]
 
 
 def test_texts_must_agree_in_tokens_and_log_probabilities():
@@ -155,7 +171,7 @@ def test_processed_log_probabilities_must_be_the_distribution_that_was_drawn_fro
 
 
 def test_a_wave_has_only_the_settings_of_its_mix_and_more_requests_than_slots():
-    wave = next(traffic.waves(1000, 64, 16))
+    *_, wave = itertools.islice(traffic.waves(1000, 64, 16), 3)
     names = {name for each in wave for name in each.settings}
     assert len(wave) > 64
     assert {"top_p", "presence_penalty"} <= names
