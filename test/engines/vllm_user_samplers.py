@@ -98,8 +98,8 @@ class TestUserSamplers:
         assert tokens_of(rig.ours(logits, batch)) == logits.argmax(-1, keepdim=True).tolist()
 
     @pytest.mark.usefixtures("no_warm_up")
-    @pytest.mark.parametrize(("drafts", "reads"), [(0, "1 read of logits"), (3, "")])
-    def test_the_step_is_one_launch(self, monkeypatch, drafts, reads):
+    @pytest.mark.parametrize("drafts", [0, 3])
+    def test_the_step_is_one_launch(self, monkeypatch, drafts):
         monkeypatch.delenv("SAMP_SAMPLER_HISTORY")
         cols = 151936
         rig = Rig(DEVICE, cols, 2, drafts=drafts, max_length=4096, processors=[UserSamplers])
@@ -109,7 +109,7 @@ class TestUserSamplers:
         form = sampler.plan(batch.idx_mapping_np)[-1]
         step = sampler.calls.step_of_some(logits, sampler.numbers(1), 0, rows_of(batch), form)
         report = step.func.explain(*step.args, **step.keywords)
-        assert report.startswith(f"step_of_some: 1 launch, {reads}")
+        assert report.startswith("step_of_some: 1 launch, 1 read of logits")
 
     @pytest.mark.usefixtures("no_warm_up")
     def test_bad_arguments_that_reach_a_worker_do_not_stop_it(self, caplog):

@@ -9,6 +9,7 @@ import torch
 
 import samp
 from samp._check.rows import FEW, hard_rows
+from samp._engines import log_fallback
 
 # No text is this long, so what is added to a position from this bit on gives unused random numbers.
 _STEP_BIT = 40
@@ -95,6 +96,7 @@ class Drafter:
             return True
         # The check waits for the GPU, which a capture forbids.
         if logits.is_cuda and torch.cuda.is_current_stream_capturing():
+            log_fallback("vLLM", "drafting in a graph that it captured with no warm-up")
             return False
         most_rows = max(2, self._speculator.max_num_reqs * self._steps)
         if is_right := self._warm_up(example_call(logits, draw, self._steps, FEW, 0), most_rows):
