@@ -5,9 +5,9 @@ is recorded, the others go on, and the exit status is 1. The parts:
 
   throughput   Decoded tokens a second in the steps in which all requests decode: the median and
                the range of runs that alternate between the two engines. It runs late, and alone.
-  samplers     The same for DRY and top-n-sigma, at the most --requests: through SAMP_SAMPLERS, and
-               as an ordinary logits processor with the plugin off. Both changes are from the
-               plugin's rate without them.
+  samplers     The median step at the most --requests, by events on the device, with DRY and
+               top-n-sigma: through SAMP_SAMPLERS ("own"), and as an ordinary logits processor with
+               the plugin off. Changes are from the plugin's step without them. It too runs alone.
   audit        Judges every draw of mixed traffic in float64, inside the worker.
   greedy       Requires equal greedy text from both engines, and log-probabilities within 1e-4.
   greedy-drafts, probabilistic-drafts

@@ -37,8 +37,8 @@ class Driver:
         gc.freeze()
         return {"vllm": vllm.__version__, **self.worker("facts")}
 
-    def worker(self, name: str) -> Any:
-        return self._llm.collective_rpc(f"bench_{name}")[0]
+    def worker(self, name: str, *arguments: Any) -> Any:
+        return self._llm.collective_rpc(f"bench_{name}", args=arguments)[0]
 
     def count_tokens(self, requests: list[Request]) -> int:
         return sum(len(each.outputs[0].token_ids) for each in self._run(requests))
@@ -70,12 +70,17 @@ class Driver:
         # The last step also ends the requests.
         full = [each for each in steps if each.requests == len(requests)][_SETTLING_STEPS:-1]
         if len(full) < 2:
-            raise RuntimeError(
-                f"only {len(full)} steps could be timed with all {len(requests)} requests; "
-                "raise --tokens, or the options max_num_seqs and kv_cache_memory_bytes"
-            )
+            raise _too_few_steps(len(full), len(requests))
         timed_steps = steps[steps.index(full[0]) + 1 : steps.index(full[-1]) + 1]
         return sum(each.tokens for each in timed_steps) / (full[-1].time - full[0].time)
+
+    def step_times(self, requests: list[Request]) -> Any:
+        """What `Clock.stop` gives, for the steps in which all requests decode."""
+        self.worker("start_clock")
+        self._run(requests)
+        if not (steps := self.worker("stop_clock", len(requests))[_SETTLING_STEPS:]):
+            raise _too_few_steps(0, len(requests))
+        return steps
 
     def _run(self, requests: list[Request]) -> Any:
         """All are queued before the first step, so that two engines form the same batches."""
@@ -86,6 +91,13 @@ class Driver:
         llm.enqueue(prompts, params, use_tqdm=False)
         llm.wake_up(tags=["scheduling"])
         return llm.wait_for_completion(use_tqdm=False)
+
+
+def _too_few_steps(steps: int, requests: int) -> RuntimeError:
+    return RuntimeError(
+        f"only {steps} steps could be timed with all {requests} requests; "
+        "raise --tokens, or the options max_num_seqs and kv_cache_memory_bytes"
+    )
 
 
 def _reasoning_by_ids() -> Any:

@@ -28,12 +28,16 @@ _GREEDY_SETTINGS: dict[str, traffic.Settings] = {
     "log-probabilities": {"logprobs": 5, "prompt_logprobs": 1},
 }
 
-# Extra arguments, and one in how many requests has them.
-_SAMPLER_SETTINGS: dict[str, tuple[traffic.Settings, int]] = {
-    "DRY": (traffic.DRY, 1),
-    "top-n-sigma": (traffic.TOP_N_SIGMA, 1),
-    "both": (traffic.DRY | traffic.TOP_N_SIGMA, 1),
-    "both, for 1 request in 16": (traffic.DRY | traffic.TOP_N_SIGMA, 16),
+_BOTH = traffic.DRY | traffic.TOP_N_SIGMA
+# For an engine and a name: extra arguments, and one in how many requests has them.
+_SAMPLER_CELLS: dict[tuple[str, str], tuple[traffic.Settings, int]] = {
+    ("own", "none"): ({}, 1),
+    ("own", "both"): (_BOTH, 1),
+    ("own", "DRY"): (traffic.DRY, 1),
+    ("own", "top-n-sigma"): (traffic.TOP_N_SIGMA, 1),
+    ("own", "both, for 1 request in 16"): (_BOTH, 16),
+    ("ordinary", "none"): ({}, 1),
+    ("ordinary", "both"): (_BOTH, 1),
 }
 
 _RUN_ALONE = 8
@@ -63,24 +67,24 @@ class Parts:
                     self._time(off, on, name, self._alike(on, count, settings))
 
     def samplers(self) -> None:
-        with self._engines("samplers", _TIMED, "ordinary", "own") as (ordinary, own):
-            plain = self._alike(own, max(self._flags.requests), _FILTERS)
-            for name, (arguments, period) in _SAMPLER_SETTINGS.items():
-                requests = [*plain]
-                settings = plain[0].settings | {"extra_args": arguments}
+        sides = list(dict.fromkeys(side for side, _ in _SAMPLER_CELLS))
+        with self._engines("samplers", _TIMED, *sides) as engines:
+            plain, cells = self._alike(engines[0], max(self._flags.requests), _FILTERS), {}
+            for (side, name), (arguments, period) in _SAMPLER_CELLS.items():
+                requests, settings = [*plain], plain[0].settings | {"extra_args": arguments}
                 requests[::period] = [each._replace(settings=settings) for each in plain[::period]]
-                cells = {
-                    "samp, without them": (own, plain),
-                    "samp": (own, requests),
-                    "an ordinary processor": (ordinary, requests),
-                }
-                row: dict[str, Any] = {"samplers": name, "requests": len(requests)}
-                rates = self._rates(cells, row)
-                without, *others = map(statistics.median, rates.values())
-                for side, rate in zip(("samp", "ordinary"), others, strict=True):
-                    row[f"{side}, change"] = f"{rate / without - 1:+.1%}"
-                title = f"Decoded tokens a second with users' samplers, {self._flags.model}"
-                self._report.add(title, row, runs=rates)
+                cells[side, name] = engines[sides.index(side)], requests
+            times = self._in_turns(cells, "step_times")
+        without = _medians(times["own", "none"])[0]
+        for (side, name), runs in times.items():
+            step, on_device, on_host = _medians(runs)
+            each_run = [_medians([each])[0] for each in runs]
+            row = {"engine": side, "samplers": name, "requests": len(plain), "step": round(step)}
+            row["step, range"] = f"{min(each_run):,.0f} to {max(each_run):,.0f}"
+            row["change"] = f"{step / without - 1:+.1%}"
+            row |= {"sampling": round(on_device), "sampling on the host": round(on_host)}
+            title = f"Microseconds a step with users' samplers, {self._flags.model}"
+            self._report.add(title, row, runs=runs)
 
     def audit(self) -> None:
         with self._engines("audit", _UNTIMED, "on") as [engine]:
@@ -148,29 +152,29 @@ class Parts:
         return _UNTIMED | {"speculative_config": config | more}
 
     def _time(self, off: Engine, on: Engine, name: str, requests: list[traffic.Request]) -> None:
-        row = {"setting": name, "requests": len(requests)}
-        rates = self._rates({"off": (off, requests), "on": (on, requests)}, row)
+        row: dict[str, Any] = {"setting": name, "requests": len(requests)}
+        rates = self._in_turns({"off": (off, requests), "on": (on, requests)}, "decode_rate")
+        for side, each in rates.items():
+            row[side] = round(statistics.median(each), 1)
+            row[f"{side}, range"] = f"{min(each):,.1f} to {max(each):,.1f}"
         before, after = map(statistics.median, rates.values())
         row["change"] = f"{after / before - 1:+.1%}"
         title = f"Decoded tokens a second, {self._flags.model}"
         self._report.add(title, row, off_runs=rates["off"], on_runs=rates["on"])
 
-    def _rates(
-        self, cells: dict[str, tuple[Engine, list[traffic.Request]]], row: dict[str, Any]
-    ) -> dict[str, list[float]]:
-        """The cells take turns. `row` gets the median and the range of each."""
-        rates: dict[str, list[float]] = {name: [] for name in cells}
+    def _in_turns(
+        self, cells: dict[Any, tuple[Engine, list[traffic.Request]]], meter: str
+    ) -> dict[Any, list[Any]]:
+        """For each cell, what the driver's `meter` gives in each run."""
+        results: dict[Any, list[Any]] = {name: [] for name in cells}
         for engine, requests in cells.values():
             brief = [each._replace(settings=each.settings | {"max_tokens": 8}) for each in requests]
             engine("count_tokens", brief)
         for run in range(self._flags.runs):
             for name in reversed(cells) if run % 2 else cells:
                 engine, requests = cells[name]
-                rates[name].append(engine("decode_rate", requests))
-        for name, each in rates.items():
-            row[name] = round(statistics.median(each), 1)
-            row[f"{name}, range"] = f"{min(each):,.1f} to {max(each):,.1f}"
-        return rates
+                results[name].append(engine(meter, requests))
+        return results
 
     def _compare_greedy(self, off: Engine, on: Engine) -> None:
         for name, settings in _GREEDY_SETTINGS.items():
@@ -270,6 +274,12 @@ def _audited(engine: Engine) -> Iterator[None]:
     engine("worker", "start_audit")
     yield
     engine("worker", "stop_audit")
+
+
+def _medians(runs: list[Any]) -> list[float]:
+    """Of each figure, over all steps of the runs."""
+    steps = [step for each in runs for step in each]
+    return [statistics.median(figures) for figures in zip(*steps, strict=True)]
 
 
 def merged(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import torch
 
 from server import models
 from server.audit import Audit
+from server.clock import Clock
 
 
 class Extension:
@@ -29,6 +30,12 @@ class Extension:
             "vocab_size": config.model_config.get_vocab_size(),
             "max_num_seqs": config.scheduler_config.max_num_seqs,
         }
+
+    def bench_start_clock(self) -> None:
+        self._bench_clock = Clock(self.model_runner)
+
+    def bench_stop_clock(self, rows: int) -> list[tuple[float, float, float]]:
+        return self._bench_clock.stop(rows)
 
     def bench_start_audit(self) -> None:
         self._bench_audit = Audit(self.model_runner)
