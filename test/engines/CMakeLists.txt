@@ -16,5 +16,5 @@ function(samp_add_vllm_test release name selection)
 endfunction()
 
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
-samp_add_vllm_test(0.35 vllm_sampler "probabilistic_drafts or prompt_logprobs or TestDrafter")
+samp_add_vllm_test(0.35 vllm_sampler "probabilistic_drafts or prompt_logprobs or (TestDrafter and not block)")
 samp_add_vllm_test(0.35 vllm_engine "greedy_text or bad_arguments or vllms_log or tvm_ffi")

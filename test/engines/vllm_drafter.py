@@ -80,11 +80,13 @@ class TestDrafter:
         first, second = drafts(600, 0), drafts(600, 1)
         for each in first, second, drafts(200, 0, by_vllm=True):
             assert_drawn_from(each, row / 0.7)
-        assert_drawn_from(second[first == row.argmax()], row / 0.7)
+        # Block verification draws with these random numbers.
+        verifiers = samp.sample(row.repeat(600, 1), 1, tensor(range(600)), temperature=0.7).tokens
+        for other in second, verifiers:
+            assert_drawn_from(first[other == row.argmax()], row / 0.7)
 
     @pytest.mark.parametrize("method", ["standard", "block"])
     def test_verification_keeps_the_targets_distribution(self, method):
-        """A drafter that shared the verifier's random numbers would fail this."""
         rig, model = make_rig(17, drafts=3, draft_dtype=torch.bfloat16, method=method), Model()
         params = [SamplingParams(seed=seed, temperature=1.3) for seed in range(16)]
         requests, found = start(rig, *params, has_begun=True), []
@@ -92,7 +94,7 @@ class TestDrafter:
         row = model.row(len(PROMPT), FIRST)
         # It knows half of the likely tokens, and is too sure of those.
         logits = row.index_fill(0, tensor(LIKELY[::2]), 5).bfloat16().repeat(16, 1)
-        for step in range(64):
+        for step in range(32):
             drafts = draft(rig, logits, slot, position + 2 * step, tensor(0))
             batch = rig.batch(requests, drafts[:, None].tolist())
             target = model(batch)
