@@ -1,9 +1,10 @@
 #include "compiler/samp/Subnormals.h"
 
+#include "compiler/samp/Literals.h"
 #include "dialect/Samp/SampOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 
@@ -13,22 +14,13 @@ namespace {
 /// Beside a number of this size, no subnormal one counts.
 constexpr double kLeastAbsorbing = 1e-30;
 
-std::optional<double> sizeOfLiteral(Value x) {
-  while (isa_and_present<ir::SplatOp, ir::PerRowOp>(x.getDefiningOp()))
-    x = x.getDefiningOp()->getOperand(0);
-  APFloat number(0.0);
-  return matchPattern(x, m_ConstantFloat(&number))
-             ? std::optional(std::abs(number.convertToDouble()))
-             : std::nullopt;
-}
-
 /// Whether a test of x only decides between 0 and a product of x.
 bool guardsProduct(Operation *test, Value x) {
   return llvm::all_of(test->getUsers(), [&](Operation *user) {
     return isa<arith::SelectOp>(user) &&
            llvm::all_of(user->getOperands().drop_front(), [&](Value side) {
              auto product = side.getDefiningOp<arith::MulFOp>();
-             return sizeOfLiteral(side) == 0 ||
+             return literalOf(side) == 0 ||
                     (product && llvm::is_contained(product->getOperands(), x));
            });
   });
@@ -41,7 +33,8 @@ bool magnifies(OpOperand &use, const DenseSet<Operation *> &magnified) {
       (isa<arith::DivFOp>(op) && use.getOperandNumber() == 1))
     return true;
   if (isa<arith::AddFOp, arith::SubFOp, arith::CmpFOp>(op) &&
-      sizeOfLiteral(op->getOperand(1 - use.getOperandNumber())) >= kLeastAbsorbing)
+      std::abs(literalOf(op->getOperand(1 - use.getOperandNumber())).value_or(0)) >=
+          kLeastAbsorbing)
     return false;
   if (isa<arith::CmpFOp, ir::CountGeOp>(op))
     return !guardsProduct(op, use.get());

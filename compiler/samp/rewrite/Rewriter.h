@@ -2,15 +2,12 @@
 // also states what a row must meet for the guess to be right, and other rows run the op as written.
 #pragma once
 
+#include "compiler/samp/Literals.h"
 #include "compiler/samp/rewrite/Phases.h"
 #include "compiler/samp/shard/TensorBuilder.h"
 
 namespace samp::compiler {
 
-/// The number in every entry, if the program spells it out.
-std::optional<double> literalOf(mlir::Value tensor);
-/// Looks through the ops that only repeat or reshape a row's one value.
-mlir::Value unshaped(mlir::Value tensor);
 /// A tensor before any widening.
 mlir::Value unwidened(mlir::Value tensor);
 
