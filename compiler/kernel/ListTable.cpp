@@ -80,8 +80,14 @@ Val ListTable::wordOf(Val column) const {
   return isExact_ ? min(column >> 5, layout_.words - 1) : (column >> 5) & (layout_.words - 1);
 }
 
+Val ListTable::secondWordOf(Val column) const {
+  return (column >> 5) * kSpread >> (32 - llvm::Log2_32(layout_.words));
+}
+
 Val ListTable::marksFrom(Val column) const {
-  const Val word = e_.load(table_, wordOf(column));
+  Val word = e_.load(table_, wordOf(column));
+  if (!isExact_)
+    word = word & e_.load(table_, secondWordOf(column));
   return word >> (column & 31);
 }
 
@@ -133,6 +139,8 @@ void ListTable::enter(const Vals &entry, Val index) const {
     const Val column = entry[0].to(e_.getI32Type());
     const Val bit = markOf(column);
     const Val old = e_.atomic(Update::Or, bit, table_, wordOf(column));
+    if (!isExact_)
+      e_.atomic(Update::Or, bit, table_, secondWordOf(column));
     if (list_.getRule() != row::ListRule::Add) {
       const Probe found = claim(column);
       const Val bid = list_.getRule() == row::ListRule::Largest ? entry[1] : index;
@@ -228,16 +236,20 @@ void ListTable::count(const Vals &entry) const {
 }
 
 /// Every look-up has a copy of this loop, so its step is hidden from ptxas, which would unroll it
-/// further.
+/// further. It takes several entries at once only where they are cheap, and a search is not rare.
 Val ListTable::search(Val column, Val sum, Val begin, Val end, Val spacing) const {
-  const Val step = spacing * kIdsInFlight + e_.make<simt::HiddenZeroOp>(begin, /*bit=*/31);
+  const int inFlight = list_.getBody().front().getOperations().size() > kMostRepeatedOps ||
+                               list_.getRule() != row::ListRule::Add
+                           ? 1
+                           : kIdsInFlight;
+  const Val step = spacing * inFlight + e_.make<simt::HiddenZeroOp>(begin, /*bit=*/31);
   return e_.forRange(begin, end, step, {sum}, [&](Val first, Vals found) {
     Vals indices;
-    for (int next = 0; next < kIdsInFlight; ++next)
+    for (int next = 0; next < inFlight; ++next)
       indices.push_back(min(first + spacing * next, end - 1));
     const Vals parts = entriesAt(indices);
-    for (int next = 0; next < kIdsInFlight; ++next) {
-      const Val id = parts[next * parts.size() / kIdsInFlight];
+    for (int next = 0; next < inFlight; ++next) {
+      const Val id = parts[next * parts.size() / inFlight];
       const Val isIt = both(id.equals(column.to(id.type())), first + spacing * next < end);
       const Val term = list_.hasValues() ? parts[2 * next + 1] : e_.i32(1);
       found[0] = select(isIt, applyRule(list_.getRule(), found[0], term), found[0]);

@@ -1,10 +1,10 @@
 // The table of a `row.list`, which tells any thread what the list has for any column.
 //
 // A bitmap marks the columns that are listed. If the row has more columns than it has bits, they
-// share bits, and a mark is only a hint. What the bitmap cannot tell is in a hash table: a column's
-// value, or its count. Where that has no room, and for a column with three values or more, the list
-// itself is searched. So every answer is exact. For a rule other than adding, the hash table has a
-// column's largest value, or its last place in the list.
+// share bits, and a mark is only a hint: two bits, as in a Bloom filter. What the bitmap cannot
+// tell is in a hash table: a column's value, or its count. Where that has no room, and for a column
+// with three values or more, the list itself is searched. So every answer is exact. For a rule
+// other than adding, the hash table has a column's largest value, or its last place in the list.
 //
 // A long list has too many ids for that. Its marked columns are numbered instead, and share out a
 // pool of *counters*: the more of them there are, the fewer bits each has. The hash table then
@@ -92,6 +92,7 @@ private:
   };
 
   [[nodiscard]] Val wordOf(Val column) const;
+  [[nodiscard]] Val secondWordOf(Val column) const;
   [[nodiscard]] Counter counterOf(Val column, Val bits) const;
   [[nodiscard]] Val bitsOfCounters() const;
   [[nodiscard]] Probe probe(Val column, llvm::function_ref<Val(Val slot)> readKey) const;
