@@ -26,6 +26,7 @@ inline constexpr auto kPaths = std::to_array<std::string_view>({
     "truncate: a count in the row",
     "verifier: an accepted draft",
     "verifier: a draw from what is left",
+    "verifier: what is left of the best 64",
     "warp: a sorting network",
     "warp: counting lanes",
     "warp: a threshold",

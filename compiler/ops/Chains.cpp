@@ -2,11 +2,12 @@
 // drafts.
 
 #include "compiler/emit/MarkPath.h"
+#include "compiler/kernel/SweepShape.h"
 #include "compiler/ops/Model.h"
 #include "compiler/samp/Ragged.h"
+#include "compiler/samp/sampler/Statistics.h"
 #include "compiler/samp/sampler/Steps.h"
-
-#include <numbers>
+#include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
 
@@ -157,8 +158,10 @@ void buildGreedy(ir::RejectGreedyOp op, ProgramState &program, ArrayRef<int> buf
 /// Accepts a draft with probability min(1, p / q), or recovers from its rejection.
 class Verifier {
 public:
-  Verifier(const SamplerSteps &target, int64_t columns, Val seed, Val position)
-      : target_(target), e_(seed.emitter()), columns_(columns), seed_(seed), position_(position) {}
+  Verifier(const SamplerSteps &target, bool hasFilters, Val seed, Val position)
+      : target_(target), e_(seed.emitter()), columns_(target.columns),
+        mayBeListed_(hasFilters && columns_ > kMaxNarrowColumns), seed_(seed), position_(position) {
+  }
 
   /// The token, and whether it is the draft. A draft of -1 is padding. `draftRow` defines q, which
   /// a greedy row does not need.
@@ -166,18 +169,17 @@ public:
     return e_.ifElse(
         target_.greedy, [&] { return Vals{target_.best, target_.best.equals(draft)}; },
         [&] {
-          const Val probabilities = target_.probabilities();
+          p_ = target_.probabilities();
           q_ = draftRow();
           const Val column = min(draft, columns_ - 1);
-          const Val p = e_.make<row::AtOp>(probabilities, column);
+          const Val p = e_.make<row::AtOp>(p_.getProbabilities(), column);
           const Val q = draftProbability(column);
           const Val drafted = both(~draft.isNegative(), q > 0);
           const Val lucky = Random(seed_, position_, Stream::Accept).uniform(e_.i32(0)) * q < p;
           const Val accepted = drafted & (lucky | (p >= q));
           markPath(e_, "verifier: an accepted draft", accepted);
           const Vals token = e_.ifElse(
-              accepted, [&] { return Vals{draft}; },
-              [&] { return Vals{recover(probabilities, drafted)}; });
+              accepted, [&] { return Vals{draft}; }, [&] { return Vals{recover(drafted)}; });
           return Vals{token[0], accepted};
         });
   }
@@ -193,33 +195,63 @@ private:
   }
 
   /// Draws from max(p - q, 0) if it `subtracts` and that has mass, and otherwise from p.
-  Val recover(Val probabilities, Val subtracts) {
+  Val recover(Val subtracts) {
     markPath(e_, "verifier: a draw from what is left", subtracts);
     enum : uint8_t { Token, Subtracts };
     return e_.whileLoop(
         {e_.i32(-1), subtracts}, [](const Vals &state) { return state[Token].isNegative(); },
         [&](const Vals &state) {
-          const Val logits = defineRow(e_, columns_, e_.getF32Type(), [&](Val column) {
-            const Val q = draftProbability(column);
-            const Val p = e_.make<row::AtOp>(probabilities, column);
-            return log2(max(p - select(state[Subtracts] & (q > 0), q, 0), 0)) * std::numbers::ln2;
-          });
-          const SamplerSteps residual(logits, {}, {}, {});
           const Vals token = e_.ifElse(
-              residual.valid,
-              [&] { return Vals{residual.draw(seed_, position_, Stream::Recover)}; },
-              [&] { return Vals{select(state[Subtracts], e_.i32(-1), target_.best)}; });
+              mayBeListed_ ? e_(p_.getIsListed()) : e_.i1(false),
+              [&] {
+                markPath(e_, "verifier: what is left of the best 64");
+                return Vals{drawAmong(e_(p_.getBest()), state[Subtracts])};
+              },
+              [&] { return Vals{drawAmong({}, state[Subtracts])}; });
           return Vals{token[0], e_.i1(false)};
         })[Token];
   }
 
+  /// Among the `listed` columns, or all. Both give one token. It is -1 if subtracting leaves
+  /// nothing.
+  Val drawAmong(Val listed, Val subtracts) {
+    const int64_t count = listed.exists() ? kMaxThresholdK : columns_;
+    const Val logits = defineRow(e_, count, e_.getF32Type(), [&](Val place) {
+      const Val column = listed.exists() ? e_.make<row::AtOp>(listed, place) : place;
+      const Val q = draftProbability(column);
+      const Val p = e_.make<row::AtOp>(p_.getProbabilities(), column);
+      const Val left = max(p - select(subtracts & (q > 0), q, 0), 0);
+      return e_.make<math::LogOp>(left.get(), arith::FastMathFlags::afn);
+    });
+    const SamplerSteps residual(logits, {}, {}, {}, listed, static_cast<uint32_t>(columns_));
+    return e_.ifElse(
+        residual.valid, [&] { return Vals{residual.draw(seed_, position_, Stream::Recover)}; },
+        [&] { return Vals{select(subtracts, e_.i32(-1), target_.best)}; })[0];
+  }
+
   const SamplerSteps &target_;
   Emitter &e_;
+  row::ProbabilitiesOp p_;
   Val q_;
   int64_t columns_;
+  bool mayBeListed_;
   Val seed_;
   Val position_;
 };
+
+/// A softmax, for which the row is read only if it `isNeeded`.
+Val softmaxOf(Val logits, Val temperature, Val isNeeded) {
+  Emitter &e = logits.emitter();
+  const int64_t columns = cast<row::ValuesType>(logits.type()).getColumns();
+  const WeightedRow weighted(e, columns, Temperature(temperature).scale);
+  const Vals masses = emitSweep(e, columns, [&](Val column) {
+    weighted.accumulate(e.make<row::AtOp>(logits, column), isNeeded);
+  });
+  const Val normalizer = e.f32(1) / masses[1];
+  return defineRow(e, columns, e.getF32Type(), [&](Val column) {
+    return exp2(weighted.logWeight(e.make<row::AtOp>(logits, column), masses[0])) * normalizer;
+  });
+}
 
 /// A verdict is the token if the draft is accepted, -1 for an invalid row, and else -2 - token.
 Val judgeRandomly(ir::RejectRandomOp op, KernelBuilder &kernel, RowEvaluator &row, Val request,
@@ -242,9 +274,9 @@ Val judgeRandomly(ir::RejectRandomOp op, KernelBuilder &kernel, RowEvaluator &ro
   Vals verdict;
   if (Value drafted = op.getDraftProbs() ? op.getDraftProbs() : op.getDraftLogits()) {
     auto draftRow = [&, given = row.define(drafted)] {
-      return op.getDraftProbs() ? given : SamplerSteps(given, {}, temperature, {}).probabilities();
+      return op.getDraftProbs() ? given : softmaxOf(given, temperature, ~draft.isNegative());
     };
-    verdict = Verifier(target, columns, seed, position).verify(draft, draftRow);
+    verdict = Verifier(target, filters.exist(), seed, position).verify(draft, draftRow);
   } else {
     // Against a certain draft, accepting with its probability or else drawing another is one draw.
     const Val token = target.token(seed, position, Stream::Recover);

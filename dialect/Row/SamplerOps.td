@@ -91,9 +91,14 @@ def Row_DrawOp : Row_Op<"draw"> {
 
 def Row_ProbabilitiesOp : Row_Op<"probabilities"> {
   let summary = "The chance that a draw gives each column, which takes the prefix's exact end";
+  let description = [{
+    `best` has the columns of the best entries. If `is_listed`, no other column has a chance.
+  }];
   let arguments = (ins Row_Kept:$kept);
-  let results = (outs Row_Values:$probabilities);
-  let assemblyFormat = "$kept attr-dict `:` qualified(type($probabilities))";
+  let results = (outs Row_Values:$probabilities, Row_Values:$best, I1:$is_listed);
+  let assemblyFormat = [{
+    $kept attr-dict `:` qualified(type($probabilities)) `,` qualified(type($best))
+  }];
 }
 
 def Row_PrefixEndOp : Row_Op<"prefix_end"> {

@@ -115,6 +115,27 @@ TEST_P(Reads, ADrawFromATruncationNeedsNoOtherUnlessThatKeepsMany) {
   }
 }
 
+TEST_P(Reads, ARejectedDraftNeedsNoOtherUnlessManyAreKept) {
+  constexpr int64_t kRequests = 24;
+  const Array x = flatLogits(random, F32, kCols).repeated(kRequests);
+  const Array offsets = reference::tabulate(Array::vector(I32, kRequests),
+                                            [](int64_t row, int64_t) { return row + 1; });
+  Speculation in = speculationOf(random, x, offsets, {kRequests, {.topK = 40}});
+  in.draft.setBits(0, 0, -1);
+  Array tokens = in.draft;
+  expectReads(x, 1, 1.25, [&] { tokens = checkRejectRandom(block, in, 1).tokens; });
+
+  // Without a filter, the same distributions take the way through the row.
+  const Array kept = reference::topk(x, 40).values;
+  in.logits = reference::tabulate(x, [&](int64_t row, int64_t col) {
+    return x.real(row, col) >= kept.real(row, 39) ? x.real(row, col) : -kInf;
+  });
+  const Parameters unfiltered = parametersOf(random, {kRequests, Setting{}});
+  in.parameters.topK = unfiltered.topK;
+  expectReads(x, 1.5, 3.1,
+              [&] { EXPECT_TRUE(sameBits(rejectRandom(block, in, 1).tokens, tokens)); });
+}
+
 TEST_P(Reads, TopkReadsOnlyItsRange) {
   const Array x = logits(random, F32, 2, 4 * kCols);
   const Array starts = Array::ids(I32, {70001, 3});

@@ -89,8 +89,11 @@ private:
   void expand(row::ProbabilitiesOp op) {
     const KeptPrefix &kept = *prefixes_.at(op.getKept());
     const KeptPrefix::Exact exact = kept.exact();
-    rows_[op] = [&statistics = kept.statistics, logit = exact.prefix.keep(kept.statistics.logit),
-                 normalizer = e_.f32(1) / exact.mass](Val column) {
+    op.getIsListed().replaceAllUsesWith(exact.isListed);
+    rows_[op.getBest()] = std::bind_front(loadOwn, kept.statistics.listColumns);
+    rows_[op.getProbabilities()] = [&statistics = kept.statistics,
+                                    logit = exact.prefix.keep(kept.statistics.logit),
+                                    normalizer = e_.f32(1) / exact.mass](Val column) {
       return statistics.weight(logit(column)) * normalizer;
     };
   }

@@ -149,15 +149,16 @@ KeptPrefix::Exact KeptPrefix::exact(bool findsRegions) const {
     })[0];
     const Val regions = findsRegions ? regionsUpTo(last) : everywhere;
     return Vals{loadOwn(statistics.listValues, last).to(e_.getF32Type()),
-                loadOwn(statistics.listColumns, last) + 1, loadOwn(list.masses, last), regions};
+                loadOwn(statistics.listColumns, last) + 1, loadOwn(list.masses, last), regions,
+                e_.i1(true)};
   };
   auto fromRow = [&](Val) {
     const Exact kept = bySearch();
-    return Vals{kept.prefix.value, kept.prefix.limit, kept.mass, everywhere};
+    return Vals{kept.prefix.value, kept.prefix.limit, kept.mass, everywhere, e_.i1(false)};
   };
-  const Vals found =
-      branchOnShortlist(fromList, fromRow, {e_.f32(0), e_.i32(0), e_.f32(0), everywhere});
-  return {{found[0], found[1]}, found[2], found[3]};
+  const Vals found = branchOnShortlist(fromList, fromRow,
+                                       {e_.f32(0), e_.i32(0), e_.f32(0), everywhere, e_.i1(false)});
+  return {{found[0], found[1]}, found[2], found[3], found[4]};
 }
 
 } // namespace samp::compiler

@@ -23,6 +23,8 @@ public:
     Prefix prefix;
     Val mass;
     Val regions;
+    /// Whether all of it is on the shortlist.
+    Val isListed;
   };
 
   explicit KeptPrefix(const Statistics &statistics);

@@ -1,6 +1,7 @@
 #include "compiler/samp/sampler/Steps.h"
 
 #include "compiler/emit/MarkPath.h"
+#include "compiler/kernel/Schedule.h"
 
 using namespace mlir;
 
@@ -33,10 +34,12 @@ Val SamplerSteps::draw(Val seed, Val position, Stream stream) const {
   return kept.emitter().make<row::DrawOp>(kept, seed, position, static_cast<uint32_t>(stream));
 }
 
-Val SamplerSteps::probabilities() const {
+row::ProbabilitiesOp SamplerSteps::probabilities() const {
   Emitter &e = kept.emitter();
-  return e.make<row::ProbabilitiesOp>(row::ValuesType::get(e.getContext(), columns, e.getF32Type()),
-                                      kept);
+  const int64_t listed = std::min<int64_t>(columns, kMaxThresholdK);
+  return row::ProbabilitiesOp::create(
+      e, row::ValuesType::get(e.getContext(), columns, e.getF32Type()),
+      row::ValuesType::get(e.getContext(), listed, e.getI32Type()), e.getI1Type(), kept);
 }
 
 Val SamplerSteps::token(Val seed, Val position, Stream stream) const {

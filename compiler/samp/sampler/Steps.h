@@ -21,7 +21,7 @@ struct SamplerSteps {
   /// The same for any row. It is 0 for one that is not valid.
   [[nodiscard]] Val token(Val seed, Val position, Stream stream) const;
   /// The chance of each column, as a row.
-  [[nodiscard]] Val probabilities() const;
+  [[nodiscard]] row::ProbabilitiesOp probabilities() const;
 
   int64_t columns;
   Val valid;

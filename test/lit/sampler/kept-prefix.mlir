@@ -20,8 +20,8 @@ func.func @exact(%x: !row, %row: index, %k: i32, %p: f32, %token: i32) -> f32 {
   }
   %statistics:4 = row.statistics %logits : !logits top_k %k : i32 top_p %p : f32
   %kept = row.kept_prefix %statistics#0
-  %all = row.probabilities %kept : !logits
-  %y = row.at %all[%token] : !logits
+  %all:3 = row.probabilities %kept : !logits, !row.values<64, i32>
+  %y = row.at %all#0[%token] : !logits
   return %y : f32
 }
 
@@ -35,7 +35,7 @@ func.func @min_p_needs_no_search(%x: !row, %row: index, %m: f32, %token: i32) ->
   }
   %statistics:4 = row.statistics %logits : !logits min_p %m : f32
   %kept = row.kept_prefix %statistics#0
-  %all = row.probabilities %kept : !logits
-  %y = row.at %all[%token] : !logits
+  %all:3 = row.probabilities %kept : !logits, !row.values<64, i32>
+  %y = row.at %all#0[%token] : !logits
   return %y : f32
 }
