@@ -41,6 +41,34 @@ Val toInteger(Val value, Type integer) {
   return select(x.equals(x), saturated, 0);
 }
 
+bool isExtreme(Operation *op) {
+  return isa_and_present<arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp, arith::MinNumFOp>(
+      op);
+}
+
+/// Whether it is a value of that type, widened and then perhaps clamped.
+bool isClamped(Value value, Type narrow) {
+  if (auto widening = value.getDefiningOp<arith::ExtFOp>())
+    return widening.getIn().getType() == narrow;
+  return isExtreme(value.getDefiningOp()) &&
+         isClamped(value.getDefiningOp()->getOperand(0), narrow);
+}
+
+/// Rounding keeps the order, so such a value can be clamped in its own type, two lanes at a time.
+Val rounded(Val value, Type narrow) {
+  Emitter &e = value.emitter();
+  Operation *op = value.get().getDefiningOp();
+  if (!isClamped(value, narrow))
+    return value.to(narrow);
+  if (!isExtreme(op))
+    return e(op->getOperand(0));
+  const Val x = rounded(e(op->getOperand(0)), narrow),
+            bound = rounded(e(op->getOperand(1)), narrow);
+  return e(e.OpBuilder::create(e.getLoc(), op->getName().getIdentifier(), Emitter::raw({x, bound}),
+                               narrow)
+               ->getResult(0));
+}
+
 } // namespace
 
 bool isSupportedElementwise(Operation *op) {
@@ -64,6 +92,9 @@ Val applyElementwise(Emitter &e, Operation *op, Vals operands) {
   if (op->hasAttr(kSubnormalAttr))
     return (isa<math::ExpOp>(op) ? downToSubnormal<math::ExpOp>
                                  : downToSubnormal<math::Exp2Op>)(operands.front());
+  if (isa<arith::TruncFOp>(op) &&
+      isClamped(operands.front(), getElementTypeOrSelf(op->getResult(0))))
+    return rounded(operands.front(), getElementTypeOrSelf(op->getResult(0)));
   makeDefined(op, operands);
   OperationState state(op->getLoc(), op->getName());
   state.addOperands(Emitter::raw(operands));

@@ -121,6 +121,14 @@ FORMULAS = {
         *(mask.any(-1), (i < 8).all(-1), torch.count_nonzero(i, 1), h.sum(-1, dtype=torch.float32)),
     ),
     "deviations": lambda x, h: (x.var(-1), h.std(1, keepdim=True), x.std(-1, correction=0)),
+    "clamps in 16 bits": lambda odd, h, half: (
+        *(odd.bfloat16().clamp(-1.001, 0.3), odd.half().clamp(max=1e-9), half.clamp(min=-0.7)),
+        *(odd.bfloat16().fmin(h), h.fmax(odd.bfloat16()), odd.half().maximum(half).clamp_max(2)),
+        odd.bfloat16().float().minimum(odd.flip(1)).bfloat16(),
+    ),
+    "sums in 32 bits": lambda i, big: (
+        *((i << 28).sum(-1, dtype=torch.int32), groups(big).sum(-1, dtype=torch.int32)),
+    ),
     "running sums": lambda x, odd, mask: (x.softmax(-1).cumsum(-1), odd.cumsum(1), mask.cumsum(1)),
     "extremes": lambda x, odd: (x.max(-1), x.min(1, keepdim=True), odd.amax(-1), odd.argmin(-1)),
     "extremes of integers": lambda i, big, mask: (

@@ -80,7 +80,11 @@ def _reduction(name: str) -> Callable[[Callable[[Traced], Any]], Any]:
     def decorate(function: Callable[[Traced], Any]) -> Any:
         def reduce(x: Traced, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
             if dtype is not None:
-                return reduce(x.to(dtype), dim, keepdim).to(dtype)
+                x = x.to(dtype)
+                # It wraps around as a wider sum does when that is cut.
+                if name == "sum" and x.value.dtype == "i32":
+                    return _reduced(x, dim, keepdim, name, _raw_sum)
+                return reduce(x, dim, keepdim).to(dtype)
             axis = inner_axis(x, dim, name)
             parts = parts_along(x, axis) if name in _FOLDS and x.value.dtype in FLOATS else None
             if parts and len(parts) <= _MOST_FOLDED:
