@@ -2,6 +2,7 @@
 // same bits under every schedule.
 
 #include "compiler/emit/Order.h"
+#include "compiler/kernel/Fallback.h"
 #include "compiler/kernel/Heuristics.h"
 #include "compiler/kernel/Schedule.h"
 #include "compiler/ops/Model.h"
@@ -36,12 +37,14 @@ struct Groups {
   int64_t count;
   /// The results of each.
   int64_t k;
+  /// Whether only the rows in which a rewrite is in doubt need them.
+  bool areRare = false;
 
   [[nodiscard]] int64_t size() const { return ir::columnsOf(x) / count; }
 
   [[nodiscard]] Method method() const {
     // Two entries cost no more than the barrier that would publish their result.
-    if (size() <= 2 || k == 0 || count * k > kMaxKept)
+    if (size() <= 2 || k == 0 || count * k > kMaxKept || areRare)
       return Method::OnDemand;
     if (k <= kMaxNetworkK && llvm::isPowerOf2_64(size()) && size() <= row::kMaxGroupSize)
       return Method::Lanes;
@@ -93,7 +96,8 @@ struct Groups {
 };
 
 Groups groupsOf(ir::GroupSumOp op, RowEvaluator &row) {
-  return {row, op.getX(), static_cast<int64_t>(op.getGroups()), 1};
+  return {row, op.getX(), static_cast<int64_t>(op.getGroups()), 1,
+          llvm::any_of(op->getUsers(), isFallback)};
 }
 
 Groups groupsOf(ir::GroupTopkOp op, RowEvaluator &row) {

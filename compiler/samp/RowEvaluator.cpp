@@ -122,6 +122,13 @@ Val RowEvaluator::guessed(Operation *choice, Val column) {
   const Val guess = element(choice->getOperand(2), column);
   const Val isInDoubt = scalar(choice->getOperand(0));
   auto written = cast<OpResult>(choice->getOperand(1));
+  // These may be too many for shared memory, so each is summed where it is needed.
+  if (isa<ir::GroupSumOp>(written.getOwner())) {
+    const Val sum = e.ifElse(
+        isInDoubt, [&] { return Vals{element(written, column)}; }, [&] { return Vals{guess}; })[0];
+    sum.get().getDefiningOp()->setAttr(kFallbackAttr, e.getUnitAttr());
+    return sum;
+  }
   if (!fallbacks_.contains(written.getOwner())) {
     const Vals results =
         kernel.outsideSweeps([&] { return fallBack(written.getOwner(), isInDoubt); });

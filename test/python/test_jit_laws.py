@@ -196,3 +196,18 @@ def test_a_fallback_sees_lists_and_tables(device):
     function = samp.jit(step)
     assert function.explain(*arguments).count("rewrite: ") == 2
     assert Trial.of(functools.partial(function, *arguments)).first_fault() is None
+
+
+@pytest.mark.parametrize("size", [2, 32])
+def test_integer_sums_of_groups_come_from_a_masks_list(device, size):
+    def program(x):
+        is_kept = x > x.amax(-1, keepdim=True) - 3
+        bits = torch.where(is_kept, 1 << torch.arange(x.shape[-1], device=x.device).int() % 32, 0)
+        return bits.view(len(x), -1, size).sum(-1, dtype=torch.int32)
+
+    x = rows(torch.bfloat16)[0].repeat(1, 2)[:, :4160].contiguous()
+    # Neighbours share a group, and these lie at the ends of the row and of a word.
+    x[0, [0, 1, 31, 32, 4158, 4159]] = 50
+    function = samp.jit(program)
+    assert most_reads(function.explain(x)) == 1
+    assert torch.equal(function(x.to(device)).cpu(), program(x))

@@ -19,6 +19,8 @@ using ir::elementType;
 using Predicate = arith::CmpFPredicate;
 
 constexpr int64_t kLongestList = 1024;
+/// In a fallback, one thread sums a group.
+constexpr int64_t kLargestGroup = 256;
 /// An entry so far below the best has no weight in f32.
 constexpr double kWeightless = 200;
 /// Below this, a target's difference with the tail's mass is mostly rounding.
@@ -109,9 +111,9 @@ public:
   bool guess(Operation *op) {
     const Values results =
         TypeSwitch<Operation *, Values>(op)
-            .Case<ir::SumOp, ir::MaxOp, ir::ArgmaxOp, ir::TopkOp, ir::SampleOp, ir::EntropyOp,
-                  ir::SoftmaxMeanOp, row::SoftmaxStatsOp, row::KeptEndOp, row::CrossingOp>(
-                [&](auto each) { return narrow(each); })
+            .Case<ir::SumOp, ir::GroupSumOp, ir::MaxOp, ir::ArgmaxOp, ir::TopkOp, ir::SampleOp,
+                  ir::EntropyOp, ir::SoftmaxMeanOp, row::SoftmaxStatsOp, row::KeptEndOp,
+                  row::CrossingOp>([&](auto each) { return narrow(each); })
             .Default(Values());
     if (results.empty() || !isLikely_)
       return false;
@@ -179,6 +181,30 @@ private:
     if (isa<FloatType>(elementType(op)))
       return {r_.add(listed, r_.multiply(each, count))};
     return {r_.make<arith::AddIOp>(listed, r_.make<arith::MulIOp>(each, count))};
+  }
+
+  /// A group's entries are neighbours on the list, so their sum is a difference of running sums.
+  /// That is exact for integers.
+  Values narrow(ir::GroupSumOp op) {
+    if (isa<FloatType>(elementType(op)) || columnsOf(op.getX()) > kLargestGroup * columnsOf(op))
+      return {};
+    auto differ = [&](Value x, Value y) {
+      return r_.make<arith::CmpIOp>(arith::CmpIPredicate::ne, x, y);
+    };
+    requireBounded(op.getX());
+    Value inTail = list_.last(op.getX());
+    require(r_.negation(differ(inTail, r_.filledLike(inTail, 0))));
+    Value terms = r_.convert(list_.listed(op.getX()), elementType(op));
+    Value running = r_.make<ir::CumsumOp>(terms.getType(), terms);
+    const int64_t size = columnsOf(op.getX()) / columnsOf(op), last = list_.length() - 1;
+    Value group = r_.make<arith::DivUIOp>(
+        list_.columns(), r_.filledLike(list_.columns(), static_cast<double>(size)));
+    Value next = r_.concat({r_.slice(group, 1, last), r_.slice(group, last, 1)});
+    auto at = [&](Value groups) {
+      return r_.make<ir::ScatterOp>(op.getType(), r_.filled(op.getType(), 0), groups, running);
+    };
+    Value atEnd = at(group);
+    return {r_.make<arith::SubIOp>(atEnd, at(r_.select(differ(next, group), next, -1)))};
   }
 
   Values narrow(ir::MaxOp op) {
@@ -321,13 +347,25 @@ bool hasLongList(Block &program, Value source, Rewriter &r) {
   });
 }
 
+/// A sum costs next to nothing on a list, so it takes the longest that a top-k will make anyway.
+int64_t listLengthFor(Operation *op, Value source, Rewriter &r) {
+  int64_t length = Cuts(op).listLength();
+  if (isa<ir::SumOp, ir::GroupSumOp>(op))
+    for (ir::TopkOp top : op->getBlock()->getOps<ir::TopkOp>())
+      if (const int64_t own = Cuts(top).listLength(); own <= kLongestList && looksAtWideRow(top) &&
+                                                      r.isLate(top.getX()) &&
+                                                      llvm::is_contained(sourcesOf(top, r), source))
+        length = std::max(length, own);
+  return length;
+}
+
 } // namespace
 
 bool narrowToBest(Operation *op, Rewriter &r) {
-  const int64_t length = Cuts(op).listLength();
-  return length <= kLongestList && llvm::any_of(sourcesOf(op, r), [&](Value source) {
-           return Narrower(r, source, length).guess(op);
-         });
+  return llvm::any_of(sourcesOf(op, r), [&](Value source) {
+    const int64_t length = listLengthFor(op, source, r);
+    return length <= kLongestList && Narrower(r, source, length).guess(op);
+  });
 }
 
 bool narrowToMany(Operation *op, Rewriter &r) {

@@ -12,6 +12,9 @@ using namespace mlir;
 namespace samp::compiler {
 namespace {
 
+/// Writing so many takes little time, if nothing is loaded for them.
+constexpr int64_t kMostCheapColumns = 2 * kMaxNarrowColumns;
+
 bool isWideMatrix(Value value) {
   return isa<TensorType>(value.getType()) && ir::columnsOf(value) > kMaxNarrowColumns;
 }
@@ -71,7 +74,7 @@ uint64_t Phases::argumentsOf(Value value) {
   if (const auto known = arguments_.find(value); known != arguments_.end())
     return known->second;
   uint64_t arguments = 0;
-  for (Value operand : value.getDefiningOp()->getOperands())
+  for (Value operand : neededBy(value.getDefiningOp()))
     arguments |= argumentsOf(operand);
   return arguments_[value] = arguments;
 }
@@ -81,7 +84,7 @@ Phases::Cost Phases::costOf(func::FuncOp program) {
   DenseMap<int, uint64_t> read;
   Operation *end = program.front().getTerminator();
   for (Value result : end->getOperands())
-    if (isWideMatrix(result))
+    if (phases.argumentsOf(result) != 0 || ir::columnsOf(result) > kMostCheapColumns)
       read[phases.before(result) + 1] |= phases.argumentsOf(result);
   llvm::SetVector<Operation *> live;
   live.insert(end);

@@ -23,8 +23,10 @@ def _distributions(
     cols, temperature = int(logits.shape[1]), batch.setting("temperature")
     column, is_greedy = samp.arange(cols), (temperature == 0)[:, None]
     # An invalid row has the token that it has in a step.
-    is_certain = is_greedy | ~logits.amax(-1, keepdim=True).isfinite()
-    p = samp.truncate(programs.scaled(logits, batch), **batch.filters()).softmax(-1)
+    is_certain = ~logits.amax(-1, keepdim=True).isfinite()
+    filters = batch.filters()
+    filters["top_k"] = samp.where(temperature == 0, 1, filters["top_k"])
+    p = samp.truncate(programs.scaled(logits, batch), **filters).softmax(-1)
     p = samp.where(is_certain, (column == samp.argmax(logits)[:, None]).float(), p)
     q = programs.fit(programs.scaled(drafter, batch).softmax(-1), cols)
     return p, samp.where(is_greedy, (column == draft[:, None]).float(), q), draft
@@ -65,7 +67,8 @@ def block_draws(
         # The ratio may be infinite.
         joint = samp.where(joint > 0, (joint * ratio).clamp(0, 1), 0)
     q = samp.where((ratios[row_number] >= 0)[:, None], q, 0)
-    residual = (joint[:, None] * p - q).clamp_min(0)
+    # With the `where`, the compiler sees that only the kept tokens matter.
+    residual = samp.where(p > 0, (joint[:, None] * p - q).clamp_min(0), 0)
     mass, seed = residual.sum(-1), batch.tables.seeds[batch.rows.slot]
     # A position that was not accepted comes again in the next step, and needs a new number then.
     chance = samp.uniform(seed ^ (place.long() << 32), batch.position)

@@ -27,8 +27,9 @@ SETTINGS = np.dtype(
 # The columns of `Tables.limits`. All are 0 for a request with no bad words and no budget.
 LIMITS = "bad_word_count", "prompt_length", "budget_plus_one"
 
-# vLLM reads a kept set that is longer than this list from the bits.
-MOST_LISTED_KEPT = 256
+# vLLM reads a kept set that is longer than this list from the bits. For so many, the compiler
+# works on the best 256 entries.
+MOST_LISTED_KEPT = 200
 # vLLM raises a drafter's scaled temperature to this.
 _LEAST_TEMPERATURE = 0.01
 _FORCED_LOGIT = 1e9
@@ -401,9 +402,11 @@ def _mask(filtered: Any, num_sampled: Any) -> Mask:
     words = -(-cols // 32)
     is_kept = filtered.isfinite()
     rising = samp.where(is_kept, -samp.arange(cols).float(), -math.inf)
-    ids = samp.topk(rising, min(cols, MOST_LISTED_KEPT), index_type="i32").indices
-    bits = fit(is_kept.int(), 32 * words) << (samp.arange(32 * words).int() & 31)
-    packed = bits.view(-1, words, 32).sum(-1, dtype="int32")
+    # Not the indices: those past the kept ones would depend on the whole row.
+    lowest = samp.topk(rising, min(cols, MOST_LISTED_KEPT)).values
+    ids = (-lowest).clamp_max(cols - 1).int()
+    bits = samp.where(is_kept, 1 << (samp.arange(cols).int() & 31), 0)
+    packed = fit(bits, 32 * words).view(-1, words, 32).sum(-1, dtype="int32")
     return Mask(ids, packed, is_kept.sum(-1, dtype="int32") * num_sampled)
 
 
