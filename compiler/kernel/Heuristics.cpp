@@ -111,7 +111,7 @@ private:
     if (team == 1024)
       return isLight() ? 2 : 1;
     if (kernel_.needsRegisters || kernel_.hasLists)
-      return 1;
+      return kernel_.isCrowded ? 1 : 2;
     // Sweeps in branches multiply the code, and 512 threads fill the memory pipeline with two.
     return kernel_.branches && team == 512 ? 2 : 4;
   }
@@ -189,7 +189,9 @@ private:
       most = 256;
     const int team = std::clamp(usefulThreads_ / 2, 128, most);
     if (needsRegisters_)
-      return {.team = std::min(team, 256), .depth = 1, .registers = kAmpleRegisters};
+      return {.team = std::min(team, 256),
+              .depth = kernel_.isCrowded ? 1 : 2,
+              .registers = kAmpleRegisters};
     return {
         .team = team, .depth = kernel_.lean && !selectsMany_ ? 2 : 1, .registers = kUsualRegisters};
   }

@@ -40,11 +40,14 @@ void noteWork(KernelTraits &traits, row::SweepOp sweep, bool isInBranch) {
   const auto sums = static_cast<int>(
       llvm::count_if(traitsOf(sweep), std::mem_fn(&AccumulatorTraits::sumsFloats)));
   traits.floatSums = std::max(traits.floatSums, sums);
-  traits.needsRegisters |=
+  const bool hasLargeMean =
       isWide(sweep) && sums > 1 && (loadsPerPack(sweep) > 1 || isHeavy(sweep)) &&
       llvm::any_of(sweep.getOps<row::SoftmaxOp>(),
                    [](row::SoftmaxOp sum) { return sum.getValues() != nullptr; });
-  traits.needsRegisters |= isBulky(sweep);
+  traits.needsRegisters |= hasLargeMean || isBulky(sweep);
+  traits.isCrowded |=
+      hasLargeMean || isBulky(sweep) ||
+      (isWide(sweep) && hasStreams(sweep) && !sweep.getOps<row::LookUpOp>().empty());
   traits.heavy |= isHeavy(sweep);
   traits.widensTiles |= isWide(sweep) && sumsWidened(sweep);
 }

@@ -45,6 +45,8 @@ struct KernelTraits {
   /// Whether a sweep reads several buffers in a branch, beside all that the kernel keeps for later,
   /// has a softmax mean and another sum, of several buffers or a heavy formula, or is bulky.
   bool needsRegisters = false;
+  /// Whether the formula of a wide sweep leaves no registers for a second tile.
+  bool isCrowded = false;
   /// Whether it keeps tables of lists, which take a block each.
   bool hasLists = false;
   /// The most float sums of one sweep, which each hold a tile in registers.

@@ -78,6 +78,11 @@ bool isStream(row::LoadOp load) {
           load.getBuffer().getType().getDimSize(1) > 1);
 }
 
+bool hasStreams(row::SweepOp sweep) {
+  return !sweep.getOps<row::LoadPackOp>().empty() ||
+         llvm::any_of(sweep.getOps<row::LoadOp>(), isStream);
+}
+
 int packWidth(row::SweepOp sweep) {
   if (sweep.getWidth())
     return static_cast<int>(*sweep.getWidth());

@@ -21,6 +21,7 @@ bool uses(mlir::Operation *op, llvm::function_ref<bool(mlir::Value)> suits);
 
 /// Whether a load takes such a column of one row in global memory.
 bool isStream(row::LoadOp load);
+bool hasStreams(row::SweepOp sweep);
 
 /// The columns in a pack: 16 bytes of the sweep's narrowest float buffer, or 1 if it loops or reads
 /// more than streams, and no accumulator needs packs. It does not depend on the schedule, so float

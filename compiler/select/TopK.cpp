@@ -203,7 +203,10 @@ int sharedBytes(int k, int64_t columns, int inWarp, Algorithm algorithm, const S
 struct Description : AccumulatorModel<Description, row::TopKOp> {
   static AccumulatorTraits traits(row::TopKOp op) {
     const auto k = static_cast<int>(op.getK());
-    const int64_t columns = op.getParentOp().getColumns();
+    row::SweepOp sweep = op.getParentOp();
+    const int64_t columns = sweep.getColumns();
+    const bool mayBeShort =
+        isInColumnOrder(op) && (columns <= kMaxShortRange || sweep.getBegin() || sweep.getEnd());
     // For the best of the threads' packs, or for two more histograms each in the list and in a
     // short range.
     const SharedBytes more =
@@ -219,7 +222,7 @@ struct Description : AccumulatorModel<Description, row::TopKOp> {
             .k = k,
             .isUnsorted = isInColumnOrder(op),
             .isTiny = isTiny(op),
-            .leastThreads = isInColumnOrder(op)
+            .leastThreads = mayBeShort
                                 ? powerOfTwoFrom(ceilDiv(std::min<int64_t>(columns, kMaxShortRange),
                                                          kMostHeldByThread))
                                 : 1};

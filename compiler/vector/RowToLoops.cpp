@@ -10,6 +10,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
@@ -82,7 +83,7 @@ TileMap tileMapFor(row::SweepOp sweep, int threads, int depth) {
     return map;
   }
   // Look-ups of single columns are long, and wait for each other.
-  if (map.width == 1 && !isWide(sweep) && hasLookUps(sweep))
+  if (map.width == 1 && (!isWide(sweep) || !hasStreams(sweep)) && hasLookUps(sweep))
     return map;
   // Any tile will do, so take as few rounds of loads as the depth allows, all equally full.
   const int packs = std::max(map.packs(), 1);
@@ -225,6 +226,9 @@ private:
       isPresent = isPresent | e_(guard);
     return e_.ifElse(isPresent, sweep, [&] {
       reader_.assumeFalse(guards);
+      // The registers of the tables' packs have room for a second tile.
+      const bool deepens = hasFloatSum(op_) && loadsPerPack(op_) > 2 && context_.schedule.aligned;
+      const llvm::SaveAndRestore depth(depth_, deepens ? std::max(depth_, 2) : depth_);
       const Vals absent = sweep();
       reader_.assumeFalse({});
       return absent;
