@@ -24,6 +24,8 @@ SERVERS: dict[str, dict[str, Any]] = {
     "default": {},
     "greedy drafts": {"drafts": 3},
     "random drafts": {"drafts": 3, "draft_dtype": torch.bfloat16},
+    "blocks": {"drafts": 3, "draft_dtype": torch.bfloat16, "method": "block"},
+    "masks": {"return_sampling_mask": True, "logprobs_mode": "processed_logprobs"},
 }
 # A name, the server, and the requests' parameters.
 WORKLOADS: list[tuple[str, str, dict[str, Any]]] = [
@@ -35,6 +37,10 @@ WORKLOADS: list[tuple[str, str, dict[str, Any]]] = [
     ("k=50 p=.9 logprobs=5", "default", FILTERS | {"logprobs": 5}),
     ("k=50 p=.9 greedy drafts", "greedy drafts", FILTERS),
     ("k=50 p=.9 random drafts", "random drafts", FILTERS),
+    ("t=.8 random drafts", "random drafts", {"temperature": 0.8}),
+    ("k=50 p=.9 block verification", "blocks", FILTERS),
+    ("k=50 p=.9 sampling mask", "masks", FILTERS),
+    ("k=1024 p=.95 sampling mask", "masks", {"top_k": 1024, "top_p": 0.95}),
 ]
 
 # Logits, and the batch that they are for.

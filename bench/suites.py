@@ -10,6 +10,7 @@ import shards
 import steps
 import traced
 import training
+import vllm_drafting
 from case import COMPILED, EAGER, FLASHINFER, FLOOR, SGLANG, TRITON, Case
 
 BATCHES = (1, 32, 256)
@@ -97,7 +98,7 @@ SUITES: dict[str, list[Case]] = {
     "host": host.CALLS,
     "first-call": host.FIRST_CALLS,
     "vllm-start": plugin.STARTS,
-    "vllm": plugin.STEPS,
+    "vllm": [*plugin.STEPS, *vllm_drafting.CASES],
     "sglang": sglang_plugin.CASES,
 }
 ON_REAL_LOGITS = {
