@@ -25,6 +25,7 @@ from vllm_rig import Rig, tokens_of
 import samp
 from samp import _engines
 from samp._engines.vllm.processor import UserSamplers
+from samp._engines.vllm.programs import Edits
 from samp._engines.vllm.sampler import rows_of
 
 # All batches then share their forms, which saves compiling.
@@ -87,6 +88,31 @@ class TestUserSamplers:
         no_lists = {"logit_bias": None, "allowed_token_ids": None, "min_tokens": 0}
         settings = {"temperature": 0, "logprobs": None, "logprob_token_ids": None, **no_lists}
         assert run_traffic(rig, 10, params=with_samplers, **settings) > 0
+
+    @pytest.mark.usefixtures("no_warm_up")
+    def test_other_requests_keep_their_usual_verifier(self, monkeypatch):
+        """With the tokens that the samplers' verifier would give them."""
+        rig = make_rig(drafts=3, draft_dtype=torch.bfloat16, processors=[UserSamplers])
+        narrow = {"top_n_sigma.n": 0.2}
+        params = [
+            SamplingParams(seed=i, extra_args=narrow if i in (0, 4) else None) for i in range(6)
+        ]
+        lengths = 3, 1, 3, 0, 2, 3
+        batch = rig.batch(start(rig, *params), [LIKELY[:count] for count in lengths])
+        logits, verifier, counts = Model()(batch), rig.rejection_sampler, []
+        requests = verifier._requests(batch.idx_mapping, batch.cu_num_logits)
+        cache, reject = rig.speculator.draft_logits, verifier._reject
+        expected = reject(logits, cache, requests, rows_of(batch), Edits.SAMPLERS)
+
+        def counting(*given, rows, edits):
+            counts.append((edits, len(given[-1].slot)))
+            return reject(*given, rows, edits)
+
+        monkeypatch.setattr(verifier, "_reject", counting)
+        output = rig.ours(logits, batch)
+        assert counts == [(Edits.NONE, 6), (Edits.SAMPLERS, 3)]
+        assert torch.equal(output.sampled_token_ids, expected.tokens)
+        assert torch.equal(output.num_rejected, expected.num_rejected)
 
     @pytest.mark.usefixtures("no_warm_up")
     def test_they_apply_where_vllm_samples(self):

@@ -203,7 +203,7 @@ def test_integer_sums_of_groups_come_from_a_masks_list(device, size):
     def program(x):
         is_kept = x > x.amax(-1, keepdim=True) - 3
         bits = torch.where(is_kept, 1 << torch.arange(x.shape[-1], device=x.device).int() % 32, 0)
-        return bits.view(len(x), -1, size).sum(-1, dtype=torch.int32)
+        return bits.view(x.shape[0], -1, size).sum(-1, dtype=torch.int32)
 
     x = rows(torch.bfloat16)[0].repeat(1, 2)[:, :4160].contiguous()
     # Neighbours share a group, and these lie at the ends of the row and of a word.

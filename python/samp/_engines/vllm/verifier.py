@@ -1,5 +1,7 @@
 """vLLM's verifier of drafts, without its f32 copy of the logits."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,8 +10,9 @@ from vllm.v1.worker.gpu.sample.logits_processor.interface import LogitsContext
 from vllm.v1.worker.gpu.sample.output import SamplerOutput
 from vllm.v1.worker.gpu.spec_decode.rejection_sampler import RejectionSampler
 
+from samp._engines.samplers import sent
 from samp._engines.vllm import calls
-from samp._engines.vllm.calls import VERIFICATION
+from samp._engines.vllm.calls import VERIFICATION, Needs
 from samp._engines.vllm.examples import Example
 from samp._engines.vllm.programs import Drafts, Edits, Mask, Requests, Rows, Verdict
 from samp._engines.vllm.sampler import FusedSampler, mask_tensors, rows_of
@@ -65,9 +68,11 @@ class FusedVerifier(RejectionSampler):  # type: ignore[misc]
                 step = sampler.split_step(logits, batch, k, form, special, lengths)
             verdict = calls.accept(step.tokens, requests, rows)()
         else:
-            if special:
-                sampler.settings.find_markers(batch)
-            verdict = self._reject(logits, draft_logits, requests, rows, (special or form).edits)
+            reject = partial(self._reject, logits, draft_logits, rows=rows)
+            if special is None:
+                verdict = reject(requests, edits=form.edits)
+            else:
+                verdict = self._split_verdict(reject, batch, requests, form.edits, special.edits)
             describing = sampler.forms.describing(form.top)
             if describing is None:
                 return SamplerOutput(verdict.tokens, None, None, *verdict[1:])
@@ -134,6 +139,31 @@ class FusedVerifier(RejectionSampler):  # type: ignore[misc]
             return calls.reject(*given, requests, rows, edits)()
         drawn = calls.block_draws(*given, rows, calls.block_ratios(*given, rows)())()
         return calls.block_verdict(drawn, requests, rows)()
+
+    def _split_verdict(
+        self,
+        reject: Callable[..., Verdict],
+        batch: Any,
+        requests: Requests,
+        usual: Edits,
+        special: Edits,
+    ) -> Verdict:
+        """As `FusedSampler.split_step`, by requests."""
+        settings = self.sampler.settings
+        settings.find_markers(batch)
+        is_special = settings.which_need(batch.idx_mapping_np, Needs.SPECIAL)
+        # A request starts where the listed one before it ends, so its neighbour is listed too. That
+        # one takes in the rows of all unlisted ones, and is skipped if they are too many for it.
+        is_listed = is_special | np.append(is_special[1:], False)
+        if is_listed.all():
+            return reject(requests, edits=special)
+        masks = is_listed, is_special, is_special[is_listed]
+        listed, places, own = (sent(np.flatnonzero(each), requests.slot.device) for each in masks)
+        verdict = reject(requests, edits=usual)
+        some = reject(Requests(listed, requests.slot[listed], requests.bounds), edits=special)
+        for whole, part in zip(verdict, some, strict=True):
+            whole.index_copy_(0, places, part[own])
+        return verdict
 
     def _row_bounds(self, logits: Any, batch: Any) -> Any:
         if logits.shape[0] == batch.num_reqs:
