@@ -9,6 +9,7 @@ import math
 import random
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from vllm.sampling_params import SamplingParams, StructuredOutputsParams
@@ -47,6 +48,8 @@ def private_cache(tmp_path_factory):
 def fresh_start():
     """Each test starts from vLLM's own functions."""
     torch.manual_seed(0)
+    # vLLM takes from it the seed of a request that has none.
+    np.random.seed(0)
     _engines.log_fallback.cache_clear()
     with their_logprobs():
         yield
