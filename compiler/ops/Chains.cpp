@@ -201,13 +201,13 @@ private:
     return e_.whileLoop(
         {e_.i32(-1), subtracts}, [](const Vals &state) { return state[Token].isNegative(); },
         [&](const Vals &state) {
-          const Vals token = e_.ifElse(
-              mayBeListed_ ? e_(p_.getIsListed()) : e_.i1(false),
-              [&] {
-                markPath(e_, "verifier: what is left of the best 64");
-                return Vals{drawAmong(e_(p_.getBest()), state[Subtracts])};
-              },
-              [&] { return Vals{drawAmong({}, state[Subtracts])}; });
+          auto fromRow = [&] { return Vals{drawAmong({}, state[Subtracts])}; };
+          auto fromList = [&] {
+            markPath(e_, "verifier: what is left of the best 64");
+            return Vals{drawAmong(e_(p_.getBest()), state[Subtracts])};
+          };
+          const Vals token =
+              mayBeListed_ ? e_.ifElse(e_(p_.getIsListed()), fromList, fromRow) : fromRow();
           return Vals{token[0], e_.i1(false)};
         })[Token];
   }
