@@ -1,5 +1,6 @@
 #include "compiler/select/Results.h"
 
+#include "compiler/kernel/Heuristics.h"
 #include "compiler/select/Steps.h"
 
 using namespace mlir;
@@ -40,7 +41,8 @@ Vals writeResults(Team &team, row::TeamTopKOp op) {
     e.ifThen(both(e(op.getGuard()), results.tiling.range.exists() ? count > 0 : Val()),
              [&] { (op.getIsShort() ? placeByColumn : byValue)(results, e(op.getList()), count); });
   }
-  if (op.getIsShort())
+  // A wide row without a range is never short, and its team may be too small to hold one that is.
+  if (op.getIsShort() && (results.tiling.range.exists() || results.map.columns <= kMaxShortRange))
     e.ifThen(e(op.getIsShort()), [&] { selectShortRange(results); });
   team.blockBarrier();
   return {results.values, results.columns};
