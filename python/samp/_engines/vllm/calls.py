@@ -31,6 +31,7 @@ _FIRST_UNREAD = {
     Edits.PENALTIES: "allowed_ids",
     Edits.LISTS: "chosen_ids",
     Edits.SAMPLERS: "limits",
+    Edits.PENALTIES_AND_SAMPLERS: "limits",
 }
 
 
@@ -67,7 +68,8 @@ class Forms:
             del self.tops[:-1]
         self.by_needs = [self._form_for(needs) for needs in range(Needs.STAGES)]
         # The last does everything, which keeps the warm-up short.
-        self.special = [Form(Edits.SAMPLERS)] if server.chain else []
+        own = Edits.SAMPLERS, Edits.PENALTIES_AND_SAMPLERS
+        self.special = [*map(Form, own)] if server.chain else []
         self.special.append(self.widest(self.tops[0])._replace(edits=Edits.ALL))
         # What verifying random drafts can do. No form describes the tokens after special edits.
         self.drafted_edits = [Edits.NONE, Edits.PENALTIES, Edits.LISTS]
@@ -75,7 +77,9 @@ class Forms:
             self.drafted_edits += [each.edits for each in self.special]
 
     def special_for(self, needs: int) -> Form:
-        return self.special[-1 if needs & (Needs.LISTS | Needs.LOGPROBS | Needs.LIMITS) else 0]
+        if needs & (Needs.LISTS | Needs.LOGPROBS | Needs.LIMITS):
+            return self.special[-1]
+        return self.special[bool(needs & Needs.PENALTIES)]
 
     def top_for(self, count: int) -> int | None:
         for top in self.tops:

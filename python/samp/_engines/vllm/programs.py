@@ -139,15 +139,17 @@ class Server(NamedTuple):
 
 
 class Edits(enum.IntEnum):
-    """Each includes those before it, except that SAMPLERS has no LISTS."""
+    """LISTS includes PENALTIES, and ALL includes all."""
 
     NONE = 0
     PENALTIES = 1
     LISTS = 2
-    # Users' own. With lists too, a long one would leave the kernel no room for its rewrites.
+    # Users' own. They may read a row again, and each time the penalties would cost as much as they.
     SAMPLERS = 3
+    # With lists too, a long one would leave the kernel no room for its rewrites.
+    PENALTIES_AND_SAMPLERS = 4
     # Bad words and thinking budgets too.
-    ALL = 4
+    ALL = 5
 
 
 class Form(NamedTuple):
@@ -351,7 +353,8 @@ def apply_edits(logits: Any, batch: Batch, edits: Edits, server: Server) -> Any:
     x = _forceable(logits.float(), batch) if has_budgets else logits.float()
     if edits in (Edits.LISTS, Edits.ALL):
         x = _apply_lists(x, batch, may_stop_early=False)
-    x = _apply_penalties(x, batch, server.max_drafts)
+    if edits != Edits.SAMPLERS:
+        x = _apply_penalties(x, batch, server.max_drafts)
     if edits == Edits.ALL:
         x = _apply_bad_words(x, batch, server.max_drafts)
     if edits >= Edits.SAMPLERS and server.chain:
