@@ -226,8 +226,9 @@ private:
       isPresent = isPresent | e_(guard);
     return e_.ifElse(isPresent, sweep, [&] {
       reader_.assumeFalse(guards);
-      // The registers of the tables' packs have room for a second tile.
-      const bool deepens = hasFloatSum(op_) && loadsPerPack(op_) > 2 && context_.schedule.aligned;
+      // In a batch, the registers of the tables' packs take a second tile.
+      const bool deepens = hasFloatSum(op_) && loadsPerPack(op_) > 2 && context_.schedule.aligned &&
+                           context_.schedule.cluster == 1;
       const llvm::SaveAndRestore depth(depth_, deepens ? std::max(depth_, 2) : depth_);
       const Vals absent = sweep();
       reader_.assumeFalse({});
