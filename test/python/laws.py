@@ -88,6 +88,8 @@ ONE_READ = {
         "draw(keep(x, x >= top - 2 * x.std(-1, keepdim=True)), ids)",
         "draw(keep(a, ~(p < 0.02 * t)), ids, temperature=t[:, 0])",
         "draw(keep(x / t, x >= kth(x, 20)), ids, top_p=0.8, top_k=70, min_p=0.1)",
+        "draw(keep(x, (x > top - 9) | (t < 1)), ids, top_k=(ids % 70), top_p=0.9)",
+        "draw(torch.where(t > 1, x.masked_fill((x < top - 9) & (t < 2), -math.inf), x), ids, top_k=20)",
         "draw(x.masked_fill(-p.log2() > 6, -1e9), ids, temperature=t[:, 0])",
         "keep(x, x >= kth(x, 100)).log_softmax(-1).gather(-1, x.argmax(-1, keepdim=True))",
         "entropy(keep(x, x > top - 3) + y)",
@@ -214,6 +216,7 @@ GRAMMAR = {
         "({linear}).logsumexp(-1)",
         "({linear}).var(-1)",
         "draw({masked}, ids)",
+        "draw({masked}, ids, top_k=ids % 70, top_p=0.9)",
         "({masked}).{reduction}",
     ],
     "masked": [
@@ -222,6 +225,7 @@ GRAMMAR = {
         *(
             "({masked} {by} {factor})",
             "({masked} + y)",
+            "torch.where(t < 1, x, x.masked_fill((x < top - 9) & (t < 2), -math.inf))",
             "cut({masked}, top_k=20)",
             "x.masked_fill(~{kept}, -1e30)",
         ),
@@ -230,6 +234,7 @@ GRAMMAR = {
         *("(x >= kth(x, 9))", "(x > top - 3)", "(p >= 0.01 * t)", "~(-a > 5)", "(a * t > -4)"),
         *("among(x, x.topk(9).indices)", "among(x, ({monotone}).topk(3).indices)"),
         *("({kept} & {kept})", "({kept} | {kept})", "({kept} & ({guard}))", "(b > -5)"),
+        *("(x > top - 9)", "({kept} | (t < 1))"),
     ],
     "reduction": ["logsumexp(-1)", "exp().sum(-1)", "max(-1)", "topk(3)", "isinf().sum(-1)"],
     "monotone": ["{log}", "{weight}", "{weight}", "({monotone}) {by} {factor}", "-({monotone})"],

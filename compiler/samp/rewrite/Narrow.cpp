@@ -255,6 +255,15 @@ private:
     return r_.either(isShortOrOff, r_.compare(Predicate::OGE, share, r_.filledLike(share, 1)));
   }
 
+  /// Whether top-k cuts off all of the tail, whatever that weighs.
+  Value endsInList(ir::SampleOp op) {
+    Value x = op.getLogits(), listed = list_.listed(x), count = r_.rowValue(op.getTopK());
+    Value isAbove = r_.isBelow(r_.spread(r_.rowValue(list_.last(x)), listed), listed);
+    Value above = r_.rowValue(r_.sum(r_.convert(isAbove, elementType(count))));
+    Value areEnough = r_.make<arith::CmpIOp>(arith::CmpIPredicate::sge, above, count);
+    return r_.both(list_.tailOf(x).isMonotone, r_.both(r_.atLeast(count, 1), areEnough));
+  }
+
   /// Filters take the same path through a list of 64 as through a row whose 64th entry is -inf.
   Values narrow(ir::SampleOp op) {
     const bool hasFilters = op.getTopK() || op.getTopP() || op.getMinP();
@@ -262,6 +271,9 @@ private:
       return {};
     Value x = op.getLogits(), logits = list_.listed(x);
     requireWeightless(x, !hasFilters && !op.getBitmask(), op.getTemperature());
+    if (isLikely_ && op.getTopK() && !op.getJoint() && !op.getBitmask() &&
+        list_.tailOf(x).slope > 0)
+      isSound_ = r_.either(isSound_, endsInList(op));
     if (op.getTopK() && op.getTopP())
       require(staysOnShortlist(op));
     if (op.getBitmask()) {

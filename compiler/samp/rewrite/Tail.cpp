@@ -202,6 +202,10 @@ void BestList::followChoice(arith::SelectOp op, Tail &tail) {
   const Tail condition = tailOf(op.getCondition());
   const std::array sides{op.getFalseValue(), op.getTrueValue()};
   const std::array tails{tailOf(sides[0]), tailOf(sides[1])};
+  if (r_.isRowValue(op.getCondition()) && tails[0].slope != 0 && tails[0].slope == tails[1].slope) {
+    tail.slope = tails[0].slope;
+    tail.isMonotone = r_.both(tails[0].isMonotone, tails[1].isMonotone);
+  }
   if (tails[0].isFlat && tails[1].isFlat) {
     Value left = last(sides[0]), right = last(sides[1]);
     Value agree = isa<FloatType>(elementType(op))
@@ -250,6 +254,10 @@ void BestList::followAbsorbing(Operation *op, Tail &tail) {
       continue;
     Value absorbs;
     if (isLogical) {
+      if (r_.isRowValue(own)) {
+        tail.slope = rest.slope;
+        tail.isMonotone = rest.isMonotone;
+      }
       absorbs = absorbing ? last(own) : r_.negation(last(own));
       if (flat.expected == absorbing || (flat.expected && rest.expected == flat.expected))
         tail.expected = flat.expected;
