@@ -89,7 +89,7 @@ ONE_READ = {
         "draw(keep(a, ~(p < 0.02 * t)), ids, temperature=t[:, 0])",
         "draw(keep(x / t, x >= kth(x, 20)), ids, top_p=0.8, top_k=70, min_p=0.1)",
         "draw(keep(x, (x > top - 9) | (t < 1)), ids, top_k=(ids % 70), top_p=0.9)",
-        "draw(torch.where(t > 1, x.masked_fill((x < top - 9) & (t < 2), -math.inf), x), ids, top_k=20)",
+        "draw(x.masked_fill((x < top - 9) & (t < 2), -math.inf).where(t > 1, x), ids, top_k=20)",
         "draw(x.masked_fill(-p.log2() > 6, -1e9), ids, temperature=t[:, 0])",
         "keep(x, x >= kth(x, 100)).log_softmax(-1).gather(-1, x.argmax(-1, keepdim=True))",
         "entropy(keep(x, x > top - 3) + y)",
