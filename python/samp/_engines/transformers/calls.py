@@ -60,7 +60,7 @@ def shipped(cols: int, rows: int, device: Any, seed: int = 0) -> dict[str, parti
     top_k = transformers.TopKLogitsWarper([50, 7, 64][seed % 3])
     large_top_k = transformers.TopKLogitsWarper([500, 1500, 20000][seed % 3])
     top_p = transformers.TopPLogitsWarper([0.2, 0.5, 0.9][seed % 3])
-    min_p = transformers.MinPLogitsWarper(0.05)
+    min_p = transformers.MinPLogitsWarper([0.05, 0.05, 0.0][seed % 3])
     others = [
         transformers.NoRepeatNGramLogitsProcessor(3),
         transformers.TypicalLogitsWarper(0.6),
