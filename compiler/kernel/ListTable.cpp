@@ -238,10 +238,8 @@ void ListTable::count(const Vals &entry) const {
 /// Every look-up has a copy of this loop, so its step is hidden from ptxas, which would unroll it
 /// further. It takes several entries at once only where they are cheap, and a search is not rare.
 Val ListTable::search(Val column, Val sum, Val begin, Val end, Val spacing) const {
-  const int inFlight = list_.getBody().front().getOperations().size() > kMostRepeatedOps ||
-                               list_.getRule() != row::ListRule::Add
-                           ? 1
-                           : kIdsInFlight;
+  const bool isCheap = list_.getBody().front().getOperations().size() <= kMostRepeatedOps;
+  const int inFlight = isCheap && list_.getRule() == row::ListRule::Add ? kIdsInFlight : 1;
   const Val step = spacing * inFlight + e_.make<simt::HiddenZeroOp>(begin, /*bit=*/31);
   return e_.forRange(begin, end, step, {sum}, [&](Val first, Vals found) {
     Vals indices;
